@@ -1,0 +1,1 @@
+"""Measure forebay beside other Python servers. See README.md."""

@@ -1,0 +1,46 @@
+"""The CPU time and memory of a process and its descendants, from Linux's /proc."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Stat:
+    parent: int
+    cpu_ticks: int  # with those of its reaped children, so that a replaced worker still counts
+
+
+def cpu_seconds(root: int) -> float:
+    return sum(stat.cpu_ticks for stat in _tree(root).values()) / os.sysconf("SC_CLK_TCK")
+
+
+def pss_kb(root: int) -> int:
+    total = 0
+    for pid in _tree(root):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            total += parse_pss_kb(Path(f"/proc/{pid}/smaps_rollup").read_text())
+    return total
+
+
+def parse_stat(text: str) -> Stat:
+    # The command's name comes first, and may itself hold spaces and parentheses.
+    fields = text.rpartition(")")[2].split()
+    return Stat(parent=int(fields[1]), cpu_ticks=sum(map(int, fields[11:15])))
+
+
+def parse_pss_kb(rollup: str) -> int:
+    return sum(map(int, re.findall(r"^Pss:\s+(\d+) kB", rollup, re.MULTILINE)))
+
+
+def _tree(root: int) -> dict[int, Stat]:
+    stats = {}
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            stats[int(pid)] = parse_stat(Path(f"/proc/{pid}/stat").read_text(errors="replace"))
+    family = [root]
+    for member in family:
+        family.extend(pid for pid, stat in stats.items() if stat.parent == member)
+    return {pid: stats[pid] for pid in family if pid in stats}

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Install the system packages that the benchmark needs, if any is missing.
+set -eu
+
+missing=""
+command -v wrk >/dev/null || missing="$missing wrk"
+# bjoern compiles against libev.
+echo '#include <ev.h>' | "${CC:-cc}" -E - >/dev/null 2>&1 || missing="$missing libev-dev"
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "The benchmark needs these Debian packages, and there is no apt-get here:$missing" >&2
+    echo "Install their equivalents with your package manager, then try again." >&2
+    exit 1
+fi
+
+sudo=""
+if [ "$(id -u)" -ne 0 ]; then
+    if ! command -v sudo >/dev/null; then
+        echo "There is no sudo here. As root, run: apt-get install$missing" >&2
+        exit 1
+    fi
+    sudo=sudo
+fi
+
+echo "Installing$missing with apt-get" >&2
+$sudo apt-get update -qq
+# shellcheck disable=SC2086 # one word for each package
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing

@@ -1,0 +1,103 @@
+"""Turn samples into Markdown tables, one row for each case and server."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import median
+from typing import TypeVar
+
+from . import marks
+from .footprint import FootprintSample
+from .servers import FOREBAY
+from .speed import SpeedCase, SpeedSample
+from .workloads import THROUGHPUT
+
+Row = dict[str, str]
+_Sample = TypeVar("_Sample", SpeedSample, FootprintSample)
+
+
+def speed_table(samples: Iterable[SpeedSample]) -> str:
+    return _markdown(
+        _speed_row(rounds) | _comparison_cells(rounds[0].case, server, by_server)
+        for by_server in _by_case_and_server(samples)
+        for server, rounds in by_server.items()
+    )
+
+
+def footprint_table(samples: Iterable[FootprintSample]) -> str:
+    return _markdown(
+        _footprint_row(rounds)
+        for by_server in _by_case_and_server(samples)
+        for rounds in by_server.values()
+    )
+
+
+def _speed_row(rounds: Sequence[SpeedSample]) -> Row:
+    rates = [sample.rate for sample in rounds]
+    return {
+        "App": rounds[0].case.app,
+        "Conns": str(rounds[0].case.connections),
+        "Server": rounds[0].server,
+        "Req/s": f"{median(rates):,.0f}",
+        "Spread": f"{marks.spread(rates):.0%}",
+        "CPU µs": f"{median(sample.cpu_us for sample in rounds):.1f}",
+        "Busy": f"{median(sample.core_busy for sample in rounds):.0%}",
+        "p50 µs": f"{median(sample.totals.p50_us for sample in rounds):,.0f}",
+        "p99 µs": f"{median(sample.totals.p99_us for sample in rounds):,.0f}",
+        "Errors": str(sum(sample.totals.socket_errors for sample in rounds)),
+        "Non-2xx": str(sum(sample.totals.bad_statuses for sample in rounds)),
+    }
+
+
+def _comparison_cells(
+    case: SpeedCase, peer: str, by_server: Mapping[str, Sequence[SpeedSample]]
+) -> Row:
+    comparison = marks.compare(by_server, peer)
+    if comparison is None:
+        return {}
+    cells = {"Ratio": f"{comparison.ratio:.3f}"}
+    if case.section == THROUGHPUT and (least := marks.MIN_RATIOS[case.app].get(peer)):
+        cells["Mark"] = f"≥ {least} {comparison.verdict(least)}"
+    return cells
+
+
+def _footprint_row(rounds: Sequence[FootprintSample]) -> Row:
+    server = rounds[0].server
+    failures = sum(sample.failures for sample in rounds)
+
+    def cell(values: Sequence[float], most: float) -> str:
+        if not values:
+            return "no keep-alive"
+        text = f"{median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+        if server == FOREBAY:
+            text += f", ≤ {most} {marks.verdict(median(values) <= most, failures)}"
+        return text
+
+    weights = [sample.connection_kb for sample in rounds if sample.connection_kb is not None]
+    startups = [sample.added_startup_ms for sample in rounds]
+    return {
+        "App": rounds[0].case.app,
+        "Server": server,
+        "PSS, MB": cell([sample.pss_mb for sample in rounds], marks.MAX_PSS_MB),
+        "Idle conns": f"{rounds[0].case.connections:,}",
+        "KB each": cell(weights, marks.MAX_CONNECTION_KB),
+        "Start-up over import, ms": cell(startups, marks.MAX_ADDED_STARTUP_MS),
+        "Errors": str(failures),
+    }
+
+
+def _by_case_and_server(samples: Iterable[_Sample]) -> Iterator[dict[str, list[_Sample]]]:
+    cases: dict[object, dict[str, list[_Sample]]] = {}
+    for sample in samples:
+        cases.setdefault(sample.case, {}).setdefault(sample.server, []).append(sample)
+    return iter(cases.values())
+
+
+def _markdown(rows: Iterable[Row]) -> str:
+    """Columns are padded, so that the table also reads well in a terminal."""
+    body = list(rows)
+    heading = {column: column for row in body for column in row}
+    widths = {name: max(len(row.get(name, "")) for row in (heading, *body)) for name in heading}
+    rule = {name: "-" * width for name, width in widths.items()}
+    return "\n".join(
+        "| " + " | ".join(row.get(name, "").ljust(width) for name, width in widths.items()) + " |"
+        for row in (heading, rule, *body)
+    )
