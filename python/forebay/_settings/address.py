@@ -1,0 +1,79 @@
+"""The forms of `--bind`. `str()` gives an address's normal form, which parses back to it."""
+
+import re
+from typing import NamedTuple
+
+from forebay._settings import values
+from forebay._settings.values import BadValue
+
+_FORMS = "HOST:PORT, :PORT, [::1]:PORT, unix:PATH or fd://N"
+
+
+class TcpAddress(NamedTuple):
+    host: str  # Empty for all addresses.
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class UnixAddress(NamedTuple):
+    path: str
+
+    def __str__(self) -> str:
+        return f"unix:{self.path}"
+
+
+class InheritedAddress(NamedTuple):
+    descriptor: int
+
+    def __str__(self) -> str:
+        return f"fd://{self.descriptor}"
+
+
+Address = TcpAddress | UnixAddress | InheritedAddress
+
+
+def parse_address(value: object) -> Address:
+    if re.fullmatch("[0-9]+", str(value)):
+        raise BadValue(f"give 127.0.0.1:{value} for this machine, or :{value} for all addresses")
+    address = values.text(value, _FORMS).strip()
+    if address.lower().startswith("https://"):
+        raise BadValue("TLS is not supported; give an http:// address")
+    if address.lower().startswith("http://"):
+        address = address[len("http://") :].removesuffix("/")
+
+    if address.startswith("unix:"):
+        return UnixAddress(values.path(address.removeprefix("unix:").removeprefix("//")))
+    if match := re.fullmatch("fd://([0-9]{1,9})", address):
+        return InheritedAddress(int(match[1]))
+
+    host, colon, port = address.rpartition(":")
+    if not colon or "/" in address or address.endswith("]"):
+        raise BadValue(f"give {_FORMS}")
+    if ":" in host and not host.startswith("["):
+        raise BadValue("put an IPv6 address in brackets, as in [::1]:8000")
+    return TcpAddress(parse_host(host) if host else "", parse_port(port))
+
+
+def parse_host(value: object) -> str:
+    expected = "a host name or an IP address, without a port"
+    host = values.text(value, expected).strip()
+    if host.startswith("[") and host.endswith("]"):
+        host = host[1:-1]
+    elif ":" not in host and re.fullmatch(r"[\w.-]+", host):
+        return host.lower()
+
+    import ipaddress
+
+    try:
+        return str(ipaddress.IPv6Address(host))
+    except ValueError:
+        raise BadValue(f"give {expected}") from None
+
+
+def parse_port(value: object) -> int:
+    try:
+        return values.whole_number(0, 65535)(value)
+    except BadValue:
+        raise BadValue("give a port from 0 to 65535") from None

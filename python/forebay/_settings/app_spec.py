@@ -1,0 +1,66 @@
+"""The forms of APP."""
+
+from typing import Any, NamedTuple
+
+from forebay._settings import values
+from forebay._settings.values import BadValue
+
+_FORMS = "pkg.mod:attr, pkg.mod, pkg/mod.py or 'pkg.mod:create_app()'"
+
+
+class Call(NamedTuple):
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+
+class AppSpec(NamedTuple):
+    module: str  # A dotted name, or the path of a file.
+    attribute: str | None
+    call: Call | None
+
+    @property
+    def is_file(self) -> bool:
+        return self.module.endswith(".py")
+
+
+def check_app(value: object) -> str:
+    if callable(value):
+        raise BadValue("workers import the app themselves, so give its name, such as 'main:app'")
+    app = values.text(value, _FORMS).strip()
+    parse_app_spec(app)
+    return app
+
+
+def parse_app_spec(app: str) -> AppSpec:
+    module, colon, expression = app.partition(":")
+    attribute, parenthesis, _ = expression.partition("(")
+    attribute = attribute.strip()
+
+    if "/" in module and not module.endswith(".py"):
+        dotted = module.strip("./").replace("/", ".")
+        raise BadValue(f"give a module, such as {dotted}, or the path of a .py file")
+    # Python imports `my-app` by name, though it is not an identifier.
+    if not module.endswith(".py") and not all(
+        f"_{part}".replace("-", "_").isidentifier() and part for part in module.split(".")
+    ):
+        raise BadValue(f"give {_FORMS}")
+    if colon and not all(part.isidentifier() for part in attribute.split(".")):
+        raise BadValue(f"give {_FORMS}")
+    call = _parse_call(expression.strip()) if parenthesis else None
+    return AppSpec(module, attribute or None, call)
+
+
+def _parse_call(expression: str) -> Call:
+    import ast
+
+    fix = "give one call with literal arguments, such as 'main:create_app(\"prod\", debug=False)'"
+    try:
+        call = ast.parse(expression, mode="eval").body
+        if not isinstance(call, ast.Call) or "(" in ast.unparse(call.func):
+            raise BadValue(fix)
+        kwargs = {word.arg: ast.literal_eval(word.value) for word in call.keywords if word.arg}
+        if len(kwargs) != len(call.keywords):
+            raise BadValue(fix)
+        return Call([ast.literal_eval(argument) for argument in call.args], kwargs)
+    except (SyntaxError, TypeError, ValueError):
+        raise BadValue(fix) from None

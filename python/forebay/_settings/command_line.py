@@ -1,0 +1,97 @@
+"""Flags and their help."""
+
+import argparse
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, NoReturn
+
+from forebay._errors import SettingsError
+from forebay._settings.given import Layer, parse_given, split_text
+from forebay._settings.suggest import did_you_mean
+from forebay._settings.table import APP, FLAG_OPTIONS, GROUPS, Option
+
+_SEE_HELP = "see forebay --help"
+
+_HELP_FOOTER = """\
+  --version                  print the version
+  -h, --help                 print this help
+
+* may be repeated. TIME is like 500ms, 30s or 5m; SIZE is like 64K, 512M or 1.5G.
+Each option is also a FOREBAY_<NAME> variable and a key in the settings file."""
+
+
+class CommandLine(NamedTuple):
+    words: list[str]
+    given: Layer
+    wants_help: bool
+    wants_version: bool
+
+    def given_with_app(self, app: str | None) -> Layer:
+        return self.given | ({} if app is None else {APP.name: parse_given(APP, app, "APP")})
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(f"{message.removeprefix('argument ')}; {_SEE_HELP}")
+
+
+def parse_command_line(arguments: Sequence[str]) -> CommandLine:
+    # With no positionals declared, words may come before, between or after the flags.
+    namespace, rest = _build_parser().parse_known_args(arguments)
+    if namespace.help or namespace.version:
+        return CommandLine([], {}, namespace.help, namespace.version)
+
+    words = [word for word in rest if word != "--"]
+    for word in words:
+        if word.startswith("-"):
+            flag = word.partition("=")[0]
+            known = [name for option in FLAG_OPTIONS for name in option.flags if len(name) > 2]
+            suggestion = did_you_mean(flag, [*known, "--help", "--version"])
+            raise SettingsError(f"unknown option {flag}; {suggestion or _SEE_HELP}")
+
+    given = {}
+    for option in FLAG_OPTIONS:
+        raw = getattr(namespace, option.keyword)
+        if raw is None:
+            continue
+        # A variable's value may hold commas, and a flag can simply be repeated.
+        if option.repeatable and option.name != "env":
+            raw = [item for text in raw for item in split_text(option, text)]
+        given[option.name] = parse_given(option, raw, option.flag)
+    return CommandLine(words, given, wants_help=False, wants_version=False)
+
+
+def format_options_help() -> str:
+    sections = (
+        "\n".join([f"{title}:", *map(_help_line, options)]) for title, options in GROUPS.items()
+    )
+    return "\n\n".join(sections) + "\n" + _HELP_FOOTER
+
+
+def _help_line(option: Option) -> str:
+    synopsis = option.synopsis + ("*" if option.repeatable else "")
+    default = option.unset or (option.metavar and option.default)
+    return f"  {synopsis:<26} {option.summary}" + (f" [{default}]" if default else "")
+
+
+def _build_parser() -> _Parser:
+    parser = _Parser(
+        prog="forebay",
+        add_help=False,
+        # An abbreviation that works today would break when an option is added.
+        allow_abbrev=False,
+        # Without a width, argparse imports shutil to measure the terminal.
+        formatter_class=partial(argparse.HelpFormatter, width=80),
+    )
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("--version", action="store_true")
+    for option in FLAG_OPTIONS:
+        if option.metavar:
+            parser.add_argument(*option.flags, action="append" if option.repeatable else "store")
+            continue
+        parser.add_argument(option.flag, action="store_const", const=True)
+        if option.negatable:
+            parser.add_argument(
+                option.negative_flag, dest=option.keyword, action="store_const", const=False
+            )
+    return parser

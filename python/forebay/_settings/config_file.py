@@ -1,0 +1,85 @@
+"""Options from `forebay.toml`, `[tool.forebay]` or the file named by `--config`."""
+
+import os
+import sys
+from typing import Any
+
+from forebay._errors import SettingsError
+from forebay._settings.given import Given, Layer, parse_given
+from forebay._settings.paths import absolute
+from forebay._settings.suggest import did_you_mean
+from forebay._settings.table import OPTIONS
+from forebay._settings.text_file import read_text
+
+_OWN_FILE = "forebay.toml"
+_PROJECT_FILE = "pyproject.toml"
+_BY_KEY = {name: option for name, option in OPTIONS.items() if name != "config"}
+
+
+def read_config_file(named: Given | None) -> Layer:
+    path = named.value if named else _find_file()
+    if path is None:
+        return {}
+    document = _parse_toml(read_text(path, named.origin if named else "the settings file"), path)
+
+    tools = document.get("tool")
+    table = tools.get("forebay") if isinstance(tools, dict) else None
+    is_project_file = os.path.basename(path) == _PROJECT_FILE
+    if isinstance(table, dict):
+        if not is_project_file and (stray := _BY_KEY.keys() & document.keys()):
+            raise SettingsError(f"{path} has {min(stray)!r} outside [tool.forebay]; move it inside")
+        return _read_table(table, path)
+    if not is_project_file:
+        return _read_table(document, path)
+    if named or table is not None:
+        raise SettingsError(f"{path} has no [tool.forebay] table; put the options under one")
+    return {}
+
+
+def _find_file() -> str | None:
+    if os.path.lexists(_OWN_FILE):
+        return _OWN_FILE
+    # A project file that never mentions forebay is neither ours to reject nor worth parsing.
+    try:
+        with open(_PROJECT_FILE, "rb") as file:
+            return _PROJECT_FILE if b"forebay" in file.read() else None
+    except OSError:
+        return None
+
+
+def _parse_toml(text: str, path: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        hint = '; put text in quotes, as in keep-alive = "30s"' if _lacks_quotes(error) else ""
+        raise SettingsError(f"{path} is not valid TOML: {error}{hint}") from None
+
+
+def _lacks_quotes(error: ValueError) -> bool:
+    return str(error).startswith(("Invalid value", "Expected newline"))
+
+
+def _read_table(table: dict[str, Any], path: str) -> Layer:
+    directory = os.path.dirname(absolute(path))
+    layer = {}
+    for key, raw in table.items():
+        option = _BY_KEY.get(key.replace("_", "-"))
+        if option is None:
+            raise SettingsError(f"unknown key {key!r} in {path}; {_fix_for_key(key, raw)}")
+        if option.name in layer:
+            raise SettingsError(
+                f"{path} has both {option.name!r} and {option.keyword!r}; remove one"
+            )
+        layer[option.name] = parse_given(option, raw, f"{key} in {path}", directory)
+    return layer
+
+
+def _fix_for_key(key: str, raw: object) -> str:
+    if isinstance(raw, dict) and raw.keys() & _BY_KEY.keys():
+        return f"remove the [{key}] line, since options go at the top level"
+    return did_you_mean(key, _BY_KEY) or "the keys are the option names in forebay --help"
