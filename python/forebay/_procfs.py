@@ -1,0 +1,109 @@
+"""What Linux tells about processes. Elsewhere each function has a plainer answer, or none."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_PROC = "/proc"
+_TCP_LISTEN = "0A"
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+
+
+def usable_cpus() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def open_descriptors() -> list[int]:
+    """Return numbers that may be open. The listing's own descriptor is already closed."""
+    names = _list(f"{_PROC}/self/fd") or _list("/dev/fd")
+    return sorted(map(int, names)) or list(range(1024))
+
+
+def descriptor_path(descriptor: int) -> str | None:
+    return _read_link(f"{_PROC}/self/fd/{descriptor}")
+
+
+def native_threads() -> dict[int, str]:
+    """Return the name of each thread of this process, by its native id."""
+    tasks = f"{_PROC}/self/task"
+    return {int(task): _read(f"{tasks}/{task}/comm").strip() for task in _list(tasks)}
+
+
+def running_children() -> list[Process]:
+    if sys.platform == "linux":
+        try:
+            # Saves the scan below, and reaps nothing.
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return []
+    children = []
+    for pid in _pids():
+        # The name is in parentheses and may itself hold any character.
+        head, _, tail = _read(f"{_PROC}/{pid}/stat").rpartition(")")
+        if head:
+            state, parent = tail.split()[:2]
+            if int(parent) == os.getpid() and state != "Z":
+                children.append(Process(pid, head.partition("(")[2]))
+    return children
+
+
+def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
+    """Yield the packed address and the inode of each socket listening on `port`."""
+    for table in ("tcp", "tcp6"):
+        for row in _read(f"{_PROC}/net/{table}").splitlines()[1:]:
+            columns = row.split()
+            host, _, hex_port = columns[1].partition(":")
+            if columns[3] == _TCP_LISTEN and int(hex_port, 16) == port:
+                words = (int(host[start : start + 8], 16) for start in range(0, len(host), 8))
+                yield b"".join(word.to_bytes(4, sys.byteorder) for word in words), int(columns[9])
+
+
+def unix_socket_inodes(path: str) -> list[int]:
+    rows = (row.split(maxsplit=7) for row in _read(f"{_PROC}/net/unix").splitlines()[1:])
+    return [int(columns[6]) for columns in rows if columns[7:] == [path]]
+
+
+def socket_owner(inodes: list[int]) -> Process | None:
+    """Return the lowest process that holds one of the sockets: usually a server's parent."""
+    links = {f"socket:[{inode}]" for inode in inodes}
+    for pid in _pids() if links else ():
+        descriptors = f"{_PROC}/{pid}/fd"
+        if any(_read_link(f"{descriptors}/{name}") in links for name in _list(descriptors)):
+            return Process(pid, _read(f"{_PROC}/{pid}/comm").strip())
+    return None
+
+
+def _pids() -> list[int]:
+    return sorted(int(name) for name in _list(_PROC) if name.isdigit())
+
+
+# Entries vanish as processes end, and other users' entries cannot be read.
+
+
+def _list(path: str) -> list[str]:
+    try:
+        return os.listdir(path)
+    except OSError:
+        return []
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+def _read_link(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
