@@ -1,0 +1,81 @@
+"""Looks at open descriptors without changing them.
+
+No file is opened, duplicated or closed here: closing any descriptor of a file drops all of the
+process's POSIX locks on it, and SQLite depends on those.
+"""
+
+import fcntl
+import gc
+import io
+import os
+import stat
+import sys
+from contextlib import suppress
+
+from forebay import _procfs
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_MODULES = ("_sqlite3", "apsw", "pysqlite3")
+
+
+def open_files() -> dict[tuple[int, int], int]:
+    """Return a descriptor for each open file, by device and inode."""
+    files: dict[tuple[int, int], int] = {}
+    for descriptor in _procfs.open_descriptors():
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            files.setdefault((status.st_dev, status.st_ino), descriptor)
+    return files
+
+
+def describe_hazard(descriptor: int) -> str | None:
+    """Say what the descriptor is, if two processes must not share it."""
+    try:
+        status = os.fstat(descriptor)
+        if stat.S_ISSOCK(status.st_mode):
+            return f"a connected socket ({_peer(descriptor)})"
+        if stat.S_ISREG(status.st_mode) and _is_sqlite(descriptor, status):
+            path = _procfs.descriptor_path(descriptor) or f"descriptor {descriptor}"
+            return f"an open SQLite file ({path})"
+    except OSError:
+        # Not connected, not readable, or closed meanwhile.
+        pass
+    return None
+
+
+def _peer(descriptor: int) -> str:
+    import socket
+
+    # Under a default timeout, wrapping a descriptor makes it non-blocking. Linux skips that for
+    # one that claims to be so already; elsewhere it is undone below.
+    claimed_type = socket.SOCK_STREAM | getattr(socket, "SOCK_NONBLOCK", 0)
+    blocking = os.get_blocking(descriptor)
+    borrowed = socket.SocketType(-1, claimed_type, 0, descriptor)
+    try:
+        peer = borrowed.getpeername()
+    finally:
+        borrowed.detach()
+        if os.get_blocking(descriptor) != blocking:
+            os.set_blocking(descriptor, blocking)
+    if isinstance(peer, tuple):
+        return f"[{peer[0]}]:{peer[1]}" if ":" in str(peer[0]) else f"{peer[0]}:{peer[1]}"
+    return os.fsdecode(peer).replace("\0", "@") or "socket pair"
+
+
+def _is_sqlite(descriptor: int, status: os.stat_result) -> bool:
+    if status.st_size:
+        return os.pread(descriptor, len(_SQLITE_HEADER), 0) == _SQLITE_HEADER
+    # A new database stays empty until its first write, so go by how it was opened.
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    return (
+        any(name in sys.modules for name in _SQLITE_MODULES)
+        and flags & (os.O_ACCMODE | os.O_APPEND) == os.O_RDWR
+        and not _belongs_to_python_file(descriptor)
+    )
+
+
+def _belongs_to_python_file(descriptor: int) -> bool:
+    return any(
+        type(each) is io.FileIO and not each.closed and each.fileno() == descriptor
+        for each in gc.get_objects()
+    )
