@@ -1,0 +1,91 @@
+"""The `forebay` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import forebay
+from forebay._errors import ForebayError, SettingsError
+from forebay._settings.command_line import format_options_help, parse_command_line
+from forebay._settings.resolve import resolve_settings
+from forebay._settings.sources import read_keywords
+from forebay._settings.suggest import did_you_mean
+
+_COMMANDS = ("serve", "check", "demo")
+_DEMO = {"app": "forebay._demo:app", "interface": "wsgi", "factory": False}
+_INTERRUPTED = 130
+
+_USAGE = """\
+Usage:
+  forebay [serve] APP [options]   serve a WSGI or ASGI app
+  forebay check APP [options]     import the app, print the plan and exit
+  forebay demo [options]          serve a built-in app
+
+APP is pkg.mod:attr, pkg.mod, pkg/mod.py or 'pkg.mod:create_app()'.
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+        status = 0
+    except ForebayError as error:
+        status = report(error)
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    _exit(status)
+
+
+def report(error: ForebayError) -> int:
+    """Print the error, and return the status to exit with."""
+    print(f"forebay: {str(error).rstrip()}", file=sys.stderr, flush=True)
+    return error.exit_status
+
+
+def _run(arguments: Sequence[str]) -> None:
+    line = parse_command_line(arguments)
+    if line.wants_help:
+        print(_USAGE, format_options_help(), sep="\n")
+        return
+    if line.wants_version:
+        print(f"forebay {forebay.__version__}")
+        return
+
+    command, app = _split_words(line.words)
+    given = line.given_with_app(app)
+    if command == "demo":
+        given.update(read_keywords(_DEMO))
+    settings = resolve_settings(given)
+
+    if command == "check":
+        from forebay._check import check
+
+        check(settings)
+    else:
+        from forebay._supervisor import supervise
+
+        supervise(settings)
+
+
+def _split_words(words: Sequence[str]) -> tuple[str, str | None]:
+    """Return the command and APP, either of which may have been left out."""
+    named = bool(words) and words[0] in _COMMANDS
+    command, apps = (words[0], words[1:]) if named else ("serve", words)
+    if command == "demo" and apps:
+        raise SettingsError(f"demo takes no APP; to serve {apps[0]!r}, leave out 'demo'")
+    if len(apps) > 1:
+        if not named and (suggestion := did_you_mean(words[0], _COMMANDS)):
+            raise SettingsError(f"unknown command {words[0]!r}; {suggestion}")
+        raise SettingsError(f"unexpected argument {apps[1]!r} after {apps[0]!r}; give one APP")
+    return command, apps[0] if apps else None
+
+
+def _exit(status: int) -> NoReturn:
+    """Exit even if `check` imported an app whose threads Python would wait for."""
+    threading = sys.modules.get("threading")
+    if threading and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
