@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import forebay
@@ -27,20 +27,23 @@ APP is pkg.mod:attr, pkg.mod, pkg/mod.py or 'pkg.mod:create_app()'.
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    try:
-        _run(sys.argv[1:] if arguments is None else arguments)
-        status = 0
-    except ForebayError as error:
-        status = report(error)
-    except KeyboardInterrupt:
-        status = _INTERRUPTED
-    _exit(status)
+    sys.exit(_status_of(lambda: _run(sys.argv[1:] if arguments is None else arguments)))
 
 
 def report(error: ForebayError) -> int:
     """Print the error, and return the status to exit with."""
     print(f"forebay: {str(error).rstrip()}", file=sys.stderr, flush=True)
     return error.exit_status
+
+
+def _status_of(action: Callable[[], None]) -> int:
+    try:
+        action()
+    except ForebayError as error:
+        return report(error)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
 
 
 def _run(arguments: Sequence[str]) -> None:
@@ -61,7 +64,7 @@ def _run(arguments: Sequence[str]) -> None:
     if command == "check":
         from forebay._check import check
 
-        check(settings)
+        _exit_despite_threads(_status_of(lambda: check(settings)))
     else:
         from forebay._supervisor import supervise
 
@@ -81,8 +84,8 @@ def _split_words(words: Sequence[str]) -> tuple[str, str | None]:
     return command, apps[0] if apps else None
 
 
-def _exit(status: int) -> NoReturn:
-    """Exit even if `check` imported an app whose threads Python would wait for."""
+def _exit_despite_threads(status: int) -> NoReturn:
+    """Python would wait for ever for a thread that the app started at import."""
     threading = sys.modules.get("threading")
     if threading and sum(not thread.daemon for thread in threading.enumerate()) > 1:
         sys.stdout.flush()

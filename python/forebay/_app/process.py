@@ -29,7 +29,8 @@ def prepare_process(settings: Settings) -> None:
 
     for name in _SYSTEMD_VARIABLES:
         os.environ.pop(name, None)
-    os.environ.update(settings.env)
+    for name, value in settings.env.items():
+        os.environb[_encode(name)] = _encode(value)
     if "TZ" in settings.env:
         time.tzset()
     _size_native_pools(settings.workers)
@@ -39,6 +40,14 @@ def reseed_after_fork() -> None:
     """Stop workers from drawing the same numbers. Python reseeds `random` by itself."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
+
+
+def _encode(text: str) -> bytes:
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        # The locale cannot hold what a UTF-8 file said, so pass the file's bytes, as a shell would.
+        return text.encode("utf-8", "surrogateescape")
 
 
 def _change_directory(path: str) -> None:
