@@ -1,0 +1,154 @@
+import sys
+import types
+
+import pytest
+
+import forebay
+from forebay._cli import main
+from forebay._errors import AppError, SettingsError
+from forebay._settings.table import FLAG_OPTIONS
+
+WSGI_APP = "def app(environ, start_response): ...\n"
+
+
+@pytest.fixture
+def supervisor(workspace, monkeypatch):
+    """Records the settings that would be served."""
+    fake = types.SimpleNamespace(served=[])
+    fake.supervise = fake.served.append
+    monkeypatch.setitem(sys.modules, "forebay._supervisor", fake)
+    return fake
+
+
+def exit_status(command):
+    with pytest.raises(SystemExit) as caught:
+        main(command.split())
+    return caught.value.code
+
+
+@pytest.mark.parametrize("command", ["m:a -w 2", "serve m:a -w 2", "serve -w 2 m:a", "-w2 -- m:a"])
+def test_serve_command(supervisor, command):
+    assert exit_status(command) == 0
+    assert [(each.app, each.workers) for each in supervisor.served] == [("m:a", 2)]
+
+
+def test_demo_replaces_the_projects_app(supervisor, workspace):
+    workspace.write("forebay.toml", 'app = "m:a"\ninterface = "asgi"\nfactory = true')
+
+    assert exit_status("demo --threads 2") == 0
+    [settings] = supervisor.served
+    assert settings.app == "forebay._demo:app"
+    assert (settings.interface, settings.factory, settings.threads) == ("wsgi", False, 2)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "no app was given"),
+        ("m:a --wokers 2", "unknown option --wokers; did you mean '--workers'?"),
+        ("m:a --work=2", "unknown option --work; did you mean '--workers'?"),
+        ("m:a --keep_alive 2", "unknown option --keep_alive; did you mean '--keep-alive'?"),
+        ("m:a --workers", "-w/--workers: expected one argument"),
+        ("chek m:a", "unknown command 'chek'; did you mean 'check'?"),
+        ("m:a other", "unexpected argument 'other'"),
+        ("demo m:a", "demo takes no APP"),
+    ],
+)
+def test_bad_usage(supervisor, capsys, command, message):
+    assert exit_status(command) == 2
+    assert capsys.readouterr().err.startswith(f"forebay: {message}")
+
+
+def test_help_lists_every_flag(capsys):
+    assert exit_status("--help") == 0
+    printed = capsys.readouterr().out
+    assert [option.flag for option in FLAG_OPTIONS if option.synopsis not in printed] == []
+
+
+def test_version_comes_from_the_extension(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "forebay._native", types.SimpleNamespace(VERSION="1.2.3"))
+
+    assert exit_status("--version") == 0
+    assert capsys.readouterr().out == "forebay 1.2.3\n"
+
+
+def test_check_prints_the_plan_and_exits_despite_the_apps_thread(workspace):
+    workspace.write(
+        "main.py",
+        WSGI_APP + "from threading import *\nThread(target=Event().wait, name='poller').start()",
+    )
+
+    result = workspace.forebay("check", "main", "-w", "2", "-b", "unix:app.sock")
+
+    assert result.returncode == 0
+    assert result.stdout.splitlines() == [
+        "app        main",
+        "interface  WSGI",
+        f"addresses  unix:{workspace.path}/app.sock",
+        "workers    2",
+        "threads    1 per worker",
+        "preload    no: the import left a running thread (poller)",
+    ]
+    assert not (workspace.path / "app.sock").exists()
+
+
+def test_serve_adds_the_scripts_directory(supervisor, monkeypatch):
+    monkeypatch.setattr(sys, "path", ["/srv/site", *sys.path])
+
+    assert forebay.serve("m:a", pythonpath=["/lib"]) is None
+    assert supervisor.served[0].pythonpath == ("/lib", "/srv/site")
+
+
+def test_serve_rejects_an_app_object_and_unknown_options(supervisor):
+    with pytest.raises(ValueError, match="give its name, such as 'main:app'"):
+        forebay.serve(lambda environ, start_response: [])
+    with pytest.raises(SettingsError, match="no option 'keepalive'; did you mean 'keep_alive'"):
+        forebay.serve("m:a", keepalive=5)
+
+
+def test_serve_reports_a_failure_as_the_command_does(supervisor, capsys):
+    def fail(settings):
+        raise AppError("no luck")
+
+    supervisor.supervise = fail
+
+    with pytest.raises(SystemExit) as caught:
+        forebay.serve("m:a")
+
+    assert (caught.value.code, capsys.readouterr().err) == (3, "forebay: no luck\n")
+
+
+def test_unguarded_serve_does_not_recurse(workspace):
+    workspace.write("main.py", WSGI_APP + "import forebay\nforebay.serve('main:app', port=0)")
+
+    result = workspace.forebay("check", "main:app")
+
+    assert result.returncode == 3
+    assert result.stderr.endswith('put the call under `if __name__ == "__main__":`\n')
+
+
+def test_importing_the_package_imports_next_to_nothing(workspace):
+    imported = workspace.output_of(
+        "import sys; before = set(sys.modules); import forebay; print(*set(sys.modules) - before)"
+    )
+
+    assert set(imported.split()) <= {"forebay", "__future__"}
+
+
+def test_starting_a_bare_app_avoids_slow_imports(workspace):
+    workspace.write("main.py", WSGI_APP)
+
+    imported = workspace.output_of(
+        """
+        import sys
+        before = set(sys.modules)
+        from forebay import _app, _cli, _listeners
+        settings = _cli.resolve_settings(_cli.read_keywords({"app": "main"}))
+        _app.load_app(settings)
+        _app.ForkAudit().hazards()
+        print(*set(sys.modules) - before)
+        """
+    )
+
+    slow = {"difflib", "dotenv", "inspect", "pathlib", "tomllib", "traceback"}
+    assert slow & set(imported.split()) == set()
