@@ -1,0 +1,138 @@
+//! A frame is a request id, a kind, a few fixed fields and at most one run of bytes.
+
+use crate::wire::{DecodeError, Reader, patch};
+
+/// Part of a body, or of a WebSocket message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece<'a> {
+    pub bytes: &'a [u8],
+    /// Ends the body, or the message.
+    pub last: bool,
+    /// Belongs to a WebSocket text message.
+    pub text: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame<'a> {
+    /// To the worker: an encoded [`Opening`](crate::Opening), to run if `ticket` can be claimed.
+    Request { ticket: u64, opening: &'a [u8] },
+    /// To the worker: the client sends no more. It may have left, or may still be reading.
+    HalfClosed,
+    /// To the worker: nothing more can reach the client.
+    Gone,
+    /// Either way.
+    Piece(Piece<'a>),
+    /// Either way: the receiver has room for this many more bytes.
+    Credit(u32),
+    /// Either way: the end of a WebSocket.
+    Close { code: u16, reason: &'a str },
+    /// To the front: an encoded [`Head`](crate::Head).
+    Head(&'a [u8]),
+    /// To the front: the rest of the body lies in the descriptor that was sent just before.
+    File { offset: u64, length: u64 },
+    /// To the front: the app is done with the request, having taken this long.
+    End { wall_micros: u32, cpu_micros: u32 },
+    /// To the front: the request's ticket had been revoked.
+    Skipped,
+}
+
+const REQUEST: u8 = 1;
+const HALF_CLOSED: u8 = 2;
+const GONE: u8 = 3;
+const PIECE: u8 = 4;
+const CREDIT: u8 = 5;
+const CLOSE: u8 = 6;
+const HEAD: u8 = 7;
+const FILE: u8 = 8;
+const END: u8 = 9;
+const SKIPPED: u8 = 10;
+
+/// A frame in two parts, so that its bytes are copied only into the link.
+pub struct Encoded<'a> {
+    fields: [u8; 25],
+    used: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> Encoded<'a> {
+    #[inline]
+    pub fn parts(&self) -> [&[u8]; 2] {
+        [self.fields.get(..self.used).unwrap_or_default(), self.bytes]
+    }
+
+    #[inline]
+    fn field(mut self, field: &[u8]) -> Self {
+        patch(&mut self.fields, self.used, field);
+        self.used += field.len();
+        self
+    }
+
+    #[inline]
+    fn bytes(self, bytes: &'a [u8]) -> Self {
+        Self { bytes, ..self }
+    }
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn encode(self, request: u64) -> Encoded<'a> {
+        let start = |kind: u8| {
+            let empty = Encoded { fields: [0; 25], used: 0, bytes: &[] };
+            empty.field(&request.to_le_bytes()).field(&[kind])
+        };
+        match self {
+            Self::Request { ticket, opening } => {
+                start(REQUEST).field(&ticket.to_le_bytes()).bytes(opening)
+            }
+            Self::HalfClosed => start(HALF_CLOSED),
+            Self::Gone => start(GONE),
+            Self::Piece(Piece { bytes, last, text }) => {
+                start(PIECE).field(&[last.into(), text.into()]).bytes(bytes)
+            }
+            Self::Credit(bytes) => start(CREDIT).field(&bytes.to_le_bytes()),
+            Self::Close { code, reason } => {
+                start(CLOSE).field(&code.to_le_bytes()).bytes(reason.as_bytes())
+            }
+            Self::Head(head) => start(HEAD).bytes(head),
+            Self::File { offset, length } => {
+                start(FILE).field(&offset.to_le_bytes()).field(&length.to_le_bytes())
+            }
+            Self::End { wall_micros, cpu_micros } => {
+                start(END).field(&wall_micros.to_le_bytes()).field(&cpu_micros.to_le_bytes())
+            }
+            Self::Skipped => start(SKIPPED),
+        }
+    }
+
+    /// Returns the request id and the frame.
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Result<(u64, Self), DecodeError> {
+        let mut reader = Reader(bytes);
+        let request = reader.u64()?;
+        let frame = match reader.u8()? {
+            REQUEST => Self::Request { ticket: reader.u64()?, opening: reader.rest() },
+            HALF_CLOSED => Self::HalfClosed,
+            GONE => Self::Gone,
+            PIECE => Self::Piece(Piece {
+                last: reader.flag()?,
+                text: reader.flag()?,
+                bytes: reader.rest(),
+            }),
+            CREDIT => Self::Credit(reader.u32()?),
+            CLOSE => Self::Close {
+                code: reader.u16()?,
+                reason: str::from_utf8(reader.rest())
+                    .map_err(|_| DecodeError::Invalid("close reason"))?,
+            },
+            HEAD => Self::Head(reader.rest()),
+            FILE => Self::File { offset: reader.u64()?, length: reader.u64()? },
+            END => Self::End { wall_micros: reader.u32()?, cpu_micros: reader.u32()? },
+            SKIPPED => Self::Skipped,
+            _ => return Err(DecodeError::Invalid("kind")),
+        };
+        if !reader.rest().is_empty() {
+            return Err(DecodeError::Invalid("length"));
+        }
+        Ok((request, frame))
+    }
+}

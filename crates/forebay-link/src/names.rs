@@ -1,0 +1,74 @@
+//! Small ids for common request headers, so that a worker can reuse one object for each name.
+
+macro_rules! common_names {
+    ($($id:literal $name:literal,)*) => {
+        /// Indexed by [`Name::Common`].
+        pub const COMMON_NAMES: &[&str] = &[$($name),*];
+
+        #[inline]
+        pub(crate) fn common_id(name: &str) -> Option<u8> {
+            match name {
+                $($name => Some($id),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+common_names! {
+    0 "host",
+    1 "accept",
+    2 "accept-encoding",
+    3 "accept-language",
+    4 "authorization",
+    5 "cache-control",
+    6 "connection",
+    7 "content-length",
+    8 "content-type",
+    9 "cookie",
+    10 "dnt",
+    11 "forwarded",
+    12 "if-modified-since",
+    13 "if-none-match",
+    14 "origin",
+    15 "pragma",
+    16 "priority",
+    17 "range",
+    18 "referer",
+    19 "sec-ch-ua",
+    20 "sec-ch-ua-mobile",
+    21 "sec-ch-ua-platform",
+    22 "sec-fetch-dest",
+    23 "sec-fetch-mode",
+    24 "sec-fetch-site",
+    25 "sec-fetch-user",
+    26 "traceparent",
+    27 "upgrade-insecure-requests",
+    28 "user-agent",
+    29 "via",
+    30 "x-forwarded-for",
+    31 "x-forwarded-host",
+    32 "x-forwarded-port",
+    33 "x-forwarded-proto",
+    34 "x-real-ip",
+    35 "x-request-id",
+    36 "x-requested-with",
+}
+
+/// A request header's name, in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name<'a> {
+    Common(u8),
+    Other(&'a [u8]),
+}
+
+impl<'a> Name<'a> {
+    pub fn as_bytes(self) -> &'a [u8] {
+        match self {
+            Self::Common(id) => {
+                COMMON_NAMES.get(usize::from(id)).map_or(&[], |name| name.as_bytes())
+            }
+            Self::Other(name) => name,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Descriptors that come from another process.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use rustix::io::FdFlags;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+use crate::platform;
+
+/// Room for the most descriptors that one message of ours carries.
+const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+
+/// Takes over a descriptor that is known only by number, and makes it close-on-exec.
+///
+/// # Safety
+///
+/// Nothing else may use or close the descriptor afterwards.
+pub unsafe fn adopt(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: F_SETFD touches no memory, and fails if the number is not an open descriptor.
+    if unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is open, and the caller gives it up.
+    Ok(unsafe { OwnedFd::from_raw_fd(number) })
+}
+
+pub fn send_with_descriptors(
+    socket: BorrowedFd<'_>,
+    bytes: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+    wait: bool,
+) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        return Err(io::Error::other("too many descriptors for one message"));
+    }
+    let flags = if wait { SendFlags::empty() } else { SendFlags::DONTWAIT };
+    let send = || rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags);
+    Ok(rustix::io::retry_on_intr(send)?)
+}
+
+/// Appends to `descriptors`, which are close-on-exec. The kernel drops those that do not fit
+/// under this process's limit.
+pub fn receive_with_descriptors(
+    socket: BorrowedFd<'_>,
+    bytes: &mut [u8],
+    descriptors: &mut impl Extend<OwnedFd>,
+    wait: bool,
+) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = if wait { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+    let flags = flags | platform::RECEIVE_CLOSE_ON_EXEC;
+    let message = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags)?;
+    for item in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = item {
+            descriptors.extend(received.inspect(|descriptor| {
+                if platform::RECEIVE_CLOSE_ON_EXEC.is_empty() {
+                    let _ = rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC);
+                }
+            }));
+        }
+    }
+    Ok(message.bytes)
+}

@@ -1,0 +1,22 @@
+//! Operating system calls behind safe types.
+#![allow(unsafe_code)]
+
+mod claims;
+mod descriptors;
+mod endpoint;
+mod fork;
+mod page;
+mod platform;
+mod reactor;
+mod ring;
+mod signals;
+
+pub use claims::{CLAIM_SLOTS, Claims, Ticket};
+pub use descriptors::{adopt, receive_with_descriptors, send_with_descriptors};
+pub use endpoint::Endpoint;
+pub use fork::{NotInherited, is_forked_child};
+pub use platform::{
+    accept, die_when_closed, name_process, raise_descriptor_limit, thread_cpu_time, unsent_bytes,
+};
+pub use reactor::Watched;
+pub use signals::ignore_stop_signals;

@@ -1,0 +1,113 @@
+//! The calls that differ between systems: Linux's, and a plain fallback for the others.
+
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+pub(crate) use system::{RECEIVE_CLOSE_ON_EXEC, shared_memory};
+pub use system::{accept, die_when_closed, name_process, unsent_bytes};
+
+#[inline]
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// Raises the limit on open descriptors as far as this process may.
+pub fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, yet refuses more than this.
+    limit.current = limit.current.max(limit.maximum.or(Some(10_240)));
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::ffi::CStr;
+    use std::io;
+    use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+    use rustix::fs::{MemfdFlags, OFlags, SealFlags};
+    use rustix::net::{RecvFlags, SocketAddrAny, SocketFlags};
+
+    pub(crate) const RECEIVE_CLOSE_ON_EXEC: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+    pub(crate) fn shared_memory(size: usize) -> io::Result<OwnedFd> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let memory = rustix::fs::memfd_create(c"forebay-link", flags)?;
+        rustix::fs::ftruncate(&memory, size as u64)?;
+        // Shrinking it would crash whoever has it mapped. Some sandboxes have no seals.
+        let _ = rustix::fs::fcntl_add_seals(&memory, SealFlags::SHRINK);
+        Ok(memory)
+    }
+
+    /// The new socket is non-blocking and close-on-exec.
+    pub fn accept(listener: BorrowedFd<'_>) -> io::Result<(OwnedFd, Option<SocketAddrAny>)> {
+        Ok(rustix::net::acceptfrom_with(listener, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC)?)
+    }
+
+    /// Has the kernel kill this process when the other end of `socket` closes or is written to.
+    /// It needs no thread and no GIL.
+    pub fn die_when_closed(socket: BorrowedFd<'_>) -> io::Result<()> {
+        const F_SETSIG: libc::c_int = 10;
+        // SAFETY: these commands take integers and touch no memory.
+        let failed = unsafe {
+            libc::fcntl(socket.as_raw_fd(), libc::F_SETOWN, libc::getpid()) < 0
+                || libc::fcntl(socket.as_raw_fd(), F_SETSIG, libc::SIGKILL) < 0
+        };
+        if failed {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(rustix::fs::fcntl_setfl(socket, rustix::fs::fcntl_getfl(socket)? | OFlags::ASYNC)?)
+    }
+
+    /// Sets the name that `ps` and `top` show, up to 15 bytes.
+    pub fn name_process(name: &CStr) {
+        // SAFETY: the name is a valid C string, which the kernel copies.
+        unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    }
+
+    /// Bytes written to `socket` that its peer has not yet taken.
+    pub fn unsent_bytes(socket: BorrowedFd<'_>) -> u64 {
+        let mut unsent: libc::c_int = 0;
+        // SAFETY: this request writes one int, or nothing if it fails.
+        unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut unsent) };
+        u64::try_from(unsent).unwrap_or(0)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::ffi::CStr;
+    use std::io;
+    use std::os::fd::{BorrowedFd, OwnedFd};
+
+    use rustix::io::FdFlags;
+    use rustix::net::{RecvFlags, SocketAddrAny};
+
+    pub(crate) const RECEIVE_CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
+
+    pub(crate) fn shared_memory(size: usize) -> io::Result<OwnedFd> {
+        let file = tempfile::tempfile()?;
+        file.set_len(size as u64)?;
+        Ok(file.into())
+    }
+
+    pub fn accept(listener: BorrowedFd<'_>) -> io::Result<(OwnedFd, Option<SocketAddrAny>)> {
+        let (socket, address) = rustix::net::acceptfrom(listener)?;
+        rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        Ok((socket, address))
+    }
+
+    /// Does nothing: here a worker ends only when it sees its links close.
+    pub fn die_when_closed(_socket: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn name_process(_name: &CStr) {}
+
+    pub fn unsent_bytes(_socket: BorrowedFd<'_>) -> u64 {
+        0
+    }
+}
