@@ -1,1 +1,26 @@
+//! The front: the process that holds every client connection and the one queue.
+//!
+//! It runs on one thread, with helpers only for the log and the disk. A request goes one way:
+//! `listener`, `client`, `request`, `dispatch`, the worker, `dispatch` again, `reply`.
+//! Between `request` and `reply` it is an `exchange`.
 
+mod client;
+mod clock;
+mod config;
+mod control;
+mod dispatch;
+mod exchange;
+mod front;
+mod lifecycle;
+mod listener;
+mod log;
+mod refusal;
+mod reply;
+mod request;
+mod spool;
+mod websocket;
+
+pub use lifecycle::run;
+
+/// The supervisor and the front must be the same release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -23,7 +23,7 @@ pub use head::{Head, HeadError, HeadWriter, status_allows_body};
 pub use length::BodyLength;
 pub use names::{COMMON_NAMES, Name};
 pub use opening::{Address, Addresses, Body, Opening, OpeningWriter, Protocol};
-pub use window::{ReceiveWindow, SendWindow, WINDOW};
+pub use window::{PIECE_COST, ReceiveWindow, SendWindow, WINDOW};
 pub use wire::DecodeError;
 
 /// Changes with every change to the frames or to the shared page.

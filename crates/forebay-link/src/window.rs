@@ -4,7 +4,7 @@
 pub const WINDOW: u32 = 256 * 1024;
 
 /// Each piece costs this much beyond its bytes, so that empty ones are bounded too.
-const PIECE_COST: usize = 64;
+pub const PIECE_COST: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct SendWindow {

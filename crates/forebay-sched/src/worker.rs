@@ -21,6 +21,15 @@ pub enum Concurrency {
     EventLoop,
 }
 
+impl Concurrency {
+    pub fn links(self) -> usize {
+        match self {
+            Self::Threads(count) => count,
+            Self::EventLoop => 1,
+        }
+    }
+}
+
 pub(crate) struct Worker {
     pub(crate) id: WorkerId,
     concurrency: Concurrency,
@@ -35,10 +44,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn new(id: WorkerId, concurrency: Concurrency) -> Self {
-        let count = match concurrency {
-            Concurrency::Threads(count) => count,
-            Concurrency::EventLoop => 1,
-        };
+        let count = concurrency.links();
         let links = std::iter::repeat_with(Link::default).take(count).collect();
         let idle = (0..count).rev().collect();
         Self { id, concurrency, links, idle, lane: None, stuck_links: 0, load: 0 }

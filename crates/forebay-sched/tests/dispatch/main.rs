@@ -139,7 +139,7 @@ proptest! {
 
         // No slot has leaked: every thread can still be filled at once.
         world.run_for(millis(50));
-        let slots = if let Threads(threads) = concurrency { workers * threads } else { workers };
+        let slots = workers * concurrency.links();
         let last: Vec<_> = (0..slots).map(|_| world.arrive("/new", millis(5), STEP)).collect();
         world.settle();
         prop_assert!(last.into_iter().all(|id| world.waited(id).is_zero()));

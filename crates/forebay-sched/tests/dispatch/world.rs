@@ -63,8 +63,7 @@ impl World {
     }
 
     fn add_worker(&mut self) {
-        let count = if let Concurrency::Threads(count) = self.concurrency { count } else { 1 };
-        let links = (0..count).map(|_| Link::default()).collect();
+        let links = (0..self.concurrency.links()).map(|_| Link::default()).collect();
         self.workers.insert(self.next_worker, Worker { links, frozen_until: self.now });
         self.scheduler.handle_worker_ready(WorkerId(self.next_worker), self.concurrency);
         self.next_worker += 1;

@@ -1,0 +1,186 @@
+//! What a connection is doing, and whether it has been at it for too long.
+//!
+//! The request path only sets flags. Time is added by the sweeper, one period at a time,
+//! so no request pays for a timer and a frozen container times nothing out.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+/// A body or a reply must move at least this fast while the server waits on the client.
+const MIN_BYTES_PER_SECOND: f64 = 1024.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    /// Nothing has come yet.
+    #[default]
+    New,
+    /// Part of a head has come.
+    Head,
+    Request,
+    Reply,
+    /// Between requests.
+    Idle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// It is not in use, and can simply be closed.
+    Unused,
+    HeadTooSlow,
+    TransferTooSlow,
+    /// Its reply has no end, and the server is stopping.
+    Endless,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) new: Duration,
+    pub(super) head: Duration,
+    pub(super) idle: Duration,
+    pub(super) transfer: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct Activity {
+    phase: Cell<Phase>,
+    /// Time in this phase, counted from the first sweep that saw it.
+    age: Cell<Option<Duration>>,
+    holds: Cell<u32>,
+    pub(crate) is_awaiting_body: Cell<bool>,
+    /// Time spent waiting on the client, and the bytes moved when that count began.
+    waited: Cell<Option<(Duration, u64)>>,
+}
+
+impl Activity {
+    fn enter(&self, phase: Phase) {
+        self.phase.set(phase);
+        self.age.set(None);
+    }
+
+    pub(super) fn hold(&self) {
+        self.holds.set(self.holds.get() + 1);
+    }
+
+    pub(super) fn release(&self) {
+        self.holds.set(self.holds.get().saturating_sub(1));
+        if self.holds.get() == 0 {
+            self.enter(Phase::Idle);
+        }
+    }
+
+    /// Returns whether the bytes may belong to a head.
+    pub(super) fn handle_input(&self, bytes: &[u8]) -> bool {
+        // Some clients send a stray line break after a body.
+        if matches!(self.phase.get(), Phase::New | Phase::Idle)
+            && !bytes.trim_ascii_start().is_empty()
+        {
+            self.enter(Phase::Head);
+        }
+        self.phase.get() == Phase::Head
+    }
+
+    pub(crate) fn handle_request(&self) {
+        self.enter(Phase::Request);
+        self.waited.set(None);
+    }
+
+    pub(crate) fn handle_reply(&self) {
+        self.enter(Phase::Reply);
+    }
+
+    pub(super) fn is_owed_a_reply(&self) -> bool {
+        matches!(self.phase.get(), Phase::Head | Phase::Request)
+    }
+
+    pub(crate) fn may_make_a_request(&self) -> bool {
+        self.phase.get() != Phase::Reply
+    }
+
+    /// How long it has gone without a whole head to show, if that is what it is doing.
+    pub(super) fn unused_for(&self) -> Option<Duration> {
+        self.age
+            .get()
+            .filter(|_| matches!(self.phase.get(), Phase::New | Phase::Head | Phase::Idle))
+    }
+
+    /// `moved` gives the bytes that have passed either way since the connection began.
+    pub(super) fn handle_sweep(
+        &self,
+        period: Duration,
+        limits: Limits,
+        is_write_blocked: bool,
+        moved: impl FnOnce() -> u64,
+    ) -> Option<Verdict> {
+        if is_write_blocked || self.is_awaiting_body.get() {
+            self.age.set(None);
+            return self
+                .is_too_slow(period, limits.transfer, moved())
+                .then_some(Verdict::TransferTooSlow);
+        }
+        let age = self.age.get().map_or(Duration::ZERO, |age| age + period);
+        self.age.set(Some(age));
+        match self.phase.get() {
+            Phase::New if age >= limits.new => Some(Verdict::Unused),
+            Phase::Idle if age >= limits.idle => Some(Verdict::Unused),
+            Phase::Head if age >= limits.head => Some(Verdict::HeadTooSlow),
+            _ => None,
+        }
+    }
+
+    fn is_too_slow(&self, period: Duration, timeout: Duration, moved: u64) -> bool {
+        let quota = (timeout.as_secs_f64() * MIN_BYTES_PER_SECOND).ceil() as u64;
+        let (waited, mark) = match self.waited.get() {
+            Some((waited, mark)) if moved.saturating_sub(mark) < quota => (waited + period, mark),
+            _ => (Duration::ZERO, moved),
+        };
+        self.waited.set(Some((waited, mark)));
+        waited >= timeout
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const LIMITS: Limits = Limits {
+        new: Duration::from_secs(30),
+        head: Duration::from_secs(30),
+        idle: Duration::from_secs(620),
+        transfer: Duration::from_secs(60),
+    };
+
+    /// The second at which an upload at this rate is cut off.
+    fn cut_off_at(bytes_per_second: u64) -> Option<u64> {
+        let activity = Activity::default();
+        activity.handle_request();
+        activity.is_awaiting_body.set(true);
+        (0..1000).find(|second| {
+            activity.handle_sweep(SECOND, LIMITS, false, || second * bytes_per_second).is_some()
+        })
+    }
+
+    #[test]
+    fn a_transfer_must_keep_up_a_kilobyte_a_second() {
+        assert_eq!([0, 1000, 1024].map(cut_off_at), [Some(60), Some(60), None]);
+    }
+
+    #[test]
+    fn a_trickle_does_not_extend_the_time_for_a_head() {
+        let activity = Activity::default();
+        let cut_off = (0..1000).find(|_| {
+            activity.handle_input(b"x");
+            activity.handle_sweep(SECOND, LIMITS, false, || 0) == Some(Verdict::HeadTooSlow)
+        });
+
+        assert_eq!(cut_off, Some(30));
+    }
+
+    #[test]
+    fn waiting_for_the_app_is_not_the_clients_fault() {
+        let activity = Activity::default();
+        activity.handle_request();
+
+        assert!((0..1000).all(|_| activity.handle_sweep(SECOND, LIMITS, false, || 0).is_none()));
+    }
+}

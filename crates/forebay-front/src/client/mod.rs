@@ -1,0 +1,69 @@
+//! Client connections: their sockets, their timeouts and their lives.
+
+mod activity;
+mod connection;
+mod socket;
+mod sweeper;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::task::Waker;
+
+pub(crate) use activity::{Activity, Verdict};
+pub(crate) use connection::spawn;
+use forebay_link::Addresses;
+pub(crate) use socket::{ClientIo, Hangup, Socket};
+pub(crate) use sweeper::{evict_idle, sweep};
+
+use crate::exchange::Exchange;
+use crate::request::RecentInput;
+
+/// What a connection's task shares with its requests and with the sweeper.
+pub(crate) struct Client {
+    pub(crate) socket: Socket,
+    pub(crate) addresses: Addresses,
+    pub(crate) activity: Activity,
+    pub(crate) recent_input: RecentInput,
+    /// The latest request that went to the dispatcher.
+    pub(crate) exchange: RefCell<Option<Rc<Exchange>>>,
+    /// It has been accepted as a WebSocket.
+    pub(crate) is_upgraded: Cell<bool>,
+    /// It may still be sending something that nobody will read.
+    pub(crate) has_unread_input: Cell<bool>,
+    /// It is waiting for a `100 Continue` that has not been sent.
+    pub(crate) is_withholding_body: Cell<bool>,
+    verdict: Cell<Option<Verdict>>,
+    waker: RefCell<Option<Waker>>,
+}
+
+impl Client {
+    /// Has the connection's task close it.
+    fn condemn(&self, verdict: Verdict) {
+        self.verdict.set(Some(verdict));
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.waker.borrow().iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+/// Keeps a connection from counting as idle.
+pub(crate) struct Busy(Rc<Client>);
+
+impl Busy {
+    pub(crate) fn new(client: &Rc<Client>) -> Self {
+        client.activity.hold();
+        Self(client.clone())
+    }
+
+    pub(crate) fn client(&self) -> &Rc<Client> {
+        &self.0
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.activity.release();
+    }
+}

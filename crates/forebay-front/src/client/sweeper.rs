@@ -1,0 +1,92 @@
+//! One coarse timer for all connections.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::activity::Limits;
+use super::{Client, Verdict};
+use crate::front::Front;
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
+const LONGEST_PERIOD: Duration = Duration::from_millis(500);
+
+/// While draining, a connection that was just in use gets a moment to send one more request and
+/// be told to close, rather than have the close cross that request on the wire.
+const DRAINING_IDLE: Duration = Duration::from_millis(250);
+const DRAINING_HEAD: Duration = Duration::from_secs(2);
+/// Event streams that have not ended this long into a drain are not going to.
+const DRAINING_EVENT_STREAM: Duration = Duration::from_secs(1);
+
+pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>) {
+    let config = &front.config;
+    let limits = Limits {
+        new: config.header_timeout,
+        head: config.header_timeout,
+        idle: config.keep_alive,
+        transfer: config.io_timeout,
+    };
+    let timeouts = [limits.head, limits.idle, limits.transfer, config.queue_timeout];
+    let shortest = timeouts.into_iter().filter(|timeout| !timeout.is_zero()).min();
+    let period = (shortest.unwrap_or_default() / 8).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+    loop {
+        tokio::select! {
+            () = sleep(period) => sweep_once(&front, period, limits, false),
+            _ = stopping.wait_for(|stopping| *stopping) => break,
+        }
+    }
+
+    // WebSockets look at `is_draining` when they wake.
+    front.clients.borrow().iter().for_each(|(_, client)| client.wake());
+    let limits = Limits {
+        new: DRAINING_IDLE,
+        head: limits.head.min(DRAINING_HEAD),
+        idle: DRAINING_IDLE,
+        ..limits
+    };
+    for sweeps in 0.. {
+        sleep(SHORTEST_PERIOD).await;
+        sweep_once(
+            &front,
+            SHORTEST_PERIOD,
+            limits,
+            SHORTEST_PERIOD * sweeps >= DRAINING_EVENT_STREAM,
+        );
+    }
+}
+
+fn sweep_once(front: &Front, period: Duration, limits: Limits, ends_event_streams: bool) {
+    front.dispatcher.borrow_mut().act();
+    for (_, client) in front.clients.borrow().iter() {
+        let Client { socket, activity, .. } = &**client;
+        let verdict = activity
+            .handle_sweep(period, limits, socket.is_write_blocked(), || socket.bytes_moved());
+        if let Some(verdict) = verdict {
+            client.condemn(verdict);
+        } else if ends_event_streams
+            && client
+                .exchange
+                .borrow()
+                .as_ref()
+                .is_some_and(|exchange| exchange.is_event_stream.get())
+        {
+            client.condemn(Verdict::Endless);
+        }
+    }
+}
+
+/// Closes the sixteenth of the unused connections that have been so longest. Returns how many.
+pub(crate) fn evict_idle(front: &Front) -> usize {
+    let clients = front.clients.borrow();
+    let mut unused: Vec<_> = clients
+        .iter()
+        .filter(|(_, client)| !client.socket.is_write_blocked())
+        .filter_map(|(_, client)| Some((client.activity.unused_for()?, client)))
+        .collect();
+    unused.sort_by_key(|(age, _)| std::cmp::Reverse(*age));
+    unused.truncate(unused.len().div_ceil(16));
+    unused.iter().for_each(|(_, client)| client.condemn(Verdict::Unused));
+    unused.len()
+}

@@ -1,0 +1,137 @@
+//! What the dispatcher does with the frames that workers send.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use forebay_link::{Frame, Head, Piece};
+use forebay_sched::{Cost, LinkId, RequestId};
+
+use super::{Dispatcher, Place};
+use crate::exchange::Output;
+use crate::log::Level;
+use crate::refusal::Refusal;
+use crate::spool::FileRange;
+
+impl Dispatcher {
+    /// Returns whether the link is still open.
+    pub(in crate::dispatch) fn answer_doorbell(&mut self, id: LinkId) -> bool {
+        let Some(link) = self.links.get_mut(&id) else { return false };
+        let is_closed = loop {
+            match link.endpoint.answer_doorbell(false) {
+                Ok(true) => {}
+                Ok(false) => break false,
+                Err(error) => break error.kind() != io::ErrorKind::WouldBlock,
+            }
+        };
+        if is_closed {
+            self.remove_worker(id.worker);
+        } else {
+            self.collect(id);
+            self.act();
+        }
+        self.links.contains_key(&id)
+    }
+
+    pub(super) fn collect(&mut self, id: LinkId) {
+        if let Err(error) = self.read_inbox(id) {
+            self.log.write(Level::Error, format_args!("dropping a worker: {error}"));
+            self.remove_worker(id.worker);
+        }
+    }
+
+    /// Reads until the inbox is empty and the doorbell is set.
+    pub(super) fn read_inbox(&mut self, id: LinkId) -> io::Result<()> {
+        let mut buffer = Vec::new();
+        while let Some(link) = self.links.get_mut(&id) {
+            if link.endpoint.try_receive(&mut buffer)? {
+                self.handle_frame(id, &mut buffer)?;
+            } else if link.endpoint.prepare_to_sleep() {
+                link.endpoint.announce_room();
+                if link.send_backlog()? {
+                    self.ring_soon(id);
+                }
+                break;
+            }
+        }
+        self.note_starts(id);
+        Ok(())
+    }
+
+    fn note_starts(&mut self, id: LinkId) {
+        while let Some(request) = self.links.get_mut(&id).and_then(|link| link.next_started()) {
+            self.handle_started(id, request);
+        }
+    }
+
+    /// Takes the buffer if the frame's bytes are to be kept.
+    fn handle_frame(&mut self, id: LinkId, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let (request, frame) = Frame::decode(buffer).map_err(io::Error::other)?;
+        if frame == Frame::Skipped {
+            self.scheduler.handle_skipped(id);
+            return Ok(());
+        }
+        self.confirm_running(id, request)?;
+        let Some(entry) = self.entries.get_mut(&request) else { return Ok(()) };
+        let is_websocket = entry.status == Some(101);
+        match frame {
+            Frame::Head(head) if entry.status.is_none() => {
+                entry.status = Some(Head::decode(head).map_err(io::Error::other)?.status);
+                entry.exchange.handle_head(take_tail(head.len(), buffer));
+            }
+            Frame::Piece(Piece { bytes, last, text }) => {
+                let bytes = take_tail(bytes.len(), buffer);
+                entry
+                    .exchange
+                    .handle_output(Output::Piece { bytes, last, text }, last && !is_websocket);
+            }
+            Frame::File { offset, length } => {
+                let Some(link) = self.links.get_mut(&id) else { return Ok(()) };
+                match link.endpoint.take_descriptor()? {
+                    Some(file) => {
+                        let range = FileRange::of_app_file(file, offset, length);
+                        entry.exchange.handle_output(Output::File(range), true);
+                    }
+                    None => entry.exchange.end(Refusal::NoResources),
+                }
+            }
+            Frame::Close { code, reason } => {
+                entry.exchange.handle_output(Output::Close { code, reason: reason.into() }, true);
+            }
+            Frame::Credit(credit) => entry.exchange.handle_credit(credit),
+            Frame::End { wall_micros, cpu_micros } => {
+                let micros = |count: u32| Duration::from_micros(count.into());
+                let cost = Cost { wall: micros(wall_micros), cpu: micros(cpu_micros) };
+                // A scan for missing pages must not push real routes out of the table.
+                let sample = (entry.status != Some(404)).then_some((entry.route, cost));
+                self.scheduler.handle_finished(id, sample);
+                self.refuse(request, Refusal::AppFailed);
+            }
+            _ => return Err(io::Error::other("it sent a frame out of turn")),
+        }
+        Ok(())
+    }
+
+    fn confirm_running(&mut self, id: LinkId, request: RequestId) -> io::Result<()> {
+        let place = |dispatcher: &Self| dispatcher.entries.get(&request).map(|entry| entry.place);
+        if place(self) == Some(Place::Running(id)) {
+            return Ok(());
+        }
+        self.note_starts(id);
+        // Tasks on an event loop may start in another order than they were offered in.
+        if place(self) == Some(Place::Offered(id)) {
+            self.withdraw(id, request);
+        }
+        if place(self) == Some(Place::Running(id)) {
+            return Ok(());
+        }
+        Err(io::Error::other("it answered a request that it had not claimed"))
+    }
+}
+
+/// The last `length` bytes of `buffer`, without a copy.
+fn take_tail(length: usize, buffer: &mut Vec<u8>) -> Bytes {
+    let mut bytes = Bytes::from(std::mem::take(buffer));
+    bytes.advance(bytes.len().saturating_sub(length));
+    bytes
+}

@@ -1,0 +1,8 @@
+//! Carries requests to workers and replies back, as the scheduler directs.
+
+mod dispatcher;
+mod link;
+mod tasks;
+
+pub(crate) use dispatcher::{Dispatcher, Submission};
+pub(crate) use tasks::{attend, spawn_helpers};

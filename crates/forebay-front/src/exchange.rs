@@ -1,0 +1,241 @@
+//! One request's state, shared by its connection and the dispatcher.
+//!
+//! The dispatcher puts in what the worker sends, and the connection takes it out. The rules:
+//!
+//! - The outcome is set once: complete by the reply's last piece, or failed by anything else.
+//! - Output is bounded by the link's window, since credit is given only for what has been taken.
+//! - Once the client has gone, output is dropped.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use forebay_link::{PIECE_COST, ReceiveWindow, SendWindow};
+use forebay_sched::RequestId;
+
+use crate::refusal::Refusal;
+use crate::spool::{BodyFile, FileRange};
+
+pub(crate) enum Output {
+    Piece {
+        bytes: Bytes,
+        last: bool,
+        text: bool,
+    },
+    File(FileRange),
+    /// Holds the place of pieces that are being written to the spool.
+    Spooling,
+    Close {
+        code: u16,
+        reason: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Http,
+    Head,
+    WebSocket,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) id: RequestId,
+    pub(crate) kind: Kind,
+    /// The method and path, for the log.
+    pub(crate) label: String,
+    pub(crate) is_event_stream: Cell<bool>,
+    state: RefCell<State>,
+}
+
+struct State {
+    head: Option<Bytes>,
+    output: VecDeque<Output>,
+    outcome: Option<Result<(), Refusal>>,
+    /// The app is done with the request, or the client has gone.
+    is_over: bool,
+    reply_window: ReceiveWindow,
+    upload_window: SendWindow,
+    spool_file: Weak<BodyFile>,
+    may_spool: bool,
+    reply_waker: Option<Waker>,
+    upload_waker: Option<Waker>,
+}
+
+impl State {
+    fn wake(&self) {
+        self.reply_waker.iter().chain(&self.upload_waker).for_each(Waker::wake_by_ref);
+    }
+}
+
+/// The waker is kept after use, because a blocked connection must still hear of new output.
+fn register<T>(slot: &mut Option<Waker>, context: &Context<'_>) -> Poll<T> {
+    if !slot.as_ref().is_some_and(|waker| waker.will_wake(context.waker())) {
+        *slot = Some(context.waker().clone());
+    }
+    Poll::Pending
+}
+
+/// The dispatcher's side.
+impl Exchange {
+    pub(crate) fn new(id: RequestId, kind: Kind, label: String) -> Self {
+        let state = State {
+            head: None,
+            output: VecDeque::new(),
+            outcome: None,
+            is_over: false,
+            reply_window: ReceiveWindow::default(),
+            upload_window: SendWindow::CLOSED,
+            spool_file: Weak::new(),
+            may_spool: true,
+            reply_waker: None,
+            upload_waker: None,
+        };
+        Self { id, kind, label, is_event_stream: Cell::new(false), state: RefCell::new(state) }
+    }
+
+    pub(crate) fn handle_head(&self, head: Bytes) {
+        let mut state = self.state.borrow_mut();
+        state.head = Some(head);
+        state.wake();
+    }
+
+    pub(crate) fn handle_output(&self, output: Output, completes: bool) {
+        let mut state = self.state.borrow_mut();
+        if state.outcome.is_none() {
+            state.output.push_back(output);
+            state.outcome = completes.then_some(Ok(()));
+            state.wake();
+        }
+    }
+
+    pub(crate) fn handle_credit(&self, credit: u32) {
+        let mut state = self.state.borrow_mut();
+        state.upload_window.handle_credit(credit);
+        state.wake();
+    }
+
+    /// Nothing more will come. `failure` is the outcome unless the reply is already complete.
+    pub(crate) fn end(&self, failure: Refusal) {
+        let mut state = self.state.borrow_mut();
+        state.is_over = true;
+        if state.outcome.is_none() || state.upload_waker.is_some() {
+            state.outcome.get_or_insert(Err(failure));
+            state.wake();
+        }
+    }
+}
+
+/// The connection's side.
+impl Exchange {
+    /// The encoded head. A reply that has failed by now is replaced whole.
+    pub(crate) fn poll_head(&self, context: &Context<'_>) -> Poll<Result<Bytes, Refusal>> {
+        let mut state = self.state.borrow_mut();
+        match (state.head.take(), state.outcome) {
+            // A WebSocket that was accepted must open, so that it can be closed with a code.
+            (Some(head), _) if self.kind == Kind::WebSocket => Poll::Ready(Ok(head)),
+            (_, Some(Err(refusal))) => Poll::Ready(Err(refusal)),
+            (Some(head), _) => Poll::Ready(Ok(head)),
+            (None, Some(Ok(()))) => Poll::Ready(Err(Refusal::BadReply)),
+            (None, None) => register(&mut state.reply_waker, context),
+        }
+    }
+
+    /// The body, if it is complete and in one piece.
+    pub(crate) fn take_whole_body(&self) -> Option<Bytes> {
+        let mut state = self.state.borrow_mut();
+        let is_whole = state.outcome == Some(Ok(())) && state.output.len() == 1;
+        match state.output.front_mut() {
+            Some(Output::Piece { bytes, .. }) if is_whole => Some(std::mem::take(bytes)),
+            _ => None,
+        }
+    }
+
+    /// `None` once a complete reply has all been taken. Pass each piece to `consume`.
+    pub(crate) fn poll_output(
+        &self,
+        context: &Context<'_>,
+    ) -> Poll<Result<Option<Output>, Refusal>> {
+        let mut state = self.state.borrow_mut();
+        let pending = register(&mut state.reply_waker, context);
+        match (state.output.front(), state.outcome) {
+            (Some(Output::Spooling), _) | (None, None) => pending,
+            (Some(_), _) => Poll::Ready(Ok(state.output.pop_front())),
+            (None, Some(outcome)) => Poll::Ready(outcome.map(|()| None)),
+        }
+    }
+
+    /// Returns credit to send to the worker for a piece that has left memory.
+    #[must_use]
+    pub(crate) fn consume(&self, bytes: usize) -> Option<u32> {
+        let mut state = self.state.borrow_mut();
+        state.reply_window.handle_consumed(bytes).filter(|_| state.outcome.is_none())
+    }
+
+    /// True when the app has room for more of the request; false when it never will.
+    pub(crate) fn poll_upload_wanted(&self, context: &Context<'_>) -> Poll<bool> {
+        let mut state = self.state.borrow_mut();
+        match (state.is_over, state.upload_window.is_open()) {
+            (false, false) => register(&mut state.upload_waker, context),
+            (is_over, _) => Poll::Ready(!is_over),
+        }
+    }
+
+    pub(crate) fn handle_uploaded(&self, bytes: usize) {
+        self.state.borrow_mut().upload_window.handle_sent(bytes);
+    }
+}
+
+/// Spooling: pieces leave the queue for the disk, and come back as a range of a file.
+impl Exchange {
+    /// Takes the pieces in memory if they weigh at least `threshold` and `has_room` agrees.
+    pub(crate) fn begin_spooling(
+        &self,
+        threshold: usize,
+        has_room: impl FnOnce(Option<&BodyFile>, u64) -> bool,
+    ) -> Option<(Option<Arc<BodyFile>>, Vec<Bytes>)> {
+        let mut state = self.state.borrow_mut();
+        if !state.may_spool || state.outcome.is_some() || self.is_event_stream.get() {
+            return None;
+        }
+        let as_bytes = |output: &Output| match output {
+            Output::Piece { bytes, .. } => Some(bytes.clone()),
+            _ => None,
+        };
+        let mut pieces: Vec<Bytes> = state.output.iter().rev().map_while(as_bytes).collect();
+        let size: usize = pieces.iter().map(Bytes::len).sum();
+        let file = state.spool_file.upgrade();
+        if size + pieces.len() * PIECE_COST < threshold || !has_room(file.as_deref(), size as u64) {
+            return None;
+        }
+        pieces.reverse();
+        let kept = state.output.len() - pieces.len();
+        state.output.truncate(kept);
+        state.output.push_back(Output::Spooling);
+        state.may_spool = false;
+        Some((file, pieces))
+    }
+
+    /// If the write failed, the pieces return to their place and this reply spools no more.
+    pub(crate) fn finish_spooling(&self, written: Result<FileRange, Vec<Bytes>>) {
+        let mut state = self.state.borrow_mut();
+        let is_placeholder = |output: &Output| matches!(output, Output::Spooling);
+        let Some(place) = state.output.iter().rposition(is_placeholder) else { return };
+        let mut later = state.output.split_off(place + 1);
+        state.output.pop_back();
+        match written {
+            Ok(range) => {
+                state.spool_file = Arc::downgrade(&range.file);
+                state.may_spool = true;
+                state.output.push_back(Output::File(range));
+            }
+            Err(pieces) => {
+                let as_piece = |bytes| Output::Piece { bytes, last: false, text: false };
+                state.output.extend(pieces.into_iter().map(as_piece));
+            }
+        }
+        state.output.append(&mut later);
+        state.wake();
+    }
+}

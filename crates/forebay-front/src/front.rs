@@ -1,0 +1,42 @@
+//! What all of the front's tasks share.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use slab::Slab;
+
+use crate::client::Client;
+use crate::config::{Config, Interface};
+use crate::dispatch::Dispatcher;
+use crate::log::Log;
+use crate::spool::Spool;
+
+pub(crate) struct Front {
+    pub(crate) config: Config,
+    pub(crate) log: Log,
+    pub(crate) spool: Spool,
+    /// Set before the first connection is accepted.
+    pub(crate) interface: Cell<Interface>,
+    pub(crate) is_draining: Cell<bool>,
+    /// Never borrowed across an await, and nothing that it calls borrows it again.
+    pub(crate) dispatcher: RefCell<Dispatcher>,
+    pub(crate) clients: RefCell<Slab<Rc<Client>>>,
+    /// Headers whose dropping has been logged.
+    pub(crate) dropped_headers: RefCell<HashSet<Box<str>>>,
+}
+
+impl Front {
+    pub(crate) fn new(config: Config, log: Log) -> Rc<Self> {
+        Rc::new(Self {
+            spool: Spool::new(config.max_spool_size),
+            interface: Cell::new(Interface::Wsgi),
+            is_draining: Cell::new(false),
+            dispatcher: RefCell::new(Dispatcher::new(config.queue_timeout, log.clone())),
+            clients: RefCell::default(),
+            dropped_headers: RefCell::default(),
+            config,
+            log,
+        })
+    }
+}

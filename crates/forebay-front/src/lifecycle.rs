@@ -1,0 +1,129 @@
+//! Starts the front, follows the supervisor's orders, and drains.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use forebay_sched::Concurrency;
+use serde::Deserialize;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::watch;
+use tokio::task::{JoinSet, spawn_local};
+
+use crate::config::{Config, Interface};
+use crate::control::Control;
+use crate::front::Front;
+use crate::listener::Listener;
+use crate::log::{Level, Log};
+use crate::{VERSION, client, dispatch};
+
+const DISK_THREADS: usize = 8;
+const DRAIN_CHECK: Duration = Duration::from_millis(5);
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Order {
+    /// Comes first, and once.
+    Start {
+        version: String,
+        config: Config,
+    },
+    /// With a listening socket.
+    Listen,
+    /// With the control socket of a worker that is ready. An event loop has no `threads`.
+    Worker {
+        pid: u32,
+        threads: Option<usize>,
+    },
+    /// The app can answer.
+    Accept {
+        interface: Interface,
+    },
+    Log {
+        level: Level,
+        text: String,
+    },
+    /// Finish what is in hand, let the workers go, and exit.
+    Stop,
+}
+
+/// Serves until the supervisor says to stop, or closes its end of `supervisor`.
+pub fn run(supervisor: OwnedFd) -> io::Result<()> {
+    forebay_sys::raise_descriptor_limit();
+    let runtime = Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
+        .max_blocking_threads(DISK_THREADS)
+        .thread_name("forebay-disk")
+        .build_local(LocalOptions::default())?;
+    let result = runtime.block_on(async {
+        let mut supervisor = Control::new(supervisor)?;
+        let config = match supervisor.receive().await? {
+            Order::Start { version, config } if version == VERSION => config,
+            _ => return Err(io::Error::other("forebay was upgraded while running; restart it")),
+        };
+        let log = Log::start(config.log_level)?;
+        let result = serve(&Front::new(config, log.clone()), supervisor).await;
+        log.flush();
+        result
+    });
+    runtime.shutdown_background();
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+        other => other,
+    }
+}
+
+async fn serve(front: &Rc<Front>, mut supervisor: Control) -> io::Result<()> {
+    dispatch::spawn_helpers(front);
+    let (stop, stopping) = watch::channel(false);
+    spawn_local(client::sweep(front.clone(), stopping.clone()));
+    let (mut listeners, mut accepting, mut workers) = (Vec::new(), JoinSet::new(), JoinSet::new());
+    loop {
+        let order = tokio::select! {
+            biased;
+            order = supervisor.receive() => order?,
+            () = drain(front, &mut accepting, &mut workers), if front.is_draining.get() => return Ok(()),
+        };
+        match order {
+            Order::Start { .. } => return Err(io::Error::other("the front was started twice")),
+            Order::Listen => listeners.push(Listener::new(supervisor.take_descriptor()?)?),
+            Order::Worker { pid, threads } => {
+                while workers.try_join_next().is_some() {}
+                let concurrency = threads.map_or(Concurrency::EventLoop, Concurrency::Threads);
+                let socket = supervisor.take_descriptor();
+                workers.spawn_local(dispatch::attend(front.clone(), pid, concurrency, socket));
+            }
+            Order::Accept { interface } => {
+                front.interface.set(interface);
+                for listener in listeners.drain(..) {
+                    accepting.spawn_local(listener.accept_until(front.clone(), stopping.clone()));
+                }
+            }
+            Order::Log { level, text } => front.log.write(level, text),
+            Order::Stop => {
+                listeners.clear();
+                front.is_draining.set(true);
+                stop.send_replace(true);
+            }
+        }
+    }
+}
+
+/// Safe to cancel and to call again. The supervisor enforces the deadline.
+async fn drain(front: &Front, accepting: &mut JoinSet<()>, workers: &mut JoinSet<()>) {
+    while accepting.join_next().await.is_some() {}
+    let may_need_a_worker = || {
+        !front.dispatcher.borrow().is_idle()
+            || front.clients.borrow().iter().any(|(_, client)| client.activity.may_make_a_request())
+    };
+    while may_need_a_worker() {
+        tokio::time::sleep(DRAIN_CHECK).await;
+    }
+    front.dispatcher.borrow_mut().close();
+    while workers.join_next().await.is_some() {}
+    while !front.clients.borrow().is_empty() {
+        tokio::time::sleep(DRAIN_CHECK).await;
+    }
+}

@@ -1,0 +1,103 @@
+//! The replies that the front gives in the app's place.
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, SEC_WEBSOCKET_VERSION};
+use http::{HeaderValue, Response, StatusCode};
+
+use crate::log::{Level, Log};
+use crate::reply::ReplyBody;
+
+/// The text of each is for the log. Clients are told a cause only if it is their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    // The client's fault.
+    #[error("{0}")]
+    Malformed(&'static str),
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("only version 13 of WebSocket is served")]
+    WebSocketVersion,
+    #[error("the body is larger than --max-body-size")]
+    BodyTooLarge,
+
+    // The app's.
+    #[error("the app did not finish its reply")]
+    AppFailed,
+
+    // The link's.
+    #[error("its worker was lost")]
+    WorkerLost,
+    #[error("its worker sent a reply that cannot be read")]
+    BadReply,
+    #[error("the file that the app replied with could not be read to its end")]
+    FileUnreadable,
+
+    // Overload.
+    #[error("no worker took it within --queue-timeout")]
+    QueueTimeout,
+    #[error("there is no room for its body within --max-spool-size")]
+    SpoolFull,
+    #[error("the server is short of disk space or descriptors")]
+    NoResources,
+    #[error("the server is stopping")]
+    Stopping,
+    #[error("its client stopped sending, and probably left, while it was in the queue")]
+    Departed,
+}
+
+impl Refusal {
+    fn status(self) -> StatusCode {
+        match self {
+            Self::Malformed(_) => StatusCode::BAD_REQUEST,
+            Self::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
+            Self::WebSocketVersion => StatusCode::UPGRADE_REQUIRED,
+            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::AppFailed | Self::FileUnreadable => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::WorkerLost | Self::BadReply => StatusCode::BAD_GATEWAY,
+            Self::QueueTimeout
+            | Self::SpoolFull
+            | Self::NoResources
+            | Self::Stopping
+            | Self::Departed => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    /// After these, what the client sends next cannot be trusted to begin a request.
+    pub(crate) fn closes_connection(self) -> bool {
+        !matches!(self, Self::AppFailed | Self::WorkerLost | Self::BadReply | Self::QueueTimeout)
+    }
+
+    pub(crate) fn log(self, log: &Log, label: &str) {
+        let message = format_args!("{label} got {}: {self}", self.status().as_u16());
+        match self {
+            Self::Malformed(_) | Self::Unsupported(_) | Self::WebSocketVersion | Self::Departed => {
+                log.write_limited("refused", Level::Info, message);
+            }
+            Self::BodyTooLarge => log.write_limited("body size", Level::Warning, message),
+            _ => log.write(Level::Error, message),
+        }
+    }
+
+    pub(crate) fn response(self) -> Response<ReplyBody> {
+        let status = self.status();
+        let text = match self {
+            Self::Malformed(cause) | Self::Unsupported(cause) => format!("{status}: {cause}\n"),
+            _ => format!("{status}\n"),
+        };
+        let mut response = Response::new(ReplyBody::Whole(Bytes::from(text)));
+        *response.status_mut() = status;
+        let mut add =
+            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        add(CONTENT_TYPE, "text/plain; charset=utf-8");
+        if self.closes_connection() {
+            add(CONNECTION, "close");
+        }
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            add(RETRY_AFTER, "1");
+        }
+        if self == Self::WebSocketVersion {
+            add(SEC_WEBSOCKET_VERSION, "13");
+        }
+        response
+    }
+}

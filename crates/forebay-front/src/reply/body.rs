@@ -1,0 +1,136 @@
+//! A reply's body, as hyper reads it.
+
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::Version;
+use http_body::{Body, Frame, SizeHint};
+use tokio::task::JoinHandle;
+
+use crate::client::{Busy, Client};
+use crate::exchange::{Exchange, Output};
+use crate::front::Front;
+use crate::log::Level;
+use crate::refusal::Refusal;
+use crate::spool::FileRange;
+
+pub(crate) enum ReplyBody {
+    Whole(Bytes),
+    Stream(Box<Stream>),
+}
+
+impl Body for ReplyBody {
+    type Data = Bytes;
+    type Error = Refusal;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Refusal>>> {
+        let next = match self.get_mut() {
+            Self::Whole(bytes) => Ok((!bytes.is_empty()).then(|| std::mem::take(bytes))),
+            Self::Stream(stream) => ready!(stream.poll_next(context)),
+        };
+        Poll::Ready(next.transpose().map(|bytes| bytes.map(Frame::data)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self, Self::Whole(bytes) if bytes.is_empty())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Stream(stream) => stream.length.map_or_else(SizeHint::new, SizeHint::with_exact),
+        }
+    }
+}
+
+pub(crate) struct Stream {
+    front: Rc<Front>,
+    exchange: Rc<Exchange>,
+    busy: Busy,
+    length: Option<u64>,
+    /// A range being sent, and the read of its next block.
+    file: Option<(FileRange, JoinHandle<io::Result<Bytes>>)>,
+    failure: Option<Refusal>,
+    /// Closing the connection now would pass for the end of the reply.
+    close_would_mislead: bool,
+}
+
+impl Stream {
+    pub(super) fn new(
+        front: &Rc<Front>,
+        client: &Rc<Client>,
+        exchange: &Rc<Exchange>,
+        length: Option<u64>,
+        version: Version,
+    ) -> Self {
+        Self {
+            front: front.clone(),
+            exchange: exchange.clone(),
+            busy: Busy::new(client),
+            length,
+            file: None,
+            failure: None,
+            close_would_mislead: length.is_none() && version == Version::HTTP_10,
+        }
+    }
+
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        if let Some(failure) = self.failure {
+            return Poll::Ready(Err(failure));
+        }
+        match ready!(self.poll_output(context)) {
+            Ok(next) => {
+                self.close_would_mislead &= next.is_some();
+                Poll::Ready(Ok(next))
+            }
+            // hyper drops what it has buffered when a body fails, so let it flush first.
+            Err(failure) => {
+                let message =
+                    format_args!("the reply to {} was cut off: {failure}", self.exchange.label);
+                self.front.log.write(Level::Error, message);
+                self.failure = Some(failure);
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+        }
+    }
+
+    fn poll_output(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        loop {
+            if let Some((_, read)) = &mut self.file {
+                let block = ready!(Pin::new(read).poll(context)).ok().and_then(Result::ok);
+                self.file = self.file.take().and_then(|(range, _)| begin_read(range));
+                return Poll::Ready(block.map(Some).ok_or(Refusal::FileUnreadable));
+            }
+            match ready!(self.exchange.poll_output(context))? {
+                Some(Output::Piece { bytes, .. }) => {
+                    self.front.dispatcher.borrow_mut().acknowledge(&self.exchange, bytes.len());
+                    return Poll::Ready(Ok(Some(bytes)));
+                }
+                Some(Output::File(range)) => self.file = begin_read(range),
+                Some(Output::Spooling | Output::Close { .. }) => {
+                    return Poll::Ready(Err(Refusal::BadReply));
+                }
+                None => return Poll::Ready(Ok(None)),
+            }
+        }
+    }
+}
+
+fn begin_read(mut range: FileRange) -> Option<(FileRange, JoinHandle<io::Result<Bytes>>)> {
+    range.read_next().map(|read| (range, read))
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.close_would_mislead {
+            self.busy.client().socket.reset_on_close();
+        }
+    }
+}

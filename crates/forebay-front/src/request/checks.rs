@@ -1,0 +1,69 @@
+//! The rules of RFC 9112 that hyper leaves to its user.
+
+use http::header::{HOST, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::{HeaderValue, Method, Version};
+
+use super::RecentInput;
+use crate::refusal::Refusal::{self, Malformed, Unsupported};
+
+/// Also makes the host of an absolute URL the request's Host, as §3.2.2 requires.
+pub(super) fn check(parts: &mut Parts, recent_input: &RecentInput) -> Result<(), Refusal> {
+    recent_input.handle_request();
+    check_target(parts)?;
+    check_host(parts)?;
+    check_framing(parts, recent_input)
+}
+
+fn check_target(parts: &Parts) -> Result<(), Refusal> {
+    if parts.method == Method::CONNECT {
+        return Err(Unsupported("this server is not a proxy"));
+    }
+    let is_valid = match (parts.uri.scheme_str(), parts.uri.path()) {
+        (Some(scheme), _) => matches!(scheme, "http" | "https"),
+        (None, "*") => parts.method == Method::OPTIONS,
+        (None, path) => path.starts_with('/'),
+    };
+    is_valid.then_some(()).ok_or(Malformed("the target is neither a path nor an HTTP URL"))
+}
+
+fn check_host(parts: &mut Parts) -> Result<(), Refusal> {
+    const INVALID: Refusal = Malformed("the host is not valid");
+    let mut hosts = parts.headers.get_all(HOST).iter();
+    match (hosts.next(), hosts.next()) {
+        (Some(_), Some(_)) => return Err(Malformed("there is more than one Host header")),
+        (Some(host), None) if !is_host(host.as_bytes()) => return Err(INVALID),
+        (None, _) if parts.version != Version::HTTP_10 => {
+            return Err(Malformed("the Host header is missing"));
+        }
+        _ => {}
+    }
+    if let Some(authority) = parts.uri.authority() {
+        let host = HeaderValue::from_str(authority.as_str()).ok();
+        parts.headers.insert(HOST, host.filter(|host| is_host(host.as_bytes())).ok_or(INVALID)?);
+    }
+    Ok(())
+}
+
+/// The characters of a host and port in RFC 3986 §3.2.
+fn is_host(text: &[u8]) -> bool {
+    text.iter().all(|byte| {
+        byte.is_ascii_alphanumeric()
+            || matches!(byte, b'.' | b':' | b'-')
+            || b"_~[]%!$&'()*+,;=".contains(byte)
+    })
+}
+
+/// hyper has made sure that the last coding is `chunked`.
+fn check_framing(parts: &Parts, recent_input: &RecentInput) -> Result<(), Refusal> {
+    let fields = parts.headers.get_all(TRANSFER_ENCODING);
+    let mut codings = fields.iter().flat_map(|field| field.as_bytes().split(|byte| *byte == b','));
+    match (codings.next(), codings.next()) {
+        (None, _) => Ok(()),
+        (Some(_), Some(_)) => Err(Malformed("the only Transfer-Encoding allowed is one 'chunked'")),
+        (Some(_), None) if recent_input.has_two_framings() => {
+            Err(Malformed("it has both Content-Length and Transfer-Encoding"))
+        }
+        (Some(_), None) => Ok(()),
+    }
+}

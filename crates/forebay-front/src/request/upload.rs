@@ -1,0 +1,232 @@
+//! Request bodies: read whole for WSGI, so that a slow client holds no thread; streamed for ASGI.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use forebay_link::{Body, MAX_INLINE_BODY, Piece};
+use http::Version;
+use http::header::EXPECT;
+use http::request::Parts;
+use hyper::body::{Body as _, Incoming};
+use tokio::time::timeout;
+
+use crate::client::{Busy, Client};
+use crate::config::Interface;
+use crate::exchange::Exchange;
+use crate::front::Front;
+use crate::log::Level;
+use crate::refusal::Refusal;
+use crate::spool::{self, BodyFile};
+
+const SPOOL_BLOCK: usize = 256 * 1024;
+/// How long an ASGI request waits for a small body, so that the two can travel as one frame.
+const GATHER_TIME: Duration = Duration::from_millis(2);
+/// A body that the app did not read is discarded until the client pauses for this long.
+const DISCARD_PAUSE: Duration = Duration::from_secs(2);
+
+pub(super) struct Upload {
+    body: Incoming,
+    busy: Busy,
+    declared_length: Option<u64>,
+    received: u64,
+    has_ended: bool,
+    max_size: u64,
+    /// Read from the client, and not yet passed on.
+    pending: Vec<u8>,
+}
+
+/// As much of a body as goes with its request.
+#[derive(Default)]
+pub(super) struct Received {
+    bytes: Vec<u8>,
+    pub(super) file: Option<Arc<BodyFile>>,
+    pub(super) remainder: Option<Box<Upload>>,
+    /// The length of a chunked body that was read whole for WSGI.
+    pub(super) undeclared_length: Option<u64>,
+}
+
+impl Received {
+    pub(super) fn body(&self) -> Body<'_> {
+        match (&self.file, &self.remainder) {
+            (Some(_), _) => Body::File,
+            (None, Some(_)) => Body::Begun(&self.bytes),
+            (None, None) => Body::Whole(&self.bytes),
+        }
+    }
+}
+
+impl Upload {
+    pub(super) fn new(
+        front: &Front,
+        client: &Rc<Client>,
+        parts: &Parts,
+        body: Incoming,
+    ) -> Result<Self, Refusal> {
+        let (declared_length, max_size) = (body.size_hint().exact(), front.config.max_body_size);
+        if declared_length.is_some_and(|length| length > max_size) {
+            return Err(Refusal::BodyTooLarge);
+        }
+        let mut expectations = parts.headers.get_all(EXPECT).iter();
+        client.is_withholding_body.set(
+            parts.version != Version::HTTP_10
+                && expectations
+                    .next_back()
+                    .is_some_and(|last| last.as_bytes().eq_ignore_ascii_case(b"100-continue")),
+        );
+        let pending = Vec::with_capacity(declared_length.unwrap_or(0).min(16 * 1024) as usize);
+        Ok(Self {
+            body,
+            busy: Busy::new(client),
+            declared_length,
+            received: 0,
+            has_ended: false,
+            max_size,
+            pending,
+        })
+    }
+
+    pub(super) async fn receive(
+        self: Box<Self>,
+        front: &Front,
+        interface: Interface,
+    ) -> Result<Received, Refusal> {
+        match interface {
+            Interface::Wsgi => self.receive_whole(front).await,
+            Interface::Asgi => self.receive_beginning().await,
+        }
+    }
+
+    async fn receive_whole(mut self: Box<Self>, front: &Front) -> Result<Received, Refusal> {
+        let is_large = |length: u64| length > MAX_INLINE_BODY as u64;
+        if self
+            .declared_length
+            .is_some_and(|length| is_large(length) && !front.spool.has_room_for_upload(length))
+        {
+            return Err(Refusal::SpoolFull);
+        }
+        let mut file = None;
+        loop {
+            let is_complete = !self.read_more().await?;
+            if is_large(self.received) && (is_complete || self.pending.len() >= SPOOL_BLOCK) {
+                file = Some(spool_block(front, file, std::mem::take(&mut self.pending)).await?);
+            }
+            if is_complete {
+                let undeclared_length = self.declared_length.is_none().then_some(self.received);
+                let bytes = std::mem::take(&mut self.pending);
+                return Ok(Received { bytes, file, undeclared_length, remainder: None });
+            }
+        }
+    }
+
+    async fn receive_beginning(mut self: Box<Self>) -> Result<Received, Refusal> {
+        // Whether to ask for a withheld body is the app's decision.
+        let is_worth_waiting = !self.busy.client().is_withholding_body.get()
+            && self.declared_length.is_none_or(|length| length <= MAX_INLINE_BODY as u64);
+        let is_complete =
+            is_worth_waiting && timeout(GATHER_TIME, self.gather()).await.unwrap_or(Ok(false))?;
+        self.busy.client().activity.is_awaiting_body.set(false);
+        let fits = self.pending.len() <= MAX_INLINE_BODY;
+        let bytes = if fits { std::mem::take(&mut self.pending) } else { Vec::new() };
+        Ok(Received {
+            bytes,
+            remainder: (!is_complete || !fits).then_some(self),
+            ..Received::default()
+        })
+    }
+
+    /// Returns whether the body ended before it outgrew a request's first frame.
+    async fn gather(&mut self) -> Result<bool, Refusal> {
+        while self.pending.len() <= MAX_INLINE_BODY {
+            if !self.read_more().await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Sends the rest of the body as fast as the app takes it.
+    pub(super) async fn stream(mut self: Box<Self>, front: Rc<Front>, exchange: Rc<Exchange>) {
+        while poll_fn(|context| exchange.poll_upload_wanted(context)).await {
+            let next = match std::mem::take(&mut self.pending) {
+                held_back if !held_back.is_empty() => Ok(Some(held_back.into())),
+                _ => self.next().await,
+            };
+            let mut dispatcher = front.dispatcher.borrow_mut();
+            let bytes = match next {
+                Ok(bytes) => bytes,
+                Err(refusal) => return dispatcher.abandon(&exchange, refusal),
+            };
+            let last = self.is_complete();
+            dispatcher
+                .upload(&exchange, Piece { bytes: &bytes.unwrap_or_default(), last, text: false });
+            if last {
+                return;
+            }
+        }
+        // Many clients read no reply until they have sent everything.
+        if !self.busy.client().is_withholding_body.get() {
+            while let Ok(Ok(Some(_))) = timeout(DISCARD_PAUSE, self.next()).await {}
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.has_ended || self.declared_length == Some(self.received)
+    }
+
+    /// Adds to `pending`, and returns whether there may be more.
+    async fn read_more(&mut self) -> Result<bool, Refusal> {
+        let Some(bytes) = self.next().await? else { return Ok(false) };
+        self.pending.extend_from_slice(&bytes);
+        Ok(!self.is_complete())
+    }
+
+    /// Trailers are dropped.
+    async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+        let client = self.busy.client();
+        client.is_withholding_body.set(false);
+        client.activity.is_awaiting_body.set(true);
+        let frame = poll_fn(|context| Pin::new(&mut self.body).poll_frame(context)).await;
+        client.activity.is_awaiting_body.set(false);
+        let frame = frame
+            .transpose()
+            .map_err(|_| Refusal::Malformed("the body is malformed or cut off"))?;
+        let Some(bytes) = frame.and_then(|frame| frame.into_data().ok()) else {
+            self.has_ended = true;
+            return Ok(None);
+        };
+        self.received += bytes.len() as u64;
+        if self.received > self.max_size {
+            return Err(Refusal::BodyTooLarge);
+        }
+        Ok(Some(bytes))
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let client = self.busy.client();
+        client.activity.is_awaiting_body.set(false);
+        if !self.is_complete() {
+            client.has_unread_input.set(true);
+        }
+    }
+}
+
+async fn spool_block(
+    front: &Front,
+    file: Option<Arc<BodyFile>>,
+    block: Vec<u8>,
+) -> Result<Arc<BodyFile>, Refusal> {
+    if !front.spool.has_room_for_upload(block.len() as u64) {
+        return Err(Refusal::SpoolFull);
+    }
+    let written = front.spool.append(file, block.into()).await;
+    written.map(|range| range.file).map_err(|error| {
+        front.log.write_limited("spool", Level::Error, spool::describe_failure(&error));
+        Refusal::NoResources
+    })
+}

@@ -1,0 +1,128 @@
+//! Unlinked files for bodies that do not fit in memory, under one quota.
+//! Every read and write runs on a helper thread.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+const READ_SIZE: u64 = 256 * 1024;
+
+/// Bytes counted against the quota until this is dropped.
+#[derive(Default)]
+struct Reservation {
+    bytes: AtomicU64,
+    total: Arc<AtomicU64>,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.total.fetch_sub(*self.bytes.get_mut(), Relaxed);
+    }
+}
+
+/// A spool file, or a file that an app replied with.
+pub(crate) struct BodyFile {
+    file: File,
+    reservation: Reservation,
+}
+
+impl BodyFile {
+    pub(crate) fn spooled_bytes(&self) -> u64 {
+        self.reservation.bytes.load(Relaxed)
+    }
+}
+
+impl AsFd for BodyFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+pub(crate) struct FileRange {
+    pub(crate) file: Arc<BodyFile>,
+    offset: u64,
+    length: u64,
+}
+
+impl FileRange {
+    pub(crate) fn of_app_file(file: OwnedFd, offset: u64, length: u64) -> Self {
+        let file = BodyFile { file: file.into(), reservation: Reservation::default() };
+        Self { file: Arc::new(file), offset, length }
+    }
+
+    /// Starts reading the next block; `None` if nothing is left.
+    pub(crate) fn read_next(&mut self) -> Option<JoinHandle<io::Result<Bytes>>> {
+        let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(READ_SIZE));
+        self.offset = offset.saturating_add(length);
+        self.length -= length;
+        (length > 0).then(|| {
+            spawn_blocking(move || {
+                let mut block = vec![0; length as usize];
+                file.file.read_exact_at(&mut block, offset).map(|()| block.into())
+            })
+        })
+    }
+}
+
+pub(crate) struct Spool {
+    quota: u64,
+    used: Arc<AtomicU64>,
+}
+
+impl Spool {
+    pub(crate) fn new(quota: u64) -> Self {
+        Self { quota, used: Arc::default() }
+    }
+
+    pub(crate) fn has_room_for_upload(&self, bytes: u64) -> bool {
+        self.used.load(Relaxed).saturating_add(bytes) <= self.quota
+    }
+
+    /// A reply that finds no room only waits, while an upload fails. So replies get half the
+    /// quota, and any one of them a quarter.
+    pub(crate) fn has_room_for_reply(&self, file: Option<&BodyFile>, bytes: u64) -> bool {
+        self.used.load(Relaxed) + bytes <= self.quota / 2
+            && file.map_or(0, BodyFile::spooled_bytes) + bytes <= self.quota / 4
+    }
+
+    /// Appends to `file`, or to a new one. The bytes are counted at once, before the write.
+    /// A file takes one append at a time, and its own offset stays at its start.
+    pub(crate) fn append(
+        &self,
+        file: Option<Arc<BodyFile>>,
+        bytes: Bytes,
+    ) -> impl Future<Output = io::Result<FileRange>> + use<> {
+        let length = bytes.len() as u64;
+        self.used.fetch_add(length, Relaxed);
+        let reserved = Reservation { bytes: length.into(), total: self.used.clone() };
+        let write = spawn_blocking(move || {
+            let file = match file {
+                Some(file) => file,
+                None => {
+                    let reservation =
+                        Reservation { bytes: 0.into(), total: reserved.total.clone() };
+                    Arc::new(BodyFile { file: tempfile::tempfile()?, reservation })
+                }
+            };
+            let offset = file.spooled_bytes();
+            file.file.write_all_at(&bytes, offset)?;
+            file.reservation.bytes.fetch_add(reserved.bytes.swap(0, Relaxed), Relaxed);
+            Ok(FileRange { file, offset, length })
+        });
+        async { write.await? }
+    }
+}
+
+pub(crate) fn describe_failure(error: &io::Error) -> String {
+    format!(
+        "cannot spool to {}: {error}; TMPDIR sets the directory",
+        std::env::temp_dir().display()
+    )
+}
