@@ -1,12 +1,6 @@
 """The benchmark's parsing, ordering and judging, without any load."""
 
-import sys
-from pathlib import Path
-
 import pytest
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # bench is not an installed package
-
 from bench import marks, options, process_tree, tables, wrk
 from bench.errors import BenchError
 from bench.footprint import FootprintCase, FootprintSample

@@ -23,6 +23,8 @@ pub(crate) enum Level {
     Info,
     Warning,
     Error,
+    /// What an app writes to `wsgi.errors`, which no setting hides.
+    App,
 }
 
 #[derive(Default)]
@@ -137,6 +139,7 @@ fn format_line(level: Level, message: &str) -> String {
         Level::Info => "info",
         Level::Warning => "warning",
         Level::Error => "error",
+        Level::App => "app",
     };
     let mut line = format!("{time} {level}: ");
     for character in message.trim_end().chars() {

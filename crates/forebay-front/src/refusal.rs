@@ -41,7 +41,7 @@ pub(crate) enum Refusal {
     NoResources,
     #[error("the server is stopping")]
     Stopping,
-    #[error("its client stopped sending, and probably left, while it was in the queue")]
+    #[error("its client stopped sending, and has probably left")]
     Departed,
 }
 
@@ -70,9 +70,10 @@ impl Refusal {
     pub(crate) fn log(self, log: &Log, label: &str) {
         let message = format_args!("{label} got {}: {self}", self.status().as_u16());
         match self {
-            Self::Malformed(_) | Self::Unsupported(_) | Self::WebSocketVersion | Self::Departed => {
+            Self::Malformed(_) | Self::Unsupported(_) | Self::WebSocketVersion => {
                 log.write_limited("refused", Level::Info, message);
             }
+            Self::Departed => log.write(Level::Debug, message),
             Self::BodyTooLarge => log.write_limited("body size", Level::Warning, message),
             _ => log.write(Level::Error, message),
         }

@@ -19,6 +19,7 @@ pub enum Frame<'a> {
     /// To the worker: the client sends no more. It may have left, or may still be reading.
     HalfClosed,
     /// To the worker: nothing more can reach the client.
+    /// To the front: the app gave up, having been told that the client left.
     Gone,
     /// Either way.
     Piece(Piece<'a>),

@@ -1,1 +1,23 @@
+//! The extension module, `forebay._native`. Its types are declared in `_native.pyi`.
+//!
+//! One rule holds throughout: no Python code is called while a lock is held.
+#![allow(unsafe_code)]
 
+mod asgi;
+mod errors;
+mod link;
+mod process;
+mod text;
+mod wsgi;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("VERSION", forebay_front::VERSION)?;
+    module.add("ClientGone", module.py().get_type::<errors::ClientGone>())?;
+    module.add_class::<asgi::AsgiLink>()?;
+    module.add_class::<asgi::Call>()?;
+    module.add_class::<wsgi::WsgiLink>()?;
+    process::add_to(module)
+}

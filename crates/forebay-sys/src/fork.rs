@@ -19,6 +19,15 @@ pub fn is_forked_child() -> bool {
     IS_FORKED_CHILD.load(Relaxed)
 }
 
+/// Ends a child of the app that has found its way back into the server's code.
+#[inline]
+pub fn exit_if_forked_child() {
+    if is_forked_child() {
+        // SAFETY: it takes no pointer and does not return.
+        unsafe { libc::_exit(0) }
+    }
+}
+
 /// A descriptor that turns into `/dev/null` in a forked child.
 /// It is not closed there, since its owner may still close that number.
 pub struct NotInherited(OwnedFd);

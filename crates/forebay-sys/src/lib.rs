@@ -14,7 +14,7 @@ mod signals;
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
 pub use descriptors::{adopt, receive_with_descriptors, send_with_descriptors};
 pub use endpoint::Endpoint;
-pub use fork::{NotInherited, is_forked_child};
+pub use fork::{NotInherited, exit_if_forked_child, is_forked_child};
 pub use platform::{
     accept, die_when_closed, name_process, raise_descriptor_limit, thread_cpu_time, unsent_bytes,
 };

@@ -93,7 +93,8 @@ impl Stream {
             Err(failure) => {
                 let message =
                     format_args!("the reply to {} was cut off: {failure}", self.exchange.label);
-                self.front.log.write(Level::Error, message);
+                let level = if failure == Refusal::Departed { Level::Debug } else { Level::Error };
+                self.front.log.write(level, message);
                 self.failure = Some(failure);
                 context.waker().wake_by_ref();
                 Poll::Pending

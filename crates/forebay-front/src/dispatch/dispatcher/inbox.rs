@@ -98,6 +98,7 @@ impl Dispatcher {
             Frame::Close { code, reason } => {
                 entry.exchange.handle_output(Output::Close { code, reason: reason.into() }, true);
             }
+            Frame::Gone => entry.exchange.end(Refusal::Departed),
             Frame::Credit(credit) => entry.exchange.handle_credit(credit),
             Frame::End { wall_micros, cpu_micros } => {
                 let micros = |count: u32| Duration::from_micros(count.into());

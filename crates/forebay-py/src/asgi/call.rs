@@ -1,0 +1,37 @@
+//! One call of the app, as its task sees it.
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::link::AsgiLink;
+use super::message::{Event, Message};
+use super::websocket::ABNORMAL;
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(crate) struct Call {
+    pub(super) link: Py<AsgiLink>,
+    #[pyo3(get)]
+    pub(super) request: u64,
+    pub(super) is_websocket: bool,
+}
+
+#[pymethods]
+impl Call {
+    fn receive<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let if_over = || match self.is_websocket {
+            true => Event::Disconnect { code: ABNORMAL, reason: String::new() },
+            false => Event::HttpDisconnect,
+        };
+        let event = self.link.get().act(py, |hub| hub.receive(py, self.request, if_over))?;
+        event.map(|event| event.into_dict(py)).transpose()
+    }
+
+    fn send(&self, message: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, message) = (message.py(), Message::parse(message)?);
+        self.link.get().act(py, |hub| hub.send(py, self.request, message))?
+    }
+
+    fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {
+        self.link.get().act(py, |hub| hub.finish(py, self.request, has_failed))
+    }
+}

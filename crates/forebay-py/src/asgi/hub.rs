@@ -1,0 +1,260 @@
+//! Every request on the link, from its arrival to its end frame.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use forebay_link::{Frame, Piece};
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::channel::{Channel, Received, Wire};
+use super::http::Http;
+use super::message::{Event, Message};
+use super::reply::{Reply, Sent, misuse};
+use super::websocket::WebSocket;
+use crate::link::Link;
+
+pub(super) struct Unstarted {
+    pub(super) request: u64,
+    ticket: u64,
+    pub(super) frame: Vec<u8>,
+    pub(super) is_half_closed: bool,
+}
+
+pub(super) enum Conversation {
+    Http(Http),
+    WebSocket(WebSocket),
+}
+
+struct Running {
+    channel: Channel,
+    conversation: Conversation,
+    began: Instant,
+    /// A coroutine is waiting for a change.
+    is_watched: bool,
+    /// Whether the app failed, if it has returned and only its backlog keeps the request here.
+    has_failed: Option<bool>,
+}
+
+pub(super) struct Hub {
+    pub(super) link: Link,
+    unstarted: VecDeque<Unstarted>,
+    running: FxHashMap<u64, Running>,
+    woken: Vec<u64>,
+    has_sent: bool,
+    is_turn_due: bool,
+}
+
+/// For the loop.
+impl Hub {
+    pub(super) fn new(link: Link) -> Self {
+        let (unstarted, running) = (VecDeque::new(), FxHashMap::default());
+        Self { link, unstarted, running, woken: Vec::new(), has_sent: false, is_turn_due: false }
+    }
+
+    pub(super) fn is_turn_due(&self) -> bool {
+        self.is_turn_due
+    }
+
+    /// Empties the inbox. Returns how many requests wait to start, and which have changed.
+    /// If there are any of either, another turn must follow the work that they cause.
+    pub(super) fn turn(&mut self, py: Python<'_>) -> (usize, Vec<u64>) {
+        let mut buffer = Vec::new();
+        loop {
+            while self.link.receive(&mut buffer) {
+                self.handle_frame(py, &mut buffer);
+            }
+            if self.link.is_closed() {
+                self.handle_closed(py);
+            }
+            self.is_turn_due = !self.unstarted.is_empty() || !self.woken.is_empty();
+            if self.is_turn_due || self.link.prepare_to_sleep() {
+                break;
+            }
+        }
+        (self.has_sent, self.link.has_waited) = (false, false);
+        self.link.ring();
+        (self.unstarted.len(), std::mem::take(&mut self.woken))
+    }
+
+    /// Call after each of the app's methods. Returns whether a turn must now be arranged.
+    #[inline]
+    pub(super) fn settle(&mut self) -> bool {
+        let owes_doorbell = std::mem::take(&mut self.has_sent) && self.link.ring_unless_polled();
+        let needs_turn = owes_doorbell || self.link.has_waited || !self.woken.is_empty();
+        needs_turn && !std::mem::replace(&mut self.is_turn_due, true)
+    }
+
+    /// Takes the buffer if the frame's bytes are to be kept.
+    fn handle_frame(&mut self, py: Python<'_>, buffer: &mut Vec<u8>) {
+        let Ok((request, frame)) = Frame::decode(buffer) else { return self.link.close() };
+        if let Frame::Request { ticket, .. } = frame {
+            let frame = std::mem::take(buffer);
+            return self.unstarted.push_back(Unstarted {
+                request,
+                ticket,
+                frame,
+                is_half_closed: false,
+            });
+        }
+        let Some((running, mut wire)) = self.find(py, request) else {
+            if frame == Frame::HalfClosed
+                && let Some(unstarted) =
+                    self.unstarted.iter_mut().rfind(|other| other.request == request)
+            {
+                unstarted.is_half_closed = true;
+            }
+            return;
+        };
+        match frame {
+            Frame::Piece(Piece { bytes, last, text }) => {
+                let length = bytes.len();
+                running.channel.handle_piece(Received::new(
+                    std::mem::take(buffer),
+                    length,
+                    last,
+                    text,
+                ));
+            }
+            Frame::Credit(credit) => running.channel.handle_credit(&mut wire, credit),
+            Frame::HalfClosed => running.channel.is_half_closed = true,
+            Frame::Gone => running.channel.handle_gone(),
+            Frame::Close { code, reason } => {
+                running.channel.handle_gone();
+                if let Conversation::WebSocket(websocket) = &mut running.conversation {
+                    websocket.handle_close(code, reason);
+                }
+            }
+            _ => wire.link.close(),
+        }
+        self.handle_change(py, request);
+    }
+
+    fn handle_closed(&mut self, py: Python<'_>) {
+        self.unstarted.clear();
+        let mut requests = Vec::new();
+        for (request, running) in
+            self.running.iter_mut().filter(|(_, running)| !running.channel.is_gone)
+        {
+            running.channel.handle_gone();
+            requests.push(*request);
+        }
+        requests.into_iter().for_each(|request| self.handle_change(py, request));
+    }
+
+    #[inline]
+    fn handle_change(&mut self, py: Python<'_>, request: u64) {
+        let Some(running) = self.running.get_mut(&request) else { return };
+        if std::mem::take(&mut running.is_watched) {
+            self.woken.push(request);
+        }
+        let Some(has_failed) = running.has_failed.filter(|_| !running.channel.has_backlog()) else {
+            return;
+        };
+        let mut wire = Wire { py, link: &mut self.link, has_sent: &mut self.has_sent };
+        match &running.conversation {
+            Conversation::Http(http) => http.finish(&running.channel, &mut wire),
+            Conversation::WebSocket(websocket) => {
+                websocket.finish(&running.channel, &mut wire, has_failed)
+            }
+        }
+        let wall = running.began.elapsed();
+        self.running.remove(&request);
+        self.end(py, request, wall);
+    }
+
+    #[inline]
+    fn find<'a, 'py>(
+        &'a mut self,
+        py: Python<'py>,
+        request: u64,
+    ) -> Option<(&'a mut Running, Wire<'a, 'py>)> {
+        let wire = Wire { py, link: &mut self.link, has_sent: &mut self.has_sent };
+        Some((self.running.get_mut(&request)?, wire))
+    }
+}
+
+/// For the app's tasks.
+impl Hub {
+    /// Claims the oldest request. Follow it with `begin`, or else with `end`.
+    pub(super) fn claim(&mut self, py: Python<'_>) -> Option<Unstarted> {
+        let oldest = self.unstarted.pop_front()?;
+        self.link.claim(py, oldest.request, oldest.ticket).then_some(oldest)
+    }
+
+    pub(super) fn begin(&mut self, request: u64, channel: Channel, conversation: Conversation) {
+        let running = Running {
+            channel,
+            conversation,
+            began: Instant::now(),
+            is_watched: false,
+            has_failed: None,
+        };
+        self.running.insert(request, running);
+    }
+
+    pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration) {
+        // Tasks share the loop's thread, so its CPU clock says nothing of any one of them.
+        self.link.send_end(py, request, wall, Duration::ZERO);
+        self.has_sent = true;
+    }
+
+    /// `None` means wait for a change. `if_over` is the answer once the app has returned.
+    pub(super) fn receive(
+        &mut self,
+        py: Python<'_>,
+        request: u64,
+        if_over: impl FnOnce() -> Event,
+    ) -> Option<Event> {
+        let found = self.find(py, request).filter(|(running, _)| running.has_failed.is_none());
+        let Some((running, mut wire)) = found else { return Some(if_over()) };
+        let event = match &mut running.conversation {
+            Conversation::Http(http) => http.receive(&mut running.channel, &mut wire),
+            Conversation::WebSocket(websocket) => {
+                websocket.receive(&mut running.channel, &mut wire)
+            }
+        };
+        running.is_watched |= event.is_none();
+        event
+    }
+
+    /// False means wait for a change, and send it again.
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        py: Python<'_>,
+        request: u64,
+        message: Message,
+    ) -> PyResult<bool> {
+        let found = self.find(py, request).filter(|(running, _)| running.has_failed.is_none());
+        let Some((running, mut wire)) = found else {
+            return match message {
+                Message::Reply(_) => Err(misuse("the app has returned from this request")),
+                _ => Err(crate::errors::client_gone()),
+            };
+        };
+        let (sent, is_over) = match &mut running.conversation {
+            Conversation::Http(http) => (
+                http.send(&mut running.channel, &mut wire, message)?,
+                matches!(http.reply, Reply::Complete),
+            ),
+            Conversation::WebSocket(websocket) => (
+                websocket.send(&mut running.channel, &mut wire, message)?,
+                websocket.is_closed_by_app(),
+            ),
+        };
+        running.is_watched |= sent != Sent::Yes;
+        if running.is_watched && (is_over || sent == Sent::AfterTurn) {
+            self.handle_change(py, request);
+        }
+        Ok(sent == Sent::Yes)
+    }
+
+    #[inline]
+    pub(super) fn finish(&mut self, py: Python<'_>, request: u64, has_failed: bool) {
+        if let Some(running) = self.running.get_mut(&request) {
+            running.has_failed = Some(has_failed);
+            self.handle_change(py, request);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! An HTTP reply: to a request, or in place of a WebSocket.
+
+use std::time::{Duration, Instant};
+
+use forebay_link::{BodyLength, Frame, HeadWriter, SendWindow, status_allows_body};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use super::channel::{Channel, Wire};
+use super::message::ReplyPart;
+use crate::errors::client_gone;
+
+/// How long an app has to finish a body that is thrown away, even if its client has moved on.
+const DISCARD_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(super) enum Reply {
+    Unstarted {
+        is_for_head: bool,
+    },
+    Streaming(BodyLength),
+    /// Its Content-Length has been met, but the app has yet to say that it is done.
+    Full,
+    /// Complete at its head, because of its method or status. The body is thrown away.
+    Bodyless(Discard),
+    Complete,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sent {
+    Yes,
+    /// Send it again after the next change.
+    NotYet,
+    /// Send it again once the loop has turned.
+    AfterTurn,
+}
+
+pub(super) fn misuse(message: impl Into<String>) -> PyErr {
+    PyRuntimeError::new_err(message.into())
+}
+
+impl Reply {
+    /// Whether the client has all that it will get, once the backlog has gone.
+    pub(super) fn is_delivered(self) -> bool {
+        !matches!(self, Self::Unstarted { .. } | Self::Streaming(_))
+    }
+
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+        part: ReplyPart,
+    ) -> PyResult<Sent> {
+        if channel.is_gone && !self.is_delivered() {
+            return Err(client_gone());
+        }
+        match (*self, part) {
+            (Self::Unstarted { is_for_head }, ReplyPart::Head(head)) => {
+                self.start(channel, wire, &head, is_for_head)
+            }
+            (Self::Unstarted { .. }, _) => {
+                return Err(misuse("a body was sent before the reply's start"));
+            }
+            (Self::Complete, _) => return Err(misuse("the reply is already complete")),
+            (_, ReplyPart::Head(_)) => return Err(misuse("the reply has already started")),
+            (Self::Streaming(_), _) if channel.has_backlog() => return Ok(Sent::NotYet),
+            (Self::Streaming(length), ReplyPart::Body { bytes, more }) => {
+                self.stream(channel, wire, length, bytes, more)?
+            }
+            (Self::Full, ReplyPart::Body { bytes, .. }) if !bytes.is_empty() => {
+                return Err(too_long());
+            }
+            (_, ReplyPart::Body { more: false, .. }) => *self = Self::Complete,
+            (Self::Full, _) => {}
+            (Self::Bodyless(mut discard), ReplyPart::Body { bytes, .. }) => {
+                let sent = discard.take(bytes.len(), channel.is_gone);
+                *self = Self::Bodyless(discard);
+                return sent;
+            }
+        }
+        Ok(Sent::Yes)
+    }
+
+    #[inline]
+    fn start(
+        &mut self,
+        channel: &Channel,
+        wire: &mut Wire<'_, '_>,
+        head: &HeadWriter,
+        is_for_head: bool,
+    ) {
+        channel.send(wire, Frame::Head(head.as_bytes()));
+        *self = match head.content_length() {
+            _ if is_for_head || !status_allows_body(head.status()) => {
+                Self::Bodyless(Discard { began: Instant::now(), window: SendWindow::OPEN })
+            }
+            Some(0) => Self::Full,
+            length => Self::Streaming(BodyLength::new(length)),
+        };
+        if self.is_delivered() {
+            channel.send_empty_last_piece(wire);
+        }
+    }
+
+    #[inline]
+    fn stream(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+        mut length: BodyLength,
+        bytes: PyBackedBytes,
+        more: bool,
+    ) -> PyResult<()> {
+        if length.take(bytes.len() as u64) < bytes.len() as u64 {
+            return Err(too_long());
+        }
+        *self = match (length.remaining(), more) {
+            (Some(0), true) => Self::Full,
+            (_, true) => Self::Streaming(length),
+            (None | Some(0), false) => Self::Complete,
+            (Some(missing), false) => {
+                return Err(misuse(format!(
+                    "the body is {missing} bytes short of its Content-Length"
+                )));
+            }
+        };
+        channel.send_bytes(wire, bytes, self.is_delivered(), false);
+        Ok(())
+    }
+}
+
+/// Nothing holds back a body that is thrown away, so an endless one must be made to yield to the
+/// loop, and be stopped when its client has moved on.
+#[derive(Clone, Copy)]
+pub(super) struct Discard {
+    began: Instant,
+    window: SendWindow,
+}
+
+impl Discard {
+    fn take(&mut self, bytes: usize, is_client_gone: bool) -> PyResult<Sent> {
+        if is_client_gone && self.began.elapsed() > DISCARD_GRACE {
+            return Err(client_gone());
+        }
+        if !self.window.is_open() {
+            self.window = SendWindow::OPEN;
+            return Ok(Sent::AfterTurn);
+        }
+        self.window.handle_sent(bytes);
+        Ok(Sent::Yes)
+    }
+}
+
+fn too_long() -> PyErr {
+    misuse("the body is longer than its Content-Length")
+}

@@ -1,0 +1,124 @@
+//! Makes each request's scope from a copy of one that already has its keys.
+
+use forebay_link::{Address, COMMON_NAMES, Name, Opening, Protocol};
+use pyo3::exceptions::PyOSError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+
+use crate::text::from_latin1;
+
+pub(super) struct Scopes {
+    http: Py<PyDict>,
+    websocket: Py<PyDict>,
+    versions: Py<PyDict>,
+    /// What the app's lifespan has stored.
+    state: Py<PyDict>,
+    common_names: Vec<Py<PyBytes>>,
+}
+
+impl Scopes {
+    pub(super) fn new(state: Bound<'_, PyDict>) -> PyResult<Self> {
+        let py = state.py();
+        let dict = |items: &[(&str, &str)], always_set: &[&str]| {
+            let dict = PyDict::new(py);
+            for (key, value) in items.iter().copied().chain(always_set.iter().map(|key| (*key, "")))
+            {
+                dict.set_item(PyString::intern(py, key), PyString::intern(py, value))?;
+            }
+            PyResult::Ok(dict.unbind())
+        };
+        let keys = [
+            "asgi",
+            "root_path",
+            "path",
+            "raw_path",
+            "query_string",
+            "headers",
+            "client",
+            "server",
+            "state",
+        ];
+        Ok(Self {
+            http: dict(
+                &[("type", "http"), ("http_version", "1.1"), ("scheme", "http"), ("method", "GET")],
+                &keys,
+            )?,
+            websocket: dict(
+                &[("type", "websocket"), ("http_version", "1.1"), ("scheme", "ws")],
+                &keys,
+            )?,
+            versions: dict(&[("version", "3.0"), ("spec_version", "2.4")], &[])?,
+            state: state.unbind(),
+            common_names: COMMON_NAMES
+                .iter()
+                .map(|name| PyBytes::new(py, name.as_bytes()).unbind())
+                .collect(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn make<'py>(
+        &self,
+        py: Python<'py>,
+        opening: &Opening<'_>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let is_websocket = opening.protocol == Protocol::WebSocket;
+        let scope = if is_websocket { &self.websocket } else { &self.http }.bind(py).copy()?;
+        if is_websocket {
+            add_websocket_keys(&scope, opening)?;
+        } else if opening.method != b"GET" {
+            scope.set_item(intern!(py, "method"), from_latin1(py, opening.method)?)?;
+        }
+        if opening.protocol == Protocol::Http10 {
+            scope.set_item(intern!(py, "http_version"), intern!(py, "1.0"))?;
+        }
+        scope.set_item(intern!(py, "asgi"), self.versions.bind(py).copy()?)?;
+        scope.set_item(intern!(py, "path"), String::from_utf8_lossy(opening.path))?;
+        scope.set_item(intern!(py, "raw_path"), PyBytes::new(py, opening.raw_path))?;
+        scope.set_item(intern!(py, "query_string"), PyBytes::new(py, opening.query))?;
+        scope.set_item(intern!(py, "headers"), self.headers(py, opening)?)?;
+        let client = opening.client.port.map(|_| address(py, opening.client)).transpose()?;
+        scope.set_item(intern!(py, "client"), client)?;
+        scope.set_item(intern!(py, "server"), address(py, opening.server)?)?;
+        scope.set_item(intern!(py, "state"), self.state.bind(py).copy()?)?;
+        Ok(scope)
+    }
+
+    #[inline]
+    fn headers<'py>(&self, py: Python<'py>, opening: &Opening<'_>) -> PyResult<Bound<'py, PyList>> {
+        let mut pairs = Vec::with_capacity(32);
+        for header in opening.headers() {
+            let (name, value) = header.map_err(|error| PyOSError::new_err(error.to_string()))?;
+            let name = if let Name::Common(id) = name
+                && let Some(name) = self.common_names.get(usize::from(id))
+            {
+                name.bind(py).clone()
+            } else {
+                PyBytes::new(py, name.as_bytes())
+            };
+            pairs.push((name, PyBytes::new(py, value)).into_pyobject(py)?);
+        }
+        PyList::new(py, pairs)
+    }
+}
+
+#[inline]
+fn address<'py>(py: Python<'py>, address: Address<'_>) -> PyResult<Bound<'py, PyTuple>> {
+    (String::from_utf8_lossy(address.host), address.port).into_pyobject(py)
+}
+
+fn add_websocket_keys(scope: &Bound<'_, PyDict>, opening: &Opening<'_>) -> PyResult<()> {
+    let py = scope.py();
+    let fields = opening
+        .headers()
+        .flatten()
+        .filter(|(name, _)| name.as_bytes() == b"sec-websocket-protocol");
+    let offered =
+        fields.flat_map(|(_, field)| field.split(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
+    let offered = offered.filter(|name| !name.is_empty()).map(|name| from_latin1(py, name));
+    scope.set_item(intern!(py, "subprotocols"), offered.collect::<PyResult<Vec<_>>>()?)?;
+    let extensions = PyDict::new(py);
+    extensions.set_item(intern!(py, "websocket.http.response"), PyDict::new(py))?;
+    scope.set_item(intern!(py, "extensions"), extensions)
+}

@@ -1,0 +1,132 @@
+//! The order of a WebSocket's messages.
+
+use forebay_link::{Frame, HeadWriter};
+use pyo3::prelude::*;
+
+use super::channel::{Channel, Wire};
+use super::message::{Event, Message};
+use super::reply::{Reply, Sent, misuse};
+use crate::errors::{bad_head, client_gone};
+
+const NORMAL: u16 = 1000;
+pub(super) const ABNORMAL: u16 = 1006;
+const APP_FAILED: u16 = 1011;
+
+enum Stage {
+    Connecting,
+    Denied(Reply),
+    Open,
+    ClosedByApp,
+}
+
+pub(super) struct WebSocket {
+    stage: Stage,
+    is_announced: bool,
+    /// The code and reason of whichever side closed first.
+    ending: Option<(u16, String)>,
+}
+
+impl WebSocket {
+    pub(super) fn new() -> Self {
+        Self { stage: Stage::Connecting, is_announced: false, ending: None }
+    }
+
+    pub(super) fn handle_close(&mut self, code: u16, reason: &str) {
+        self.ending.get_or_insert_with(|| (code, reason.into()));
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+    ) -> Option<Event> {
+        if !std::mem::replace(&mut self.is_announced, true) {
+            return Some(Event::Connect);
+        }
+        let is_over = match self.stage {
+            Stage::Open if channel.has_whole_message() => {
+                return channel.take(wire).map(Event::Data);
+            }
+            Stage::Open => false,
+            Stage::Denied(Reply::Complete) | Stage::ClosedByApp => true,
+            Stage::Connecting | Stage::Denied(_) => channel.is_half_closed,
+        };
+        (is_over || channel.is_gone).then(|| {
+            let (code, reason) = self.ending.clone().unwrap_or((ABNORMAL, String::new()));
+            Event::Disconnect { code, reason }
+        })
+    }
+
+    pub(super) fn send(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+        message: Message,
+    ) -> PyResult<Sent> {
+        match (&mut self.stage, message) {
+            (_, Message::Reply(_)) => {
+                return Err(misuse("an HTTP message was sent on a WebSocket"));
+            }
+            (Stage::Denied(reply), Message::Denial(part)) => {
+                return reply.send(channel, wire, part);
+            }
+            // Apps often close in a `finally`, whatever has happened.
+            (Stage::Denied(_) | Stage::ClosedByApp, Message::Close { .. }) => {}
+            (_, Message::Close { .. }) if channel.is_gone => {}
+            (Stage::Denied(_) | Stage::ClosedByApp, _) => {
+                return Err(misuse("the app has closed this WebSocket"));
+            }
+            _ if channel.is_gone => return Err(client_gone()),
+
+            (Stage::Connecting, Message::Accept(head)) => {
+                channel.send(wire, Frame::Head(head.as_bytes()));
+                channel.ask(wire);
+                self.stage = Stage::Open;
+            }
+            (Stage::Connecting, Message::Close { .. }) => {
+                let forbidden = HeadWriter::from_code(403).map_err(bad_head)?;
+                channel.send(wire, Frame::Head(forbidden.as_bytes()));
+                channel.send_empty_last_piece(wire);
+                self.stage = Stage::Denied(Reply::Complete);
+            }
+            (Stage::Connecting, Message::Denial(part)) => {
+                let mut reply = Reply::Unstarted { is_for_head: false };
+                reply.send(channel, wire, part)?;
+                self.stage = Stage::Denied(reply);
+            }
+            (Stage::Connecting, Message::Data { .. }) => {
+                return Err(misuse("the WebSocket has not been accepted"));
+            }
+
+            (Stage::Open, Message::Accept(_) | Message::Denial(_)) => {
+                return Err(misuse("the WebSocket has already been accepted"));
+            }
+            (Stage::Open, _) if channel.has_backlog() => return Ok(Sent::NotYet),
+            (Stage::Open, Message::Data { bytes, text }) => {
+                channel.send_bytes(wire, bytes, true, text)
+            }
+            (Stage::Open, Message::Close { code, reason }) => {
+                channel.send(wire, Frame::Close { code, reason: &reason });
+                (self.stage, self.ending) = (Stage::ClosedByApp, Some((code, reason)));
+            }
+        }
+        Ok(Sent::Yes)
+    }
+
+    pub(super) fn is_closed_by_app(&self) -> bool {
+        matches!(self.stage, Stage::Denied(Reply::Complete) | Stage::ClosedByApp)
+    }
+
+    pub(super) fn finish(&self, channel: &Channel, wire: &mut Wire<'_, '_>, has_failed: bool) {
+        match self.stage {
+            Stage::Open => {
+                channel.send(
+                    wire,
+                    Frame::Close { code: if has_failed { APP_FAILED } else { NORMAL }, reason: "" },
+                );
+            }
+            Stage::Connecting if channel.is_half_closed => channel.send(wire, Frame::Gone),
+            _ => {}
+        }
+    }
+}

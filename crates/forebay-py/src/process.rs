@@ -1,0 +1,56 @@
+//! What the server's processes need of the system and Python does not offer.
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, RawFd};
+
+use forebay_sys::NotInherited;
+use pyo3::prelude::*;
+
+pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(run_front, module)?)?;
+    module.add_function(wrap_pyfunction!(name_process, module)?)?;
+    module.add_function(wrap_pyfunction!(ignore_stop_signals, module)?)?;
+    module.add_function(wrap_pyfunction!(die_when_closed, module)?)?;
+    module.add_function(wrap_pyfunction!(keep_from_children, module)?)?;
+    module.add_function(wrap_pyfunction!(is_forked_child, module)?)
+}
+
+#[pyfunction]
+fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
+    // The stop signals stay blocked, as the supervisor started this process.
+    forebay_sys::name_process(c"forebay-front");
+    // SAFETY: the front's process was started with this descriptor, and has no other use for it.
+    let supervisor = unsafe { forebay_sys::adopt(supervisor) }?;
+    Ok(py.detach(|| forebay_front::run(supervisor))?)
+}
+
+#[pyfunction]
+fn name_process(name: &str) -> PyResult<()> {
+    forebay_sys::name_process(&CString::new(name)?);
+    Ok(())
+}
+
+#[pyfunction]
+fn ignore_stop_signals() -> PyResult<()> {
+    Ok(forebay_sys::ignore_stop_signals()?)
+}
+
+#[pyfunction]
+fn die_when_closed(lifeline: RawFd) -> PyResult<()> {
+    // SAFETY: it is never closed here, so it is only borrowed.
+    let lifeline = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(lifeline) }?);
+    Ok(forebay_sys::die_when_closed(lifeline.as_fd())?)
+}
+
+/// The descriptor must then stay open for the life of the process.
+#[pyfunction]
+fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
+    // SAFETY: it is never closed here, so it is only borrowed.
+    std::mem::forget(NotInherited::new(unsafe { forebay_sys::adopt(descriptor) }?));
+    Ok(())
+}
+
+#[pyfunction]
+fn is_forked_child() -> bool {
+    forebay_sys::is_forked_child()
+}

@@ -1,0 +1,115 @@
+//! Between bytes on the wire and Python's objects.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::string::PyStringData;
+use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString, PyTuple};
+
+use crate::errors::wrong_type;
+
+/// About the most of a method or a path that is written to the log.
+const MAX_LABEL: usize = 200;
+
+#[inline]
+pub(crate) fn from_latin1<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
+    let (start, length) = (bytes.as_ptr().cast(), bytes.len() as ffi::Py_ssize_t);
+    // SAFETY: the slice is valid, and the call returns a new `str`, or null with an error set.
+    unsafe {
+        let text = ffi::PyUnicode_DecodeLatin1(start, length, std::ptr::null());
+        Ok(Bound::from_owned_ptr_or_err(py, text)?.cast_into_unchecked())
+    }
+}
+
+#[inline]
+pub(crate) fn as_latin1<'a>(what: &str, text: &'a Bound<'_, PyAny>) -> PyResult<&'a [u8]> {
+    let text = text.cast::<PyString>().map_err(|_| wrong_type(what, "str", text))?;
+    // SAFETY: this reads a C bit field, whose layout PyO3 knows on the platforms that forebay
+    // supports. The tests send text of every width.
+    match unsafe { text.data() }? {
+        PyStringData::Ucs1(bytes) => Ok(bytes),
+        _ => Err(PyValueError::new_err(format!(
+            "{what} is not Latin-1: {:.80}",
+            text.repr()?.to_str()?
+        ))),
+    }
+}
+
+/// Anything but plain `bytes` is copied, since it could change before it has been sent.
+#[inline]
+pub(crate) fn into_bytes<'py>(
+    what: &str,
+    data: Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let data = match data.cast_into_exact::<PyBytes>() {
+        Ok(bytes) => return Ok(bytes),
+        Err(error) => error.into_inner(),
+    };
+    if let Ok(bytes) = data.cast::<PyBytes>() {
+        return Ok(PyBytes::new(data.py(), bytes.as_bytes()));
+    }
+    if data.is_instance_of::<PyByteArray>() || data.is_instance_of::<PyMemoryView>() {
+        return Ok(data.py().get_type::<PyBytes>().call1((data,))?.cast_into()?);
+    }
+    Err(wrong_type(what, "bytes", &data))
+}
+
+/// Calls `visit` with each name and value of an iterable of pairs.
+#[inline]
+pub(crate) fn for_each_header<'py>(
+    headers: &Bound<'py, PyAny>,
+    mut visit: impl FnMut(&Bound<'py, PyAny>, &Bound<'py, PyAny>) -> PyResult<()>,
+) -> PyResult<()> {
+    let mut visit_pair = |pair: Bound<'py, PyAny>| {
+        let pair = match pair.cast_into::<PyTuple>() {
+            Ok(pair) => pair,
+            Err(error) => as_tuple(&error.into_inner())?,
+        };
+        match pair.as_slice() {
+            [name, value] => visit(name, value),
+            _ => Err(PyValueError::new_err("each header must be a pair of a name and a value")),
+        }
+    };
+    match headers.cast_exact::<PyList>() {
+        Ok(list) => list.iter().try_for_each(visit_pair),
+        Err(_) => headers.try_iter()?.try_for_each(|pair| visit_pair(pair?)),
+    }
+}
+
+fn as_tuple<'py>(pair: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
+    if pair.is_instance_of::<PyString>() || pair.is_instance_of::<PyBytes>() {
+        return Err(wrong_type("each header", "a pair of a name and a value", pair));
+    }
+    PyTuple::new(pair.py(), pair.try_iter()?.take(3).collect::<PyResult<Vec<_>>>()?)
+}
+
+/// Names a request in the log. The query is left out, since it often holds secrets.
+pub(crate) fn label(method: &[u8], raw_path: &[u8]) -> String {
+    let shorten = |text| String::from_utf8_lossy(<[u8]>::get(text, ..MAX_LABEL).unwrap_or(text));
+    format!("{} {}", shorten(method), shorten(raw_path))
+}
+
+/// Remembers the latest `str` made from bytes that seldom change, such as a method or a host.
+#[derive(Default)]
+pub(crate) struct Latest {
+    bytes: Vec<u8>,
+    text: Option<Py<PyString>>,
+}
+
+impl Latest {
+    #[inline]
+    pub(crate) fn get<'py>(
+        &mut self,
+        py: Python<'py>,
+        bytes: &[u8],
+    ) -> PyResult<&Bound<'py, PyString>> {
+        let text = match self.text.take() {
+            Some(text) if self.bytes == bytes => text,
+            _ => {
+                bytes.clone_into(&mut self.bytes);
+                from_latin1(py, bytes)?.unbind()
+            }
+        };
+        Ok(self.text.insert(text).bind(py))
+    }
+}

@@ -1,0 +1,149 @@
+//! Makes each request's environ from a copy of one that already has most of its keys.
+
+use forebay_link::{COMMON_NAMES, Name, Opening, Protocol};
+use pyo3::exceptions::PyOSError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::text::{Latest, from_latin1};
+
+/// A copy has room for this many keys, so that a browser's headers do not make it grow.
+const ROOM: usize = 40;
+
+pub(super) struct Environs {
+    template: Py<PyDict>,
+    common_keys: Vec<Py<PyString>>,
+    method: Latest,
+    server_name: Latest,
+    server_port: Latest,
+    remote_address: Latest,
+}
+
+impl Environs {
+    /// `shared` holds the keys that are the same for every request.
+    pub(super) fn new(shared: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let py = shared.py();
+        let template = PyDict::new(py);
+        for (key, value) in shared {
+            template.set_item(PyString::intern(py, key.extract()?), value)?;
+        }
+        template.set_item(intern!(py, "SERVER_PROTOCOL"), intern!(py, "HTTP/1.1"))?;
+        template.set_item(intern!(py, "QUERY_STRING"), "")?;
+        let always_set = [
+            "wsgi.input",
+            "REQUEST_METHOD",
+            "PATH_INFO",
+            "RAW_URI",
+            "REQUEST_URI",
+            "SERVER_NAME",
+            "SERVER_PORT",
+            "REMOTE_ADDR",
+            "REMOTE_PORT",
+        ];
+        for key in always_set {
+            template.set_item(PyString::intern(py, key), py.None())?;
+        }
+        // A dict doubles when it grows, and does not shrink when a key is deleted.
+        let padding: Vec<_> =
+            (template.len()..=ROOM / 2 + 1).map(|number| number.to_string()).collect();
+        padding.iter().try_for_each(|key| template.set_item(key, py.None()))?;
+        padding.iter().try_for_each(|key| template.del_item(key))?;
+
+        let common_key = |name: &&str| PyString::intern(py, &key_for(name.as_bytes())).unbind();
+        Ok(Self {
+            template: template.unbind(),
+            common_keys: COMMON_NAMES.iter().map(common_key).collect(),
+            method: Latest::default(),
+            server_name: Latest::default(),
+            server_port: Latest::default(),
+            remote_address: Latest::default(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn make<'py>(
+        &mut self,
+        opening: &Opening<'_>,
+        input: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let py = input.py();
+        let environ = self.template.bind(py).copy()?;
+        environ.set_item(intern!(py, "wsgi.input"), input)?;
+        environ.set_item(intern!(py, "REQUEST_METHOD"), self.method.get(py, opening.method)?)?;
+        let target = from_latin1(py, opening.target)?;
+        environ.set_item(intern!(py, "RAW_URI"), &target)?;
+        environ.set_item(intern!(py, "REQUEST_URI"), &target)?;
+        let path =
+            if opening.path == opening.target { target } else { from_latin1(py, opening.path)? };
+        environ.set_item(intern!(py, "PATH_INFO"), path)?;
+        if !opening.query.is_empty() {
+            environ.set_item(intern!(py, "QUERY_STRING"), from_latin1(py, opening.query)?)?;
+        }
+        if opening.protocol == Protocol::Http10 {
+            environ.set_item(intern!(py, "SERVER_PROTOCOL"), intern!(py, "HTTP/1.0"))?;
+        }
+        self.add_addresses(&environ, opening)?;
+        for header in opening.headers() {
+            let (name, value) = header.map_err(|error| PyOSError::new_err(error.to_string()))?;
+            let value = from_latin1(py, value)?;
+            if let Name::Common(id) = name
+                && let Some(key) = self.common_keys.get(usize::from(id))
+            {
+                environ.set_item(key, value)?;
+            } else {
+                environ.set_item(key_for(name.as_bytes()), value)?;
+            }
+        }
+        Ok(environ)
+    }
+
+    #[inline]
+    fn add_addresses(
+        &mut self,
+        environ: &Bound<'_, PyDict>,
+        opening: &Opening<'_>,
+    ) -> PyResult<()> {
+        let (py, mut digits) = (environ.py(), itoa::Buffer::new());
+        let (name, port) = match opening.server.port {
+            Some(port) => (opening.server.host, digits.format(port).as_bytes()),
+            None => name_and_port_from_host(opening),
+        };
+        environ.set_item(intern!(py, "SERVER_NAME"), self.server_name.get(py, name)?)?;
+        environ.set_item(intern!(py, "SERVER_PORT"), self.server_port.get(py, port)?)?;
+        environ.set_item(
+            intern!(py, "REMOTE_ADDR"),
+            self.remote_address.get(py, opening.client.host)?,
+        )?;
+        match opening.client.port {
+            Some(port) => {
+                let port = from_latin1(py, digits.format(port).as_bytes())?;
+                environ.set_item(intern!(py, "REMOTE_PORT"), port)
+            }
+            None => environ.del_item(intern!(py, "REMOTE_PORT")),
+        }
+    }
+}
+
+fn key_for(name: &[u8]) -> String {
+    let mut key = String::with_capacity(name.len() + 5);
+    if !matches!(name, b"content-length" | b"content-type") {
+        key.push_str("HTTP_");
+    }
+    key.extend(
+        name.iter().map(|&byte| if byte == b'-' { '_' } else { byte.to_ascii_uppercase().into() }),
+    );
+    key
+}
+
+/// A Unix socket has neither, and PEP 3333 lets neither be empty.
+fn name_and_port_from_host<'a>(opening: &Opening<'a>) -> (&'a [u8], &'a [u8]) {
+    let host = opening.headers().flatten().find(|(name, _)| name.as_bytes() == b"host");
+    let host = host.map(|(_, value)| value).unwrap_or_default();
+    let mut halves = host.rsplitn(2, |byte| *byte == b':');
+    let (name, port) = match (halves.next(), halves.next()) {
+        (Some(port), Some(name)) if port.iter().all(u8::is_ascii_digit) => (name, port),
+        _ => (host, &b""[..]),
+    };
+    (if name.is_empty() { b"localhost" } else { name }, if port.is_empty() { b"80" } else { port })
+}

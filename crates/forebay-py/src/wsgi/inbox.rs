@@ -1,0 +1,90 @@
+//! Sorts what arrives on a thread's link: requests for later, and news of the one in hand.
+
+use std::collections::VecDeque;
+use std::fs::File;
+
+use forebay_link::{Body, Frame, Opening, SendWindow};
+use pyo3::prelude::*;
+
+use crate::link::Link;
+
+pub(super) struct Inbox {
+    pub(super) link: Link,
+    /// Requests that were passed over in a search for news. The front bounds their number.
+    sent_ahead: VecDeque<Vec<u8>>,
+}
+
+/// What the front has said of the request in hand.
+pub(super) struct Client {
+    pub(super) request: u64,
+    pub(super) window: SendWindow,
+    pub(super) is_gone: bool,
+}
+
+pub(super) struct Claimed<'a> {
+    pub(super) request: u64,
+    pub(super) opening: Opening<'a>,
+    pub(super) body_file: Option<File>,
+}
+
+impl Inbox {
+    pub(super) fn new(link: Link) -> Self {
+        Self { link, sent_ahead: VecDeque::new() }
+    }
+
+    /// Reads one frame into `buffer`, or sleeps if there is none. `None` means call again.
+    #[inline]
+    pub(super) fn next_request<'a>(
+        &mut self,
+        py: Python<'_>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<Claimed<'a>> {
+        if let Some(frame) = self.sent_ahead.pop_front() {
+            *buffer = frame;
+        } else if !self.link.receive(buffer) {
+            self.link.wait_for_frames(py);
+            return None;
+        }
+        let (request, ticket, opening) = match Frame::decode(buffer) {
+            Ok((request, Frame::Request { ticket, opening })) => {
+                (request, ticket, Opening::decode(opening))
+            }
+            // Late news of a request that has ended.
+            Ok(_) => return None,
+            Err(error) => (0, 0, Err(error)),
+        };
+        let opening = opening.inspect_err(|_| self.link.close()).ok()?;
+        let body_file = if opening.body == Body::File { self.link.take_file() } else { None };
+        self.link.claim(py, request, ticket).then_some(Claimed { request, opening, body_file })
+    }
+
+    /// Takes in the news so far, without waiting.
+    pub(super) fn update(&mut self, client: &mut Client) {
+        let mut buffer = Vec::new();
+        while self.link.receive(&mut buffer) {
+            match Frame::decode(&buffer) {
+                Ok((_, Frame::Request { .. })) => {
+                    self.sent_ahead.push_back(std::mem::take(&mut buffer))
+                }
+                Ok((request, _)) if request != client.request => {}
+                Ok((_, Frame::Credit(credit))) => client.window.handle_credit(credit),
+                Ok((_, Frame::Gone)) => client.is_gone = true,
+                Ok(_) => {}
+                Err(_) => self.link.close(),
+            }
+        }
+        client.is_gone |= self.link.is_closed();
+    }
+
+    /// Returns false if the client has gone instead.
+    #[inline]
+    pub(super) fn wait_for_window(&mut self, py: Python<'_>, client: &mut Client) -> bool {
+        while !client.window.is_open() && !client.is_gone {
+            self.update(client);
+            if !client.window.is_open() && !client.is_gone {
+                self.link.wait_for_frames(py);
+            }
+        }
+        !client.is_gone
+    }
+}

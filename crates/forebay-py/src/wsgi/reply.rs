@@ -1,0 +1,227 @@
+//! The reply to the request that a thread has in hand.
+//!
+//! Its head is held until the first body bytes, so that `start_response` can still replace it.
+//! It is complete once its last piece is sent; one that ends before then was cut off.
+
+use std::os::fd::BorrowedFd;
+
+use forebay_link::{
+    BodyLength, Frame, HeadWriter, MAX_PIECE, Piece, SendWindow, status_allows_body,
+};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use super::inbox::{Client, Inbox};
+
+enum Stage {
+    Unstarted,
+    Held(HeadWriter),
+    Streaming(BodyLength),
+    Complete,
+    /// Complete at its head, because of its method or status.
+    Bodyless,
+    /// The app is done with the request.
+    Over,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flow {
+    WantsMore,
+    /// Any more of the body would be thrown away.
+    Satisfied,
+    ClientGone,
+}
+
+pub(super) struct Reply {
+    pub(super) inbox: Inbox,
+    client: Client,
+    is_for_head: bool,
+    stage: Stage,
+}
+
+fn misuse(message: impl Into<String>) -> PyErr {
+    PyRuntimeError::new_err(message.into())
+}
+
+impl Reply {
+    pub(super) fn new(inbox: Inbox) -> Self {
+        let client = Client { request: 0, window: SendWindow::CLOSED, is_gone: true };
+        Self { inbox, client, is_for_head: false, stage: Stage::Over }
+    }
+
+    pub(super) fn begin(&mut self, request: u64, is_for_head: bool) {
+        self.client = Client { request, window: SendWindow::OPEN, is_gone: false };
+        (self.is_for_head, self.stage) = (is_for_head, Stage::Unstarted);
+    }
+
+    pub(super) fn end(&mut self) {
+        self.stage = Stage::Over;
+    }
+
+    /// Stops a callable that the app kept from writing into another client's reply.
+    pub(super) fn for_request(&mut self, request: u64) -> PyResult<&mut Self> {
+        match self.client.request == request && !matches!(self.stage, Stage::Over) {
+            true => Ok(self),
+            false => Err(misuse("the request that this callable belongs to has ended")),
+        }
+    }
+
+    /// Returns false if it is too late to replace the head.
+    pub(super) fn start(&mut self, head: HeadWriter, is_for_error: bool) -> PyResult<bool> {
+        match (&self.stage, is_for_error) {
+            (Stage::Unstarted, _) | (Stage::Held(_), true) => self.stage = Stage::Held(head),
+            (_, true) => return Ok(false),
+            (_, false) => return Err(misuse("start_response was called twice without exc_info")),
+        }
+        Ok(true)
+    }
+
+    /// Gives a reply that declared no length the one that its whole body turns out to have.
+    pub(super) fn suggest_length(&mut self, length: u64) {
+        // An app that leaves out the body of a HEAD does not mean that it is empty.
+        if let Stage::Held(head) = &mut self.stage
+            && head.content_length().is_none()
+            && (length > 0 || !self.is_for_head)
+        {
+            head.set_content_length(length);
+        }
+    }
+
+    /// Sends the head first, even if `chunk` is empty. `is_buffered` promises that the next chunk
+    /// follows with no app code between.
+    #[inline]
+    pub(super) fn write(
+        &mut self,
+        py: Python<'_>,
+        chunk: &[u8],
+        is_buffered: bool,
+    ) -> PyResult<Flow> {
+        self.send_head(py)?;
+        let Stage::Streaming(length) = &mut self.stage else {
+            return match self.stage {
+                Stage::Complete if chunk.is_empty() => Ok(Flow::WantsMore),
+                Stage::Complete => Err(too_long()),
+                _ => Ok(Flow::Satisfied),
+            };
+        };
+        let (bytes, excess) = chunk.split_at(length.take(chunk.len() as u64) as usize);
+        let last = length.is_met();
+        if !self.send_body(py, bytes, last) {
+            return Ok(Flow::ClientGone);
+        }
+        if !last && !is_buffered {
+            self.inbox.link.ring();
+            self.inbox.update(&mut self.client);
+        }
+        match (excess.is_empty(), self.client.is_gone) {
+            (false, _) => Err(too_long()),
+            (true, true) => Ok(Flow::ClientGone),
+            (true, false) => Ok(Flow::WantsMore),
+        }
+    }
+
+    /// An app yields an empty chunk when it has nothing to send yet.
+    pub(super) fn idle(&mut self) -> Flow {
+        self.inbox.update(&mut self.client);
+        if self.client.is_gone { Flow::ClientGone } else { Flow::WantsMore }
+    }
+
+    /// The app's iterable is exhausted.
+    #[inline]
+    pub(super) fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
+        if let Stage::Held(head) = &self.stage {
+            let missing = head.content_length().filter(|_| self.allows_body(head.status()));
+            check_nothing_missing(missing)?;
+            self.suggest_length(0);
+        }
+        self.send_head(py)?;
+        if let Stage::Streaming(length) = self.stage {
+            check_nothing_missing(length.remaining())?;
+            self.send_body(py, b"", true);
+        }
+        Ok(())
+    }
+
+    /// Hands the whole body to the front as a range of a file. False if it must be read instead.
+    pub(super) fn send_file(
+        &mut self,
+        py: Python<'_>,
+        file: BorrowedFd<'_>,
+        offset: u64,
+        size: u64,
+    ) -> PyResult<bool> {
+        self.suggest_length(size);
+        let Stage::Held(head) = &self.stage else { return Ok(false) };
+        let length = head.content_length().unwrap_or(size);
+        if !self.allows_body(head.status())
+            || length > size
+            || self.inbox.link.send_descriptor(py, file).is_err()
+        {
+            return Ok(false);
+        }
+        self.send_head(py)?;
+        self.inbox.link.send(py, self.client.request, Frame::File { offset, length });
+        self.inbox.link.ring();
+        self.stage = Stage::Complete;
+        Ok(true)
+    }
+
+    fn allows_body(&self, status: u16) -> bool {
+        !self.is_for_head && status_allows_body(status)
+    }
+
+    #[inline]
+    fn send_head(&mut self, py: Python<'_>) -> PyResult<()> {
+        let head = match &self.stage {
+            Stage::Held(head) => head,
+            Stage::Unstarted => {
+                return Err(misuse("the app gave a body without calling start_response"));
+            }
+            _ => return Ok(()),
+        };
+        self.inbox.link.send(py, self.client.request, Frame::Head(head.as_bytes()));
+        if self.allows_body(head.status()) {
+            self.stage = Stage::Streaming(BodyLength::new(head.content_length()));
+        } else {
+            self.send_body(py, b"", true);
+            self.stage = Stage::Bodyless;
+        }
+        Ok(())
+    }
+
+    /// False if the client has gone.
+    #[inline]
+    fn send_body(&mut self, py: Python<'_>, mut rest: &[u8], ends_reply: bool) -> bool {
+        loop {
+            let (bytes, later) = rest.split_at(rest.len().min(MAX_PIECE));
+            if !self.inbox.wait_for_window(py, &mut self.client) {
+                return false;
+            }
+            self.client.window.handle_sent(bytes.len());
+            let piece = Piece { bytes, last: ends_reply && later.is_empty(), text: false };
+            self.inbox.link.send(py, self.client.request, Frame::Piece(piece));
+            if later.is_empty() {
+                break;
+            }
+            rest = later;
+        }
+        if ends_reply {
+            self.stage = Stage::Complete;
+            self.inbox.link.ring_unless_polled();
+        }
+        true
+    }
+}
+
+fn too_long() -> PyErr {
+    misuse("the body is longer than its Content-Length; the rest was dropped")
+}
+
+fn check_nothing_missing(missing: Option<u64>) -> PyResult<()> {
+    match missing {
+        Some(missing @ 1..) => {
+            Err(misuse(format!("the body is {missing} bytes short of its Content-Length")))
+        }
+        _ => Ok(()),
+    }
+}

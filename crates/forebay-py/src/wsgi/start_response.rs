@@ -1,0 +1,77 @@
+//! The two callables through which a WSGI app replies.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use forebay_link::HeadWriter;
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+
+use super::reply::{Flow, Reply};
+use crate::errors::{bad_head, client_gone};
+use crate::text::{as_latin1, for_each_header, into_bytes};
+
+/// Locked, because an app may call these from another thread than the one that runs it.
+#[derive(Clone)]
+pub(super) struct SharedReply(Arc<Mutex<Reply>>);
+
+impl SharedReply {
+    pub(super) fn new(reply: Reply) -> Self {
+        Self(Arc::new(Mutex::new(reply)))
+    }
+
+    #[inline]
+    pub(super) fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Reply> {
+        forebay_sys::exit_if_forked_child();
+        self.0.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+pub(super) struct StartResponse {
+    pub(super) reply: SharedReply,
+    pub(super) request: u64,
+}
+
+#[pymethods]
+impl StartResponse {
+    #[pyo3(signature = (status, headers, exc_info = None))]
+    fn __call__(
+        &self,
+        py: Python<'_>,
+        status: &Bound<'_, PyAny>,
+        headers: &Bound<'_, PyAny>,
+        exc_info: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Write> {
+        let mut head =
+            HeadWriter::from_status_line(as_latin1("the status", status)?).map_err(bad_head)?;
+        for_each_header(headers, |name, value| {
+            let (name, value) =
+                (as_latin1("a header's name", name)?, as_latin1("a header's value", value)?);
+            head.header(name, value).map_err(bad_head)
+        })?;
+        let exc_info = exc_info.filter(|exc_info| exc_info.is_truthy().unwrap_or(true));
+        let is_in_time =
+            self.reply.lock(py).for_request(self.request)?.start(head, exc_info.is_some())?;
+        match exc_info {
+            Some(exc_info) if !is_in_time => Err(PyErr::from_value(exc_info.get_item(1)?)),
+            _ => Ok(Write { reply: self.reply.clone(), request: self.request }),
+        }
+    }
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+struct Write {
+    reply: SharedReply,
+    request: u64,
+}
+
+#[pymethods]
+impl Write {
+    fn __call__(&self, py: Python<'_>, data: Bound<'_, PyAny>) -> PyResult<()> {
+        let data = into_bytes("the argument of write()", data)?;
+        match self.reply.lock(py).for_request(self.request)?.write(py, data.as_bytes(), false)? {
+            Flow::ClientGone => Err(client_gone()),
+            Flow::WantsMore | Flow::Satisfied => Ok(()),
+        }
+    }
+}

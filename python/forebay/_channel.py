@@ -1,0 +1,105 @@
+"""Lines of JSON, some with descriptors, between two of the server's processes."""
+
+import errno
+import json
+import os
+import select
+import socket
+from array import array
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Message = dict[str, Any]
+
+# The front takes lines of up to 1 MB, and JSON may spend 12 bytes on a character.
+_MAX_LOG_TEXT = 64 * 1024
+_READ_SIZE = 64 * 1024
+_DESCRIPTOR_SPACE = socket.CMSG_SPACE(4 * array("i").itemsize)
+_CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        # The plain type, which an app that patches `socket` leaves alone.
+        self._socket = socket.SocketType(fileno=descriptor)
+        self._socket.setblocking(True)
+        os.set_inheritable(descriptor, False)
+        self._unread = b""
+        self._descriptors: deque[int] = deque()
+        self.has_ended = False
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+        self._unread, self.has_ended = b"", True
+
+    def send(self, kind: str, descriptors: Sequence[int] = (), **fields: object) -> bool:
+        """Return False if the other end has gone."""
+        line = json.dumps({"type": kind, **fields}).encode() + b"\n"
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
+        try:
+            sent = self._socket.sendmsg([line], rights if descriptors else [])
+            if sent < len(line):
+                self._socket.sendall(line[sent:])
+        except OSError:
+            return False
+        return True
+
+    def send_log(self, level: str, text: str) -> bool:
+        if len(text) > _MAX_LOG_TEXT:
+            text = f"{text[: _MAX_LOG_TEXT // 2]}\n[cut]\n{text[-_MAX_LOG_TEXT // 2 :]}"
+        # The front refuses a lone surrogate.
+        return self.send("log", level=level, text=text.encode(errors="backslashreplace").decode())
+
+    def has_room(self) -> bool:
+        poll = select.poll()
+        poll.register(self, select.POLLOUT)
+        return bool(poll.poll(0))
+
+    def receive(self) -> Message | None:
+        """Wait for a message. None means that the other end has closed."""
+        while (message := self._next_message()) is None and not self.has_ended:
+            self._read(0)
+        return message
+
+    def received(self) -> Iterator[Message]:
+        """Yield the messages that have come, without waiting."""
+        while True:
+            if (message := self._next_message()) is not None:
+                yield message
+            elif self.has_ended or not self._read(socket.MSG_DONTWAIT):
+                return
+
+    def take_descriptors(self, count: int) -> list[int]:
+        """Return those that came with the message just received."""
+        if len(self._descriptors) < count:
+            raise OSError(errno.EMFILE, "out of descriptors; raise the limit with ulimit -n")
+        return [self._descriptors.popleft() for _ in range(count)]
+
+    def _next_message(self) -> Message | None:
+        line, is_whole, rest = self._unread.partition(b"\n")
+        if not is_whole:
+            return None
+        self._unread = rest
+        message: Message = json.loads(line)
+        return message
+
+    def _read(self, flags: int) -> bool:
+        try:
+            data, extras, _, _ = self._socket.recvmsg(
+                _READ_SIZE, _DESCRIPTOR_SPACE, flags | _CLOSE_ON_EXEC
+            )
+        except BlockingIOError:
+            return False
+        except OSError:
+            data, extras = b"", []
+        for _, _, packed in extras:
+            for descriptor in array("i", packed):
+                os.set_inheritable(descriptor, False)
+                self._descriptors.append(descriptor)
+        self._unread += data
+        self.has_ended = not data
+        return True

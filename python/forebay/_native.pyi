@@ -1,0 +1,69 @@
+from collections.abc import Callable, Mapping
+from typing import Any, final
+
+VERSION: str
+
+class ClientGone(BrokenPipeError):
+    """Nothing more can reach the client."""
+
+def run_front(supervisor: int) -> None:
+    """Take over the descriptor, and serve until the supervisor says to stop."""
+
+def name_process(name: str) -> None: ...
+def ignore_stop_signals() -> None:
+    """Ignore the supervisor's signals in this process, but in none of its children."""
+
+def die_when_closed(lifeline: int) -> None:
+    """Have the kernel kill this process when the socket's other end closes. Linux only."""
+
+def keep_from_children(descriptor: int) -> None:
+    """Turn the descriptor into /dev/null in every child that is forked from now on."""
+
+def is_forked_child() -> bool:
+    """Whether this process was forked from a worker."""
+
+@final
+class WsgiLink:
+    def __new__(cls, socket: int, memory: int) -> WsgiLink:
+        """Take over both descriptors."""
+
+    def serve(
+        self,
+        app: Callable[..., Any],
+        environ: dict[str, Any],
+        report: Callable[[str, BaseException], None],
+    ) -> None:
+        """Run requests until the link closes. `environ` has the keys that they all share."""
+
+@final
+class AsgiLink:
+    def __new__(
+        cls, socket: int, memory: int, state: dict[str, Any], arrange_turn: Callable[[], object]
+    ) -> AsgiLink:
+        """Take over both descriptors. `arrange_turn` must cause a call of `turn` soon."""
+
+    def fileno(self) -> int: ...
+    def is_closed(self) -> bool: ...
+    def answer_doorbell(self) -> bool:
+        """Call when the descriptor is readable. Return whether to take a turn now."""
+
+    def turn(self) -> tuple[int, list[int]]:
+        """Return how many requests wait to start, and which of the waiting ones have changed.
+
+        If there are any of either, take another turn after the work that they cause.
+        """
+
+    def start(self) -> tuple[Call, dict[str, Any]] | None:
+        """Claim the oldest request and return its scope, unless the front has taken it back."""
+
+@final
+class Call:
+    @property
+    def request(self) -> int: ...
+    def receive(self) -> dict[str, Any] | None:
+        """Return None to mean: wait for a change, and ask again."""
+
+    def send(self, message: Mapping[str, Any]) -> bool:
+        """Return False to mean: wait for a change, and send it again."""
+
+    def finish(self, has_failed: bool) -> None: ...

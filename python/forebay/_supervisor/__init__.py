@@ -1,0 +1,8 @@
+"""The first process: it binds, starts the others, replaces those that die, and takes signals.
+
+It has one thread and never imports the app.
+"""
+
+from forebay._supervisor.main import supervise
+
+__all__ = ["supervise"]

@@ -1,0 +1,160 @@
+"""Keeps the wanted number of workers."""
+
+import time
+
+from forebay._app import Preload, decide_preload
+from forebay._channel import Message
+from forebay._errors import AppError, ForebayError, SettingsError
+from forebay._settings import Interface, Settings
+from forebay._supervisor.app_process import AppProcess, State
+from forebay._supervisor.events import Events, describe_exit
+from forebay._supervisor.front import Front
+
+_ERRORS = {error.exit_status: error for error in (ForebayError, SettingsError, AppError)}
+# The pause before another try doubles with each start that fails.
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 10.0
+# Workers that die as soon as they serve are replaced no more often than this.
+_SHORTEST_LIFE = 0.1
+
+
+class Pool:
+    def __init__(self, settings: Settings, front: Front, events: Events) -> None:
+        self.interface: Interface | None = None
+        self.preload: Preload | None = None
+        # What each worker runs on, such as "32 threads".
+        self.description = ""
+        # Until every worker has served, a failure ends the server. After that it is tried again.
+        self.has_started = False
+        self._settings = settings
+        self._front = front
+        self._events = events
+        self._processes: list[AppProcess] = []
+        self._deadlines: dict[AppProcess, float] = {}
+        self._pause = _FIRST_PAUSE
+        self._paused_until = 0.0
+        self._is_stopping = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._processes
+
+    def tend(self) -> float | None:
+        """Do what is due, and return the seconds until more will be."""
+        now = time.monotonic()
+        for process, deadline in list(self._deadlines.items()):
+            if now >= deadline:
+                del self._deadlines[process]
+                process.kill()
+        if self._is_stopping:
+            # The template goes last, since its `atexit` may remove what workers use.
+            if self._processes == self._in(State.TEMPLATE):
+                for template in self._processes:
+                    template.close_channel()
+        elif now >= self._paused_until:
+            try:
+                self._start_missing()
+            except ForebayError as error:
+                self._handle_failure(error)
+            except OSError as error:
+                self._handle_failure(ForebayError(f"cannot start a worker: {error.strerror}"))
+        times = [*self._deadlines.values(), self._paused_until]
+        return min((when - now for when in times if when > now), default=None)
+
+    def retire_workers(self) -> None:
+        """Their links have closed, so they exit once the app is done with what it has."""
+        for worker in self._in(State.SERVING):
+            worker.state = State.LEAVING
+            self._deadlines[worker] = time.monotonic() + self._settings.graceful_timeout
+
+    def stop(self) -> None:
+        """Start no more. The front tells the workers when to go."""
+        self._is_stopping = True
+        for process in self._in(State.IMPORTING, State.STARTING):
+            process.kill()
+
+    def kill_workers(self) -> None:
+        self._is_stopping = True
+        for process in self._processes:
+            if process.state is not State.TEMPLATE:
+                process.kill()
+
+    def kill_all(self) -> None:
+        for process in self._processes:
+            process.kill()
+
+    def _in(self, *states: State) -> list[AppProcess]:
+        return [process for process in self._processes if process.state in states]
+
+    def _start_missing(self) -> None:
+        coming = self._in(State.IMPORTING, State.STARTING, State.SERVING)
+        missing = self._settings.worker_count - len(coming)
+        template = next(iter(self._in(State.TEMPLATE)), None)
+        may_preload = self.preload.enabled if self.preload else self._settings.preload is not False
+        if may_preload and not template:
+            missing = 0 if self._in(State.IMPORTING) else min(missing, 1)
+        for _ in range(missing):
+            process = AppProcess(self._events, self._handle_message, self._handle_exit)
+            if template:
+                process.fork_from(template)
+            else:
+                process.spawn(self._settings)
+            self._processes.append(process)
+
+    def _handle_message(self, process: AppProcess, message: Message) -> None:
+        if message["type"] == "log":
+            self._front.log(message["level"], message["text"])
+        elif process.state is State.LEAVING:
+            pass
+        elif message["type"] == "loaded":
+            self._handle_loaded(process, message["interface"], message["hazards"])
+        elif message["type"] == "ready":
+            process.state, process.pid = State.SERVING, message["pid"]
+            self._front.add_worker(process.channel, message["pid"], message["threads"])
+            process.close_channel()
+            self.description, self._pause = message["description"], _FIRST_PAUSE
+            self.has_started |= len(self._in(State.SERVING)) == self._settings.worker_count
+        elif message["type"] == "failed":
+            process.kill()
+            self._handle_failure(_ERRORS[message["exit_status"]](message["text"]))
+
+    def _handle_loaded(self, process: AppProcess, interface: Interface, hazards: list[str]) -> None:
+        if self.interface not in (None, interface):
+            process.kill()
+            self._handle_failure(AppError(f"the app is now {interface.upper()}; restart forebay"))
+            return
+        self.interface = interface
+        if self.preload is None or self.preload.enabled:
+            self.preload = decide_preload(self._settings, hazards)
+        if self.preload.enabled:
+            process.state = State.TEMPLATE
+        else:
+            process.state = State.STARTING
+            process.channel.send("become")
+
+    def _handle_exit(self, process: AppProcess, status: int | None) -> None:
+        self._processes.remove(process)
+        self._deadlines.pop(process, None)
+        ending = describe_exit(status)
+        if process.state is State.LEAVING or (self._is_stopping and not status):
+            return
+        if process.state is State.IMPORTING:
+            self._handle_failure(AppError(f"the process importing {self._settings.app} {ending}"))
+        elif process.state is State.STARTING:
+            self._handle_failure(AppError(f"a worker {ending} before it was ready"))
+        elif process.state is State.TEMPLATE:
+            sequel = "" if self._is_stopping else "; the next worker will import the app again"
+            self._front.log("error", f"the template (pid {process.pid}) {ending}{sequel}")
+        else:
+            sequel = "" if self._is_stopping else "; replacing it"
+            self._front.log("error", f"worker {process.pid} {ending}{sequel}")
+            self._paused_until = max(self._paused_until, process.started_at + _SHORTEST_LIFE)
+
+    def _handle_failure(self, error: ForebayError) -> None:
+        if self._is_stopping:
+            return
+        if not self.has_started:
+            raise error
+        self._front.log("error", f"cannot replace a worker; next try in {self._pause:g}s: {error}")
+        self._paused_until = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)

@@ -1,0 +1,129 @@
+"""The process that imports the app, and then either forks workers or becomes one.
+
+Its orders are `start`, and then `become`, or any number of `fork` and `reap`.
+"""
+
+import gc
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from forebay import _native
+from forebay._app import ForkAudit, load_app, prepare_process, reseed_after_fork
+from forebay._channel import Channel
+from forebay._errors import ForebayError
+from forebay._settings import Settings
+from forebay._worker import Worker, make_worker
+
+
+def main(channel_descriptor: int, lifeline: int) -> None:
+    _native.name_process("forebay-app")
+    _hold_lifeline(lifeline)
+    # Otherwise `asyncio.run` in the app would bring Python's own handler back.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _native.ignore_stop_signals()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    channel = Channel(channel_descriptor)
+    if worker := _load(channel):
+        ends = _follow_orders(channel, lifeline)
+        if ends is not None:
+            worker.run(*ends)
+
+
+def _load(channel: Channel) -> Worker | None:
+    start = channel.receive()
+    if start is None:
+        return None
+    try:
+        if start["version"] != _native.VERSION:
+            raise ForebayError("forebay was upgraded while running; restart it")
+        settings = Settings.from_json(start["settings"])
+        sys.argv[:] = start["argv"]
+        prepare_process(settings)
+        audit = ForkAudit()
+        loaded = load_app(settings)
+        worker = make_worker(loaded, settings)
+    except ForebayError as error:
+        _flush_output()
+        channel.send("failed", text=str(error), exit_status=error.exit_status)
+        return None
+    _native.ignore_stop_signals()
+    hazards = audit.hazards()
+    # Collections then leave the app's pages shared, and have less to look at.
+    gc.freeze()
+    channel.send("loaded", interface=loaded.interface, hazards=hazards)
+    return worker
+
+
+def _follow_orders(channel: Channel, lifeline: int) -> tuple[Channel, int] | None:
+    """In a process that is to be a worker, return its own channel and lifeline."""
+    children: dict[int, int] = {}
+    while order := channel.receive():
+        if order["type"] == "become":
+            return channel, lifeline
+        if order["type"] == "reap":
+            pid = children.pop(order["number"], None)
+            status = _reap(pid) if pid else None
+            channel.send("reaped", number=order["number"], pid=pid, status=status)
+            continue
+        its_channel, its_lifeline = channel.take_descriptors(2)
+        if (pid := _fork(channel)) == 0:
+            channel.close()
+            os.close(lifeline)
+            _hold_lifeline(its_lifeline)
+            reseed_after_fork()
+            return Channel(its_channel), its_lifeline
+        if pid:
+            children[order["number"]] = pid
+        os.close(its_channel)
+        os.close(its_lifeline)
+    for pid in children.values():
+        _reap(pid)
+    return None
+
+
+def _fork(channel: Channel) -> int | None:
+    _flush_output()
+    # Until the child ignores them for itself, a signal to the whole group would end it.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT})
+    try:
+        pid = os.fork()
+        _native.ignore_stop_signals()
+    except OSError as error:
+        channel.send_log("error", f"cannot fork a worker: {error.strerror}")
+        return None
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    return pid
+
+
+def _reap(pid: int) -> int | None:
+    """End the child if it has not ended, and return its wait status."""
+    try:
+        if (found := os.waitpid(pid, os.WNOHANG))[0]:
+            return found[1]
+        os.kill(pid, signal.SIGKILL)
+        return os.waitpid(pid, 0)[1]
+    except OSError:
+        # The app has chosen to ignore SIGCHLD.
+        return None
+
+
+def _hold_lifeline(lifeline: int) -> None:
+    """Die with the supervisor, or when it lets go."""
+    _native.die_when_closed(lifeline)
+    borrowed = socket.SocketType(fileno=lifeline)
+    borrowed.setblocking(False)
+    with suppress(BlockingIOError):
+        borrowed.recv(1)
+        os._exit(1)
+    borrowed.detach()
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()

@@ -1,0 +1,69 @@
+"""A worker of one ASGI event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from forebay._errors import SettingsError
+from forebay._settings import Settings
+from forebay._worker.asgi_requests import Requests
+from forebay._worker.base import Worker
+from forebay._worker.control import Control
+from forebay._worker.lifespan import Lifespan
+
+# How long the tasks that the app has left running get to answer their cancellation.
+_CANCEL_PATIENCE = 1.0
+
+
+class AsgiWorker(Worker):
+    def __init__(self, app: Callable[..., Any], settings: Settings) -> None:
+        super().__init__(app, settings)
+        self._loop_name, self._new_loop = _choose_loop(settings.loop)
+
+    def serve(self, control: Control) -> None:
+        loop = self._new_loop()
+        asyncio.set_event_loop(loop)
+
+        def run(awaitable: Awaitable[object]) -> None:
+            _run_to_the_end(loop, asyncio.ensure_future(awaitable, loop=loop), control)
+
+        lifespan = Lifespan(self.app, loop, control)
+        run(lifespan.start_up())
+        lifespan.check_start_up()
+        for socket, memory in control.announce(None, self._loop_name):
+            run(Requests(self.app, loop, control, lifespan.state, socket, memory).served)
+        run(lifespan.shut_down())
+
+        if leftovers := asyncio.all_tasks(loop):
+            for task in leftovers:
+                task.cancel()
+            run(asyncio.wait(leftovers, timeout=_CANCEL_PATIENCE))
+        run(loop.shutdown_asyncgens())
+        run(loop.shutdown_default_executor())
+        loop.close()
+
+
+def _run_to_the_end(
+    loop: asyncio.AbstractEventLoop, future: asyncio.Future[Any], control: Control
+) -> None:
+    """Neither `loop.stop()` nor `sys.exit()` in a task of the app may end its other requests."""
+    future.add_done_callback(lambda _: loop.stop())
+    while not future.done():
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt) as error:
+            control.report("a task of the app", error)
+
+
+def _choose_loop(name: str) -> tuple[str, Callable[[], asyncio.AbstractEventLoop]]:
+    if name != "asyncio":
+        try:
+            import uvloop
+        except ImportError as error:
+            if name == "uvloop":
+                raise SettingsError(
+                    f"--loop uvloop: {error}; install uvloop, or use --loop asyncio"
+                ) from None
+        else:
+            return "uvloop", uvloop.new_event_loop
+    return "asyncio", asyncio.SelectorEventLoop

@@ -1,0 +1,78 @@
+"""A worker's channel: to the supervisor until the worker is ready, and then to the front."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NoReturn
+
+from forebay import _native
+from forebay._app import format_app_error
+from forebay._channel import Channel
+from forebay._errors import ForebayError
+
+
+class Control:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        # A finaliser or a signal handler may log in the middle of another line's formatting.
+        self._sending = threading.RLock()
+
+    def announce(self, threads: int | None, description: str) -> Iterator[list[int]]:
+        """Say that the worker is ready, and yield each link's socket and memory.
+
+        There are fewer than were asked for if the server stops meanwhile.
+        """
+        # Until the first link, a line of the log might be read by the supervisor and lost.
+        with self._sending:
+            self._channel.send("ready", pid=os.getpid(), threads=threads, description=description)
+            message = self._channel.receive()
+        for remaining in reversed(range(threads or 1)):
+            if message is None:
+                return
+            yield self._channel.take_descriptors(2)
+            if remaining:
+                message = self._channel.receive()
+
+    def fail(self, error: ForebayError) -> None:
+        with self._sending:
+            self._channel.send("failed", text=str(error), exit_status=error.exit_status)
+
+    def log(self, level: str, text: str) -> None:
+        """The front takes the text at once, whether or not anybody reads the log."""
+        if not _native.is_forked_child():
+            with self._sending:
+                if self._channel.send_log(level, text):
+                    return
+        if level != "debug":
+            with suppress(Exception):
+                print(text, file=sys.stderr, flush=True)
+
+    def report(self, subject: str, error: BaseException) -> None:
+        """Log what the app raised."""
+        if _native.is_forked_child():
+            _exit_as_python_would(error)
+        if _is_departure(error):
+            self.log("debug", f"{subject} ended early: its client left")
+        else:
+            self.log("error", f"{subject} failed:\n{format_app_error(error)}")
+
+
+def _is_departure(error: BaseException) -> bool:
+    if type(error).__name__.endswith("ExceptionGroup"):
+        return all(map(_is_departure, getattr(error, "exceptions", [None])))
+    # Frameworks turn the server's error into their own, such as Starlette's ClientDisconnect.
+    is_translation = "Disconnect" in type(error).__name__
+    return isinstance(error.__context__ if is_translation else error, _native.ClientGone)
+
+
+def _exit_as_python_would(error: BaseException) -> NoReturn:
+    """End a child of the app, whose exception has reached the frames of its parent's server."""
+    status = (error.code or 0) if isinstance(error, SystemExit) else format_app_error(error)
+    with suppress(Exception):
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status & 0xFF if isinstance(status, int) else 1)

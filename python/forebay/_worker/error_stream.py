@@ -1,0 +1,40 @@
+"""`wsgi.errors`."""
+
+import io
+import threading
+from collections.abc import Callable
+
+_MAX_PARTIAL_LINE = 16 * 1024
+
+
+class ErrorStream(io.TextIOBase):
+    """Passes whole lines to the server's log, so that a blocked stderr holds no thread."""
+
+    encoding = "utf-8"
+
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self._log = log
+        self._partial_line = ""
+        self._lock = threading.RLock()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            lines, _, self._partial_line = (self._partial_line + text).rpartition("\n")
+        if lines:
+            self._log(lines)
+        if len(self._partial_line) > _MAX_PARTIAL_LINE:
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        with self._lock:
+            text, self._partial_line = self._partial_line, ""
+        if text:
+            self._log(text)
+
+    def close(self) -> None:
+        """Every request shares the stream, so none may close it."""
+        self.flush()

@@ -1,0 +1,58 @@
+"""`wsgi.file_wrapper`."""
+
+import io
+import os
+import stat
+from collections.abc import Iterator
+from typing import IO
+
+# A smaller file is quicker to read than to hand over.
+_MIN_SIZE_TO_HAND_OVER = 64 * 1024
+
+
+class FileWrapper(Iterator[bytes]):
+    """Can seek, which lets Werkzeug serve a range without reading up to it."""
+
+    def __init__(self, filelike: IO[bytes], blksize: int = 8192) -> None:
+        self.filelike = filelike
+        self.blksize = blksize
+
+    def __next__(self) -> bytes:
+        if block := self.filelike.read(self.blksize):
+            return block
+        raise StopIteration
+
+    def close(self) -> None:
+        if hasattr(self.filelike, "close"):
+            self.filelike.close()
+
+    def seekable(self) -> bool:
+        return hasattr(self.filelike, "seekable") and self.filelike.seekable()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self.filelike.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self.filelike.tell()
+
+    def file_range(self) -> tuple[int, int, int] | None:
+        """Return the descriptor, offset and size from which the front can send the rest."""
+        # Go by `read`, not `fileno`: a GzipFile has a descriptor too, but of other bytes.
+        reader = getattr(getattr(self.filelike, "read", None), "__self__", None)
+        if not isinstance(reader, (io.FileIO, io.BufferedReader, io.BufferedRandom)):
+            return None
+        if not _reads_bytes_as_stored(reader):
+            return None
+        try:
+            reader.flush()
+            status, offset = os.fstat(reader.fileno()), reader.tell()
+        except (OSError, ValueError):
+            return None
+        size = status.st_size - offset
+        is_worth_it = stat.S_ISREG(status.st_mode) and size >= _MIN_SIZE_TO_HAND_OVER
+        return (reader.fileno(), offset, size) if is_worth_it else None
+
+
+def _reads_bytes_as_stored(reader: io.IOBase) -> bool:
+    is_buffer = type(reader) in (io.BufferedReader, io.BufferedRandom)
+    return type(getattr(reader, "raw", None) if is_buffer else reader) is io.FileIO

@@ -1,0 +1,57 @@
+import os
+import shutil
+import textwrap
+
+import pytest
+
+from tests.server import Server
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Start forebay without waiting for it. It is ended after the test."""
+    servers = []
+
+    def start(*arguments, cwd=None, **options):
+        log_path = tmp_path / f"server-{len(servers)}.log"
+        servers.append(Server(arguments, cwd or tmp_path, log_path, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def serve(launch):
+    """Start forebay on a free port, and wait until it is ready."""
+
+    def start(app, *arguments, **options):
+        server = launch(app, "--bind", "127.0.0.1:0", *arguments, **options)
+        server.wait_until_ready()
+        return server
+
+    return start
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file into the directory where servers start."""
+
+    def write_file(name, text):
+        (tmp_path / name).write_text(textwrap.dedent(text))
+        return tmp_path / name
+
+    return write_file
+
+
+@pytest.fixture
+def program():
+    """Find a system program. Without it a test is skipped, except under CI."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return path
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+    return find

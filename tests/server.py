@@ -1,0 +1,102 @@
+"""A real forebay, run as a user would run it."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+
+PATIENCE = 30
+FOREBAY = (sys.executable, "-m", "forebay")
+
+
+def eventually(condition, describe=lambda: ""):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"it never happened\n{describe()}"
+        time.sleep(0.01)
+    return value
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+class Server:
+    def __init__(self, arguments, cwd, log_path, env=None, command=FOREBAY, **popen):
+        self.directory = Path(cwd)
+        self._log_path = log_path
+        self._resources = ExitStack()
+        kept = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
+        with open(log_path, "ab") as log:
+            self.process = subprocess.Popen(
+                [*command, *map(str, arguments)],
+                cwd=cwd,
+                env=kept | (env or {}),
+                start_new_session=True,
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **popen},
+            )
+
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    def wait_for_log(self, text, count=1):
+        eventually(lambda: self.log().count(text) >= count, self.log)
+
+    def wait_until_ready(self):
+        eventually(lambda: "ready on" in self.log() or self.process.poll() is not None, self.log)
+        assert "ready on" in self.log(), self.log()
+        if found := re.search(r"ready on (http://\S+:(\d+))", self.log()):
+            self.url, self.port = found[1], int(found[2])
+
+    def request(self, method, path, **options):
+        with httpx.Client(timeout=PATIENCE, trust_env=False, verify=False) as client:
+            return client.request(method, self.url + path, **options)
+
+    def get(self, path, **options):
+        return self.request("GET", path, **options)
+
+    def connect(self, data=b"", receive_buffer=None):
+        """Open a raw connection, which is closed after the test."""
+        connection = self._resources.enter_context(socket.socket())
+        connection.settimeout(PATIENCE)
+        if receive_buffer:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        connection.connect(("127.0.0.1", self.port))
+        connection.sendall(data)
+        return connection
+
+    def begin(self, path, method="GET", **options):
+        return self.connect(f"{method} {path} HTTP/1.1\r\nHost: test\r\n\r\n".encode(), **options)
+
+    def pids(self, name=""):
+        """The live processes of this server whose name, as `ps` shows it, contains `name`."""
+        listing = subprocess.check_output(["ps", "-A", "-o", "pgid=,pid=,stat=,comm="], text=True)
+        rows = (line.split(None, 3) for line in listing.splitlines())
+        return [
+            int(pid)
+            for group, pid, state, command in rows
+            if int(group) == self.process.pid and state[0] != "Z" and name in command
+        ]
+
+    def wait(self):
+        return self.process.wait(PATIENCE)
+
+    def stop(self):
+        self.process.terminate()
+        return self.wait()
+
+    def close(self):
+        self._resources.close()
+        if self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()
