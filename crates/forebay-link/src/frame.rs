@@ -15,7 +15,8 @@ pub struct Piece<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     /// To the worker: an encoded [`Opening`](crate::Opening), to run if `ticket` can be claimed.
-    Request { ticket: u64, opening: &'a [u8] },
+    /// Its CPU time is wanted only if it `is_timed`.
+    Request { ticket: u64, is_timed: bool, opening: &'a [u8] },
     /// To the worker: the client sends no more. It may have left, or may still be reading.
     HalfClosed,
     /// To the worker: nothing more can reach the client.
@@ -82,8 +83,8 @@ impl<'a> Frame<'a> {
             empty.field(&request.to_le_bytes()).field(&[kind])
         };
         match self {
-            Self::Request { ticket, opening } => {
-                start(REQUEST).field(&ticket.to_le_bytes()).bytes(opening)
+            Self::Request { ticket, is_timed, opening } => {
+                start(REQUEST).field(&ticket.to_le_bytes()).field(&[is_timed.into()]).bytes(opening)
             }
             Self::HalfClosed => start(HALF_CLOSED),
             Self::Gone => start(GONE),
@@ -111,7 +112,11 @@ impl<'a> Frame<'a> {
         let mut reader = Reader(bytes);
         let request = reader.u64()?;
         let frame = match reader.u8()? {
-            REQUEST => Self::Request { ticket: reader.u64()?, opening: reader.rest() },
+            REQUEST => Self::Request {
+                ticket: reader.u64()?,
+                is_timed: reader.flag()?,
+                opening: reader.rest(),
+            },
             HALF_CLOSED => Self::HalfClosed,
             GONE => Self::Gone,
             PIECE => Self::Piece(Piece {

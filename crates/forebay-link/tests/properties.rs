@@ -27,7 +27,7 @@ proptest! {
         request: u64, a: u64, b: u64, last: bool, text: bool, data in bytes(300), reason in ".{0,40}",
     ) {
         for frame in [
-            Frame::Request { ticket: a, opening: &data },
+            Frame::Request { ticket: a, is_timed: b % 2 == 0, opening: &data },
             Frame::HalfClosed,
             Frame::Gone,
             Frame::Piece(Piece { bytes: &data, last, text }),

@@ -15,14 +15,18 @@ use crate::route::Routes;
 use crate::worker::Worker;
 use crate::{Concurrency, Cost, LinkId, RequestId, RouteKey, WorkerId};
 
-/// How often to call [`Scheduler::handle_tick`] while [`Scheduler::wants_ticks`].
+/// The usual time between ticks.
 pub const TICK: Duration = Duration::from_millis(1);
+/// A tick on a worker's core empties its caches, which costs a Flask app a few percent.
+const SATURATED_TICK: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Send {
         request: RequestId,
         link: LinkId,
+        /// Whether to measure its [`Cost`], which takes two system calls.
+        is_timed: bool,
     },
     /// Take back whatever the link has not started.
     Revoke(LinkId),
@@ -119,6 +123,12 @@ impl Scheduler {
         self.wants_ticks
     }
 
+    /// How soon to call [`Self::handle_tick`] again, while it [`Self::wants_ticks`].
+    pub fn tick_period(&self) -> Duration {
+        let is_saturated = self.workers.iter().all(|worker| worker.is_supplied_for(SATURATED_TICK));
+        if is_saturated { SATURATED_TICK } else { TICK }
+    }
+
     /// Call after any event until it returns `None`, and now and then so that requests expire.
     pub fn poll_action(&mut self, now: Instant) -> Option<Action> {
         if let Some(link) = self.to_revoke.pop() {
@@ -138,10 +148,20 @@ impl Scheduler {
         self.queue.remove_oldest();
         worker.accept(index, request, brief_cost);
         self.wants_ticks = true;
-        Some(Action::Send { request: request.id, link: LinkId { worker: worker.id, index } })
+        let is_timed = brief_cost.is_none() || is_sampled(request.id);
+        Some(Action::Send {
+            request: request.id,
+            link: LinkId { worker: worker.id, index },
+            is_timed,
+        })
     }
 
     fn update<T>(&mut self, link: LinkId, change: impl FnOnce(&mut Link) -> T) -> Option<T> {
         self.workers.iter_mut().find(|worker| worker.id == link.worker)?.update(link.index, change)
     }
+}
+
+/// One request in eight. The ids are scrambled, or a route that came in step might never be picked.
+fn is_sampled(request: RequestId) -> bool {
+    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61 == 0
 }

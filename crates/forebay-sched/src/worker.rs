@@ -11,7 +11,7 @@ use crate::link::{Link, MAX_UNSTARTED, Pace};
 use crate::queue::Request;
 
 /// How much work may be sent ahead on a lane.
-const LANE_WORK: Duration = Duration::from_millis(2);
+const LANE_WORK: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Concurrency {
@@ -64,6 +64,11 @@ impl Worker {
             }
             (Concurrency::Threads(_), _) => self.idle.last().copied(),
         }
+    }
+
+    /// Whether it has been sent enough to keep it going for this long.
+    pub(crate) fn is_supplied_for(&self, time: Duration) -> bool {
+        self.lane.and_then(|lane| self.links.get(lane)).is_some_and(|link| link.work_ahead > time)
     }
 
     /// `index` must be what [`Self::offer`] has just returned.

@@ -20,6 +20,8 @@ use tokio::task::coop;
 use super::Client;
 
 const READ_SIZE: usize = 128 * 1024;
+/// Up to this size, a copy costs less than the kernel's handling of two parts.
+const JOINED_SIZE: usize = 1000;
 
 thread_local! {
     /// Reads land here first, so that a connection's own buffer is touched only as far as it fills.
@@ -114,6 +116,12 @@ impl Socket {
         let (socket, flags) = (self.socket.get_ref(), SendFlags::empty());
         match parts {
             [only] => rustix::net::send(socket, only, flags),
+            [head, body] if head.len() + body.len() <= JOINED_SIZE => {
+                let mut joined = Vec::with_capacity(JOINED_SIZE);
+                joined.extend_from_slice(head);
+                joined.extend_from_slice(body);
+                rustix::net::send(socket, &joined, flags)
+            }
             _ => rustix::net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), flags),
         }
     }

@@ -49,12 +49,11 @@ async fn tick(front: Rc<Front>) {
     let signals = front.dispatcher.borrow().signals.clone();
     loop {
         signals.ticks_wanted.notified().await;
-        loop {
+        let mut next = Some(TICK);
+        while let Some(period) = next {
             // tokio rounds a deadline up to its next whole millisecond.
-            tokio::time::sleep(TICK / 2).await;
-            if !front.dispatcher.borrow_mut().tick() {
-                break;
-            }
+            tokio::time::sleep(period.saturating_sub(TICK / 2)).await;
+            next = front.dispatcher.borrow_mut().tick();
         }
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct Client {
 
 pub(super) struct Claimed<'a> {
     pub(super) request: u64,
+    pub(super) is_timed: bool,
     pub(super) opening: Opening<'a>,
     pub(super) body_file: Option<File>,
 }
@@ -45,17 +46,22 @@ impl Inbox {
             self.link.wait_for_frames(py);
             return None;
         }
-        let (request, ticket, opening) = match Frame::decode(buffer) {
-            Ok((request, Frame::Request { ticket, opening })) => {
-                (request, ticket, Opening::decode(opening))
+        let (request, ticket, is_timed, opening) = match Frame::decode(buffer) {
+            Ok((request, Frame::Request { ticket, is_timed, opening })) => {
+                (request, ticket, is_timed, Opening::decode(opening))
             }
             // Late news of a request that has ended.
             Ok(_) => return None,
-            Err(error) => (0, 0, Err(error)),
+            Err(error) => (0, 0, false, Err(error)),
         };
         let opening = opening.inspect_err(|_| self.link.close()).ok()?;
         let body_file = if opening.body == Body::File { self.link.take_file() } else { None };
-        self.link.claim(py, request, ticket).then_some(Claimed { request, opening, body_file })
+        self.link.claim(py, request, ticket).then_some(Claimed {
+            request,
+            is_timed,
+            opening,
+            body_file,
+        })
     }
 
     /// Takes in the news so far, without waiting.

@@ -67,7 +67,7 @@ struct Thread<'a, 'py> {
 
 impl<'py> Thread<'_, 'py> {
     fn run(&mut self, py: Python<'py>) {
-        let (mut buffer, mut cpu_before) = (Vec::new(), thread_cpu_time());
+        let mut buffer = Vec::new();
         loop {
             let mut reply = self.reply.lock(py);
             if reply.inbox.link.is_closed() {
@@ -84,20 +84,19 @@ impl<'py> Thread<'_, 'py> {
             reply.begin(request, claimed.opening.method == b"HEAD");
             drop(reply);
 
+            let cpu_before = claimed.is_timed.then(thread_cpu_time);
             self.answer(py, claimed);
+            let cpu = cpu_before.map(|before| thread_cpu_time().saturating_sub(before));
 
-            // This clock takes a system call, so one reading ends a request and begins the next.
-            let cpu_now = thread_cpu_time();
-            let cpu = cpu_now.saturating_sub(std::mem::replace(&mut cpu_before, cpu_now));
             let mut reply = self.reply.lock(py);
             reply.end();
-            reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
+            reply.inbox.link.send_end(py, request, began.elapsed(), cpu.unwrap_or_default());
             reply.inbox.link.ring_unless_polled();
         }
     }
 
     fn answer(&mut self, py: Python<'py>, claimed: Claimed<'_>) {
-        let Claimed { request, opening, body_file } = claimed;
+        let Claimed { request, opening, body_file, .. } = claimed;
         let check = |thread: &Self, result: PyResult<()>| {
             if let Err(error) = result {
                 thread.report(&label(opening.method, opening.raw_path), error);

@@ -190,7 +190,7 @@ impl World {
     fn act(&mut self) {
         while let Some(action) = self.scheduler.poll_action(self.now) {
             match action {
-                Action::Send { request, link } => {
+                Action::Send { request, link, .. } => {
                     self.link(link).inbox.push_back((request, false));
                     assert!(self.link(link).inbox.len() <= MAX_UNSTARTED);
                 }

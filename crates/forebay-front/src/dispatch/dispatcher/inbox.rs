@@ -104,7 +104,8 @@ impl Dispatcher {
                 let micros = |count: u32| Duration::from_micros(count.into());
                 let cost = Cost { wall: micros(wall_micros), cpu: micros(cpu_micros) };
                 // A scan for missing pages must not push real routes out of the table.
-                let sample = (entry.status != Some(404)).then_some((entry.route, cost));
+                let sample =
+                    (entry.is_timed && entry.status != Some(404)).then_some((entry.route, cost));
                 self.scheduler.handle_finished(id, sample);
                 self.refuse(request, Refusal::AppFailed);
             }

@@ -52,6 +52,7 @@ struct Entry {
     arrived: Instant,
     /// The status of the reply, once its head has come.
     status: Option<u16>,
+    is_timed: bool,
     is_half_closed: bool,
     is_abandoned: bool,
 }
@@ -98,6 +99,7 @@ impl Dispatcher {
             place: Place::Queued,
             arrived: now,
             status: None,
+            is_timed: false,
             is_half_closed: false,
             is_abandoned: false,
         };
@@ -246,8 +248,8 @@ impl Dispatcher {
     }
 
     /// Collects replies whose doorbell was put off, and moves stalled requests.
-    /// Returns whether another tick is needed.
-    pub(super) fn tick(&mut self) -> bool {
+    /// Returns how soon another tick is needed, if one is.
+    pub(super) fn tick(&mut self) -> Option<Duration> {
         for id in std::mem::take(&mut self.polled) {
             let Some(link) = self.links.get_mut(&id) else { continue };
             if std::mem::take(&mut link.was_used) || link.newest_offer().is_some() {
@@ -262,7 +264,7 @@ impl Dispatcher {
         self.scheduler.handle_tick(now);
         self.act_at(now);
         self.is_ticking = self.scheduler.wants_ticks() || !self.polled.is_empty();
-        self.is_ticking
+        self.is_ticking.then(|| self.scheduler.tick_period())
     }
 
     pub(crate) fn act(&mut self) {
@@ -275,8 +277,8 @@ impl Dispatcher {
     fn act_at(&mut self, now: Instant) {
         while let Some(action) = self.scheduler.poll_action(now) {
             match action {
-                Action::Send { request, link } => {
-                    if let Err(refusal) = self.offer(request, link, now) {
+                Action::Send { request, link, is_timed } => {
+                    if let Err(refusal) = self.offer(request, link, is_timed, now) {
                         self.scheduler.handle_revoked(link, request);
                         self.scheduler.handle_skipped(link);
                         self.scheduler.handle_departure(request);
@@ -293,7 +295,13 @@ impl Dispatcher {
         }
     }
 
-    fn offer(&mut self, request: RequestId, id: LinkId, now: Instant) -> Result<(), Refusal> {
+    fn offer(
+        &mut self,
+        request: RequestId,
+        id: LinkId,
+        is_timed: bool,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         let (Some(entry), Some(link)) = (self.entries.get_mut(&request), self.links.get_mut(&id))
         else {
             return Err(Refusal::WorkerLost);
@@ -315,11 +323,11 @@ impl Dispatcher {
             link.endpoint.set_polling(true);
             self.polled.push(id);
         }
-        link.send(request, Frame::Request { ticket: ticket.0, opening: &entry.opening });
+        link.send(request, Frame::Request { ticket: ticket.0, is_timed, opening: &entry.opening });
         if entry.is_half_closed {
             link.send(request, Frame::HalfClosed);
         }
-        entry.place = Place::Offered(id);
+        (entry.place, entry.is_timed) = (Place::Offered(id), is_timed);
         self.ring_soon(id);
         Ok(())
     }
