@@ -55,6 +55,9 @@ common_names! {
     36 "x-requested-with",
 }
 
+const AUTHORIZATION: u8 = 4;
+const COOKIE: u8 = 9;
+
 /// A request header's name, in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name<'a> {
@@ -63,6 +66,12 @@ pub enum Name<'a> {
 }
 
 impl<'a> Name<'a> {
+    /// Whether its value is a credential, which must not be compared with another client's.
+    #[inline]
+    pub fn is_private(self) -> bool {
+        matches!(self, Self::Common(AUTHORIZATION | COOKIE))
+    }
+
     pub fn as_bytes(self) -> &'a [u8] {
         match self {
             Self::Common(id) => {
@@ -70,5 +79,18 @@ impl<'a> Name<'a> {
             }
             Self::Other(name) => name,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_private() {
+        let is_private =
+            |name: &&str| common_id(name).is_some_and(|id| Name::Common(id).is_private());
+
+        assert!(COMMON_NAMES.iter().copied().filter(is_private).eq(["authorization", "cookie"]));
     }
 }

@@ -21,3 +21,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<wsgi::WsgiLink>()?;
     process::add_to(module)
 }
+
+/// For Rust's own memory, not Python's. It is worth about 4% with many connections.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -4,8 +4,12 @@
 whatever an app or anyio may do with a coroutine works.
 """
 
+# Otherwise the annotations of `send` and `receive` would be evaluated for every request.
+from __future__ import annotations
+
 import asyncio
 import contextvars
+import itertools
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -39,6 +43,7 @@ class Requests:
         self._unfinished: set[asyncio.Task[None]] = set()
         self._changes: dict[int, asyncio.Event] = {}
         self._senders: dict[int, _Senders] = {}
+        self._numbers = itertools.count(1)
         self._is_closed = False
         loop.add_reader(self._link.fileno(), self._answer_doorbell)
         self._arrange_turn()
@@ -58,14 +63,21 @@ class Requests:
         for request in changed:
             if change := self._changes.pop(request, None):
                 change.set()
-        create_task, run = self._loop.create_task, self._run
-        self._newest = [create_task(run()) for _ in range(count)]
+        self._newest = self._create_tasks(count)
         if count or changed:
             self._arrange_turn()
         elif self._link.is_closed():
             self._is_closed = True
             self._loop.remove_reader(self._link.fileno())
             self._forget(None)
+
+    def _create_tasks(self, count: int) -> list[asyncio.Task[None]]:
+        loop, run = self._loop, self._run
+        if loop.get_task_factory() is not None:
+            return [loop.create_task(run()) for _ in range(count)]
+        # Quicker than `create_task`, and than letting the task name itself.
+        numbers = itertools.islice(self._numbers, count)
+        return [asyncio.Task(run(), loop=loop, name=f"request-{number}") for number in numbers]
 
     def _forget(self, task: asyncio.Task[None] | None) -> None:
         self._unfinished.discard(task)

@@ -14,7 +14,10 @@ pub(super) struct Scopes {
     versions: Py<PyDict>,
     /// What the app's lifespan has stored.
     state: Py<PyDict>,
-    common_names: Vec<Py<PyBytes>>,
+    /// The latest pair for each common name. Most values repeat, and a pair cannot be changed.
+    common_pairs: Py<PyList>,
+    /// The latest server address, as a list of one.
+    server: Py<PyList>,
 }
 
 impl Scopes {
@@ -50,10 +53,14 @@ impl Scopes {
             )?,
             versions: dict(&[("version", "3.0"), ("spec_version", "2.4")], &[])?,
             state: state.unbind(),
-            common_names: COMMON_NAMES
-                .iter()
-                .map(|name| PyBytes::new(py, name.as_bytes()).unbind())
-                .collect(),
+            common_pairs: PyList::new(
+                py,
+                COMMON_NAMES
+                    .iter()
+                    .map(|name| (PyBytes::new(py, name.as_bytes()), PyBytes::new(py, b""))),
+            )?
+            .unbind(),
+            server: PyList::new(py, [("", py.None())])?.unbind(),
         })
     }
 
@@ -80,7 +87,7 @@ impl Scopes {
         scope.set_item(intern!(py, "headers"), self.headers(py, opening)?)?;
         let client = opening.client.port.map(|_| address(py, opening.client)).transpose()?;
         scope.set_item(intern!(py, "client"), client)?;
-        scope.set_item(intern!(py, "server"), address(py, opening.server)?)?;
+        scope.set_item(intern!(py, "server"), self.server(py, opening.server)?)?;
         scope.set_item(intern!(py, "state"), self.state.bind(py).copy()?)?;
         Ok(scope)
     }
@@ -90,16 +97,42 @@ impl Scopes {
         let mut pairs = Vec::with_capacity(32);
         for header in opening.headers() {
             let (name, value) = header.map_err(|error| PyOSError::new_err(error.to_string()))?;
-            let name = if let Name::Common(id) = name
-                && let Some(name) = self.common_names.get(usize::from(id))
-            {
-                name.bind(py).clone()
-            } else {
-                PyBytes::new(py, name.as_bytes())
-            };
-            pairs.push((name, PyBytes::new(py, value)).into_pyobject(py)?);
+            pairs.push(match name {
+                Name::Common(id) if !name.is_private() => self.common_pair(py, id.into(), value)?,
+                _ => (PyBytes::new(py, name.as_bytes()), PyBytes::new(py, value))
+                    .into_pyobject(py)?,
+            });
         }
         PyList::new(py, pairs)
+    }
+
+    #[inline]
+    fn common_pair<'py>(
+        &self,
+        py: Python<'py>,
+        id: usize,
+        value: &[u8],
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        let pairs = self.common_pairs.bind(py);
+        let latest = pairs.get_item(id)?.cast_into::<PyTuple>()?;
+        if latest.get_borrowed_item(1)?.cast::<PyBytes>()?.as_bytes() == value {
+            return Ok(latest);
+        }
+        let pair = (latest.get_borrowed_item(0)?, PyBytes::new(py, value)).into_pyobject(py)?;
+        pairs.set_item(id, &pair)?;
+        Ok(pair)
+    }
+
+    #[inline]
+    fn server<'py>(&self, py: Python<'py>, server: Address<'_>) -> PyResult<Bound<'py, PyTuple>> {
+        let latest = self.server.bind(py).get_item(0)?.cast_into::<PyTuple>()?;
+        let (host, port): (&str, Option<u16>) = latest.extract()?;
+        if (host.as_bytes(), port) == (server.host, server.port) {
+            return Ok(latest);
+        }
+        let server = address(py, server)?;
+        self.server.bind(py).set_item(0, &server)?;
+        Ok(server)
     }
 }
 
