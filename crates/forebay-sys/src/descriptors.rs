@@ -4,7 +4,8 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
-use rustix::io::FdFlags;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, FdFlags};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -57,7 +58,13 @@ pub fn receive_with_descriptors(
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = if wait { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
     let flags = flags | platform::RECEIVE_CLOSE_ON_EXEC;
-    let message = rustix::net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags)?;
+    let message = loop {
+        match rustix::net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags) {
+            // uvloop makes every descriptor that it watches non-blocking.
+            Err(Errno::AGAIN) if wait => poll(&mut [PollFd::new(&socket, PollFlags::IN)], None)?,
+            result => break result?,
+        };
+    };
     for item in control.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = item {
             descriptors.extend(received.inspect(|descriptor| {

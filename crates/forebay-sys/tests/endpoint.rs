@@ -46,6 +46,8 @@ proptest! {
 fn no_doorbell_is_lost_between_two_threads() {
     const COUNT: u32 = 50_000;
     let (mut front, mut worker) = link(128);
+    // As an event loop would. Waiting must still wait.
+    rustix::io::ioctl_fionbio(&worker, true).unwrap();
     let sender = std::thread::spawn(move || {
         for number in 0..COUNT {
             while !front.try_send(&[&number.to_le_bytes()]).unwrap() {
