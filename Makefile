@@ -1,0 +1,66 @@
+# See CONTRIBUTING.md. Keep to what GNU Make 3.81, the one on macOS, understands.
+
+PYTHON = python3
+PROFILE = release
+FUZZ_SECONDS = 60
+
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
+# tests/test_packaging.py builds its wheel in the same profile, and so compiles nothing.
+export BUILD_PROFILE := $(PROFILE)
+# maturin refuses to choose between a venv and an active conda environment.
+unexport CONDA_PREFIX
+
+.PHONY: build demo test lint bench fuzz
+
+# Always runs: cargo knows best what has changed.
+build: .venv/build.stamp
+	.venv/bin/maturin develop --profile $(PROFILE)
+
+demo: build
+	.venv/bin/forebay demo $(ARGS)
+
+test: .venv/dev.stamp build
+	cargo test --workspace --locked
+	.venv/bin/pytest $(ARGS)
+
+lint: .venv/dev.stamp
+	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features --locked -- -D warnings
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+# From a wheel, as users and the peers have it.
+bench: .venv/build.stamp .venv-bench/peers.stamp
+	sh bench/setup.sh
+	rm -rf .venv-bench/wheel
+	.venv/bin/maturin build --profile $(PROFILE) --interpreter "$$PYO3_PYTHON" --out .venv-bench/wheel
+	.venv-bench/bin/pip uninstall --quiet --yes forebay
+	.venv-bench/bin/pip install --quiet .venv-bench/wheel/*.whl
+	.venv-bench/bin/python -m bench $(ARGS)
+
+# A sanitizer needs nightly Rust, and has nothing to find in a crate without `unsafe`.
+fuzz: target/tools/bin/cargo-fuzz
+	$< run --sanitizer none frame -- -max_total_time=$(FUZZ_SECONDS) $(ARGS)
+
+.venv/build.stamp: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("forebay needs Python 3.10 or later; name one with PYTHON=")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin
+	touch $@
+
+.venv/dev.stamp: .venv/build.stamp
+	.venv/bin/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+.venv-bench/peers.stamp: bench/requirements.txt | .venv/build.stamp
+	sh bench/setup.sh
+	test -x .venv-bench/bin/pip || .venv/bin/python -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --requirement bench/requirements.txt
+	touch $@
+
+target/tools/bin/cargo-fuzz:
+	cargo install cargo-fuzz --locked --debug --root target/tools
