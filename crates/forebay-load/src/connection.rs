@@ -1,0 +1,71 @@
+//! One HTTP/1.1 connection, closed when it is dropped.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+
+use http::{Request, Response};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::{JoinHandle, spawn_local};
+
+pub(crate) struct Connection {
+    sender: SendRequest<String>,
+    driver: JoinHandle<()>,
+}
+
+impl Connection {
+    /// The slot is given back when the socket closes, whichever side closes it.
+    pub(crate) async fn open(address: SocketAddr, slot: OwnedSemaphorePermit) -> io::Result<Self> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let (sender, driver) =
+            http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
+        let driver = spawn_local(async move {
+            // A failure that matters also reaches the request that it interrupts.
+            let _ = driver.await;
+            drop(slot);
+        });
+        Ok(Self { sender, driver })
+    }
+
+    /// Waits until the connection can take a request, or is known to be closed.
+    pub(crate) async fn is_usable(&mut self) -> bool {
+        self.sender.ready().await.is_ok()
+    }
+
+    pub(crate) async fn send(
+        &mut self,
+        request: Request<String>,
+    ) -> hyper::Result<Response<Incoming>> {
+        self.sender.send_request(request).await
+    }
+
+    /// Closes the connection, and waits until its slot is free.
+    pub(crate) async fn close(mut self) {
+        self.driver.abort();
+        let _ = (&mut self.driver).await;
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// Reads a body to its end, and returns its first `keep` bytes.
+pub(crate) async fn read_body(mut body: Incoming, keep: usize) -> hyper::Result<Vec<u8>> {
+    let mut kept = Vec::new();
+    while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+        if let Some(data) = frame?.data_ref() {
+            kept.extend(data.iter().take(keep - kept.len()));
+        }
+    }
+    Ok(kept)
+}
