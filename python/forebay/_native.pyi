@@ -22,6 +22,15 @@ def keep_from_children(descriptor: int) -> None:
 def is_forked_child() -> bool:
     """Whether this process was forked from a worker."""
 
+def cpu_budget() -> float:
+    """The least of the cores that this process may run on and its cgroups' quotas."""
+
+def memory_limit() -> int | None:
+    """The least of the cgroup's limit and the machine's memory, if either can be read."""
+
+def resident_memory() -> int | None:
+    """The resident size of this process, if it can be read."""
+
 @final
 class WsgiLink:
     def __new__(cls, socket: int, memory: int) -> WsgiLink:

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, RawFd};
 
 use forebay_sys::NotInherited;
+use forebay_sys::sensors::{Host, process_memory};
 use pyo3::prelude::*;
 
 pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -12,6 +13,9 @@ pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(ignore_stop_signals, module)?)?;
     module.add_function(wrap_pyfunction!(die_when_closed, module)?)?;
     module.add_function(wrap_pyfunction!(keep_from_children, module)?)?;
+    module.add_function(wrap_pyfunction!(cpu_budget, module)?)?;
+    module.add_function(wrap_pyfunction!(memory_limit, module)?)?;
+    module.add_function(wrap_pyfunction!(resident_memory, module)?)?;
     module.add_function(wrap_pyfunction!(is_forked_child, module)?)
 }
 
@@ -53,4 +57,23 @@ fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
 #[pyfunction]
 fn is_forked_child() -> bool {
     forebay_sys::is_forked_child()
+}
+
+/// A limit that cannot be read is passed over, here and below: the front reports it.
+#[pyfunction]
+fn cpu_budget() -> f64 {
+    let host = Host::new();
+    host.cpu_quota().ok().flatten().unwrap_or(f64::INFINITY).min(host.cores() as f64)
+}
+
+#[pyfunction]
+fn memory_limit() -> Option<u64> {
+    let host = Host::new();
+    let levels = [host.cgroup_memory().ok().flatten(), host.machine_memory().ok()];
+    levels.into_iter().flatten().map(|level| level.limit).min()
+}
+
+#[pyfunction]
+fn resident_memory() -> Option<u64> {
+    Some(process_memory(std::process::id()).ok()?.resident)
 }

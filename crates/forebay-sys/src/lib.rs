@@ -9,6 +9,7 @@ mod page;
 mod platform;
 mod reactor;
 mod ring;
+pub mod sensors;
 mod signals;
 
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};

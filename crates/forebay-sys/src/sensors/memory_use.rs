@@ -1,0 +1,65 @@
+//! How much memory a cgroup or the machine has, and how much of it is taken.
+
+use std::io;
+use std::path::Path;
+
+use super::cgroup::{Cgroup, Version};
+use super::files::KernelFile;
+
+/// Version 1 writes "no limit" as the largest multiple of the page size.
+const UNLIMITED: u64 = 1 << 62;
+
+/// In bytes. `used` leaves out what the kernel can easily take back, and may exceed `limit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryUse {
+    pub limit: u64,
+    pub used: u64,
+}
+
+pub(super) fn of_machine(root: &Path) -> io::Result<MemoryUse> {
+    let file = KernelFile::read(root.join("proc/meminfo"))?;
+    let limit = file.required_total("MemTotal:")?;
+    Ok(MemoryUse { limit, used: limit.saturating_sub(file.required_total("MemAvailable:")?) })
+}
+
+pub(super) fn of_fullest_level(cgroup: &Cgroup) -> io::Result<Option<MemoryUse>> {
+    let mut limited = Vec::new();
+    for level in &cgroup.levels {
+        let limit = match cgroup.version {
+            Version::V1 if Some(level) == cgroup.levels.last() => {
+                limit_in(level, "memory.limit_in_bytes")?.min(inherited_limit(level)?)
+            }
+            Version::V1 => limit_in(level, "memory.limit_in_bytes")?,
+            Version::V2 => limit_in(level, "memory.max")?.min(limit_in(level, "memory.high")?),
+        };
+        if limit < UNLIMITED {
+            limited.push(MemoryUse { limit, used: used(cgroup.version, level)? });
+        }
+    }
+    Ok(limited.into_iter().min_by_key(|level| i128::from(level.limit) - i128::from(level.used)))
+}
+
+fn limit_in(level: &Path, name: &str) -> io::Result<u64> {
+    match KernelFile::read_if_present(level.join(name))? {
+        Some(file) if file.text.trim() != "max" => file.number(&file.text),
+        _ => Ok(UNLIMITED),
+    }
+}
+
+/// Version 1 also tells of the ancestors that a container cannot see, such as its pod.
+fn inherited_limit(level: &Path) -> io::Result<u64> {
+    Ok(statistic(level, "hierarchical_memory_limit")?.unwrap_or(UNLIMITED))
+}
+
+fn used(version: Version, level: &Path) -> io::Result<u64> {
+    let (usage, inactive) = match version {
+        Version::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
+        Version::V2 => ("memory.current", "inactive_file"),
+    };
+    let usage = KernelFile::read(level.join(usage))?;
+    Ok(usage.number(&usage.text)?.saturating_sub(statistic(level, inactive)?.unwrap_or(0)))
+}
+
+fn statistic(level: &Path, key: &str) -> io::Result<Option<u64>> {
+    KernelFile::read_if_present(level.join("memory.stat"))?.map_or(Ok(None), |stat| stat.total(key))
+}

@@ -1,0 +1,22 @@
+//! Readings of the machine, the cgroup and other processes, for sizing.
+//!
+//! Most come from Linux's `/proc` and cgroup files. Other systems have no limits to find, and the
+//! readings that they lack are errors.
+
+mod cgroup;
+mod cpu_clock;
+mod cpu_quota;
+mod files;
+mod host;
+mod memory_use;
+mod process_memory;
+mod process_tree;
+mod run_queue;
+mod threads;
+
+pub use cpu_clock::{own_cpu_time, process_cpu_time};
+pub use host::Host;
+pub use memory_use::MemoryUse;
+pub use process_memory::{ProcessMemory, process_memory};
+pub use process_tree::process_tree;
+pub use run_queue::RunQueue;

@@ -1,0 +1,82 @@
+//! The memory of one process.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::files::KernelFile;
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ProcessMemory {
+    /// What its exit would free.
+    pub private: u64,
+    /// With each shared page divided among its users, so that it can be summed over processes.
+    pub proportional: u64,
+    pub resident: u64,
+}
+
+/// The kernel walks the process's page tables for this, which takes milliseconds for a large one.
+pub fn process_memory(pid: u32) -> io::Result<ProcessMemory> {
+    // SAFETY: it takes no pointer.
+    let page_size = u64::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096);
+    read(&PathBuf::from(format!("/proc/{pid}")), page_size)
+}
+
+/// The rollup came with Linux 4.14, and both maps are closed for a process that changed its user.
+fn read(process: &Path, page_size: u64) -> io::Result<ProcessMemory> {
+    from_maps(&process.join("smaps_rollup"))
+        .or_else(|_| from_maps(&process.join("smaps")))
+        .or_else(|_| from_page_counts(&process.join("statm"), page_size))
+}
+
+fn from_maps(path: &Path) -> io::Result<ProcessMemory> {
+    let file = KernelFile::read(path)?;
+    let clean = file.required_total("Private_Clean:")?;
+    Ok(ProcessMemory {
+        private: clean.saturating_add(file.required_total("Private_Dirty:")?),
+        proportional: file.required_total("Pss:")?,
+        resident: file.required_total("Rss:")?,
+    })
+}
+
+/// It errs on the high side: pages that are shared since a fork count as private.
+fn from_page_counts(path: &Path, page_size: u64) -> io::Result<ProcessMemory> {
+    let file = KernelFile::read(path)?;
+    let bytes = |field| {
+        let pages = file.number(file.text.split(' ').nth(field).unwrap_or_default())?;
+        io::Result::Ok(pages.saturating_mul(page_size))
+    };
+    let (resident, of_files) = (bytes(1)?, bytes(2)?);
+    Ok(ProcessMemory {
+        private: resident.saturating_sub(of_files),
+        proportional: resident,
+        resident,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn each_missing_file_falls_back_on_the_next() {
+        let process = tempfile::tempdir().unwrap();
+        let write = |name, text: &str| fs::write(process.path().join(name), text).unwrap();
+        let kilobytes = || {
+            let memory = read(process.path(), 4096).unwrap();
+            [memory.private, memory.proportional, memory.resident].map(|bytes| bytes / 1024)
+        };
+        let map = "00400000-0048a000 r-xp 00000000 fd:03 960637 /bin/bash\nRss:  40 kB\n\
+            Pss:  20 kB\nPss_Anon:  9 kB\nPrivate_Clean:  4 kB\nPrivate_Dirty:  8 kB\n";
+
+        assert!(read(process.path(), 4096).unwrap_err().to_string().contains("statm"));
+        write("statm", "900 100 25 1 0 50 0\n");
+        assert_eq!(kilobytes(), [300, 400, 400]);
+        write("smaps", &map.repeat(2));
+        assert_eq!(kilobytes(), [24, 40, 80]);
+        write("smaps_rollup", map);
+        assert_eq!(kilobytes(), [12, 20, 40]);
+    }
+}

@@ -1,0 +1,67 @@
+//! A process and its descendants.
+//!
+//! Linux lists children by thread, if it was built to, and parents by process. Whichever means
+//! fewer files is read: a worker may have a thousand threads, and a host as many processes.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use super::files::KernelFile;
+
+/// With no more threads than this, the host's processes are not worth counting.
+const FEW_THREADS: usize = 32;
+
+/// The root comes first. A process that starts or ends meanwhile may be left out.
+pub fn process_tree(root: u32) -> Vec<u32> {
+    from_children(root).unwrap_or_else(|| from_parents(root))
+}
+
+fn from_children(root: u32) -> Option<Vec<u32>> {
+    fs::metadata(format!("/proc/{root}/task/{root}/children")).ok()?;
+    let (mut threads, mut processes) = (0, None);
+    descend(root, |pid| {
+        let tasks = format!("/proc/{pid}/task");
+        threads += fs::metadata(&tasks).map_or(0, |tasks| tasks.nlink().saturating_sub(2) as usize);
+        if threads > FEW_THREADS && threads > *processes.get_or_insert_with(|| ids("/proc").len()) {
+            return None;
+        }
+        let lists = ids(&tasks).into_iter().map(|id| format!("{tasks}/{id}/children"));
+        let mut children = Vec::new();
+        for list in lists.flat_map(KernelFile::read) {
+            children.extend(list.text.split_ascii_whitespace().flat_map(str::parse::<u32>));
+        }
+        Some(children)
+    })
+}
+
+fn from_parents(root: u32) -> Vec<u32> {
+    let parents: Vec<_> = ids("/proc").into_iter().map(|pid| (pid, parent_of(pid))).collect();
+    let children_of = |pid| {
+        let children = parents.iter().filter(|(_, parent)| *parent == Some(pid));
+        Some(children.map(|(child, _)| *child).collect())
+    };
+    descend(root, children_of).unwrap_or_default()
+}
+
+fn descend(root: u32, mut children_of: impl FnMut(u32) -> Option<Vec<u32>>) -> Option<Vec<u32>> {
+    let (mut tree, mut unvisited) = (Vec::new(), vec![root]);
+    while let Some(pid) = unvisited.pop() {
+        // A child is listed twice if the thread that made it ends meanwhile.
+        if !tree.contains(&pid) {
+            tree.push(pid);
+            unvisited.extend(children_of(pid)?);
+        }
+    }
+    Some(tree)
+}
+
+/// The line is `PID (NAME) STATE PARENT ...`, and the name may hold anything.
+fn parent_of(pid: u32) -> Option<u32> {
+    let stat = KernelFile::read(format!("/proc/{pid}/stat")).ok()?;
+    stat.text.rsplit_once(')')?.1.split_ascii_whitespace().nth(1)?.parse().ok()
+}
+
+fn ids(directory: &str) -> Vec<u32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().map_while(Result::ok);
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
