@@ -3,13 +3,17 @@
 import signal
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
-from . import machine, options
+from . import load, machine, options
 from .errors import BenchError
 from .launcher import Launcher
-from .plan import Plan
+from .plan import Case, Plan
 from .report import Report
+from .servers import distribution
+from .sizing.case import SizingCase, SizingSample
+from .sizing.rig import Rig
 
 
 def main() -> int:
@@ -29,15 +33,26 @@ def main() -> int:
 
 def _run(plan: Plan) -> None:
     steps = list(plan.steps())
-    machine.check_installed(plan.servers)
-    machine.allow_connections(max(case.connections for case, _ in steps))
-    report = Report(plan, machine.claim_cores(), machine.describe(), machine.versions(plan.servers))
+    distributions = dict.fromkeys(distribution(server) for _, server in steps)
+    machine.check_installed(distributions)
+    machine.allow_connections(max(_connections(case) for case, _ in steps))
+    is_sizing = any(isinstance(case, SizingCase) for case, _ in steps)
+    generator = load.Generator.build() if is_sizing else None
+    cores = machine.claim_cores()
+    report = Report(plan, cores, machine.describe(), machine.versions(distributions))
     try:
-        with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-            launcher = Launcher(report.cores.server, Path(scratch))
+        with ExitStack() as cleanup:
+            scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
+            one_core = Launcher((cores.server,), scratch)
+            both_cores = Launcher((cores.server, cores.load), scratch)
+            rig = generator and Rig(both_cores, generator, report.logs, cleanup)
             for number, (case, server) in enumerate(steps, start=1):
-                sample = case.measure(server, launcher)
-                report.samples.append(sample)
+                if isinstance(case, SizingCase):
+                    assert rig
+                    report.samples.append(case.measure(server, rig, number))
+                else:
+                    report.samples.append(case.measure(server, one_core))
+                sample = report.samples[-1]
                 print(f"[{number}/{len(steps)}] {case}, {server}: {sample}", file=sys.stderr)
         report.complete = True
     finally:
@@ -45,6 +60,12 @@ def _run(plan: Plan) -> None:
             path = report.save()
             print(report.markdown(), flush=True)
             print(f"Saved in {path}, with the raw samples beside it.", file=sys.stderr)
+    if any(isinstance(sample, SizingSample) and sample.error for sample in report.samples):
+        raise BenchError("some cells could not be measured; see above")
+
+
+def _connections(case: Case) -> int:
+    return load.MAX_CONNECTIONS if isinstance(case, SizingCase) else case.connections
 
 
 if __name__ == "__main__":

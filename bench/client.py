@@ -16,9 +16,9 @@ _OPENING_SECONDS = 60
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
-def verify(port: int, request: Request) -> None:
+def verify(port: int, request: Request, seconds: float = _REPLY_SECONDS) -> None:
     """Send the request on a new connection, and fail unless the reply is the expected one."""
-    with closing(HTTPConnection(LOOPBACK, port, timeout=_REPLY_SECONDS)) as connection:
+    with closing(HTTPConnection(LOOPBACK, port, timeout=seconds)) as connection:
         _exchange(connection, request)
 
 

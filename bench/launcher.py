@@ -1,4 +1,4 @@
-"""Start and stop the measured processes, all on one core and in one small environment."""
+"""Start and stop the measured processes, all on the same cores and in one small environment."""
 
 import os
 import signal
@@ -6,9 +6,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import client
@@ -16,9 +16,9 @@ from .errors import BenchError
 from .servers import Server
 from .workloads import GET_PAGE, App
 
-_ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 _START_SECONDS = 30
-_STOP_SECONDS = 5
+_STOP_SECONDS = 1
 _POLL_SECONDS = 0.002
 
 
@@ -31,16 +31,19 @@ class Running:
 
 @dataclass(frozen=True)
 class Launcher:
-    core: int
+    cores: tuple[int, ...]
     scratch: Path
+    log: Path | None = None  # where to keep the output
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @contextmanager
-    def serve(self, server: Server, app: App) -> Iterator[Running]:
-        port = _free_port()
+    def serve(self, server: Server, app: App, options: Sequence[str] = ()) -> Iterator[Running]:
+        port = free_port()
         began = time.perf_counter()
-        with self._spawn(server.command(app, port)) as process:
+        with self._spawn([*server.command(app, port, len(self.cores)), *options]) as process:
             _wait_until_listening(process, port)
-            client.verify(port, GET_PAGE)
+            # Some servers listen before they import the app.
+            client.verify(port, GET_PAGE, _START_SECONDS)
             yield Running(process.pid, port, time.perf_counter() - began)
             if process.poll() is not None:
                 raise BenchError(f"exited under load with status {process.returncode}")
@@ -57,11 +60,11 @@ class Launcher:
     @contextmanager
     def _spawn(self, command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
         """Run the command for the length of the block, adding its output to any failure."""
-        log = self.scratch / "output.log"
+        log = self.log or self.scratch / "output.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
-                ["taskset", "--cpu-list", str(self.core), *command],
-                cwd=_ROOT,
+                ["taskset", "--cpu-list", ",".join(map(str, self.cores)), *command],
+                cwd=ROOT,
                 env=self._environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -83,6 +86,7 @@ class Launcher:
             "LANG": "C.UTF-8",
             "HOME": str(self.scratch),
             "TMPDIR": str(self.scratch),
+            **self.variables,
         }
 
 
@@ -109,7 +113,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as listener:
         listener.bind((client.LOOPBACK, 0))
         return int(listener.getsockname()[1])

@@ -7,14 +7,15 @@ import resource
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from .errors import BenchError
 
-_LIBRARIES = ("uvloop", "httptools", "flask", "django", "fastapi")
+_LIBRARIES = ("uvloop", "httptools", "flask", "django", "fastapi", "psycopg")
 _SPARE_DESCRIPTORS = 256
 
 
@@ -48,8 +49,19 @@ def claim_cores() -> Cores:
     return cores
 
 
+@contextmanager
+def running_on(cores: Iterable[int]) -> Iterator[None]:
+    """Move this thread, and so whatever it starts, to these cores."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def allow_connections(count: int) -> None:
-    """Raise the descriptor limit, which the servers and wrk inherit."""
+    """Raise the descriptor limit, which the servers and the load inherit."""
     needed = count + _SPARE_DESCRIPTORS
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < needed:

@@ -1,22 +1,45 @@
 """The command line."""
 
 import argparse
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from .plan import Plan
-from .servers import SERVERS
-from .workloads import APPS, SECTIONS
+from . import sizing
+from .plan import ONE_CORE_ROUNDS, ONE_CORE_SECONDS, Plan
+from .servers import SERVERS, SIZING_SERVERS
+from .workloads import APPS, ONE_CORE_SECTIONS
+
+_SECTIONS = [*ONE_CORE_SECTIONS, *sizing.SECTIONS]
+_SIZING = [name for name in sizing.SECTIONS if name != sizing.STEADY]
+_CASES = [case for section in sizing.SECTIONS.values() for case in section.cases]
+_SERVERS = list(SERVERS | SIZING_SERVERS)
 
 
 def parse(arguments: Sequence[str] | None = None) -> Plan:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
-        description="Measure forebay beside other Python servers, on one core.",
-        epilog="One cell: --sections throughput --apps wsgi --servers forebay --connections 64",
+        description="Measure forebay beside other Python servers.",
+        epilog="One cell: --sections throughput --apps wsgi --servers forebay --connections 64,"
+        " or --sections overload --apps wsgi --servers forebay --cases 5x-1s --duration 30",
     )
-    _add_selection(parser, "--sections", SECTIONS)
-    _add_selection(parser, "--apps", APPS)
-    _add_selection(parser, "--servers", SERVERS)
+    _add_selection(
+        parser,
+        "--sections",
+        _SECTIONS,
+        default=[*ONE_CORE_SECTIONS, *_SIZING],
+        note=f"default: all but {sizing.STEADY}; speed is those on one core, and sizing the rest",
+        groups={"speed": ONE_CORE_SECTIONS, "sizing": _SIZING},
+    )
+    _add_selection(parser, "--apps", APPS, default=list(APPS))
+    _add_selection(parser, "--servers", _SERVERS, default=_SERVERS)
+    _add_selection(
+        parser,
+        "--cases",
+        _CASES,
+        default=None,
+        note="of the sizing sections, for every chosen server; default: a short selection",
+        groups={"all": _CASES},
+    )
+    _add_selection(parser, "--skip", _CASES, default=[], note="cases to leave out")
     parser.add_argument(
         "--connections",
         type=lambda text: [_positive(word) for word in text.split(",")],
@@ -24,31 +47,37 @@ def parse(arguments: Sequence[str] | None = None) -> Plan:
         help="wrk's connections (default: each section's own)",
     )
     for flag, default, meaning in (
-        ("--idle-connections", 10_000, "connections held open for the footprint"),
-        ("--rounds", 3, "measurements of each cell"),
-        ("--duration", 2, "seconds of load in each measurement"),
+        ("--idle-connections", 10_000, "connections held for the footprint (default: 10000)"),
+        ("--rounds", None, f"measurements of each cell (default: {ONE_CORE_ROUNDS}; sizing: 1)"),
+        ("--duration", None, f"seconds measured (default: {ONE_CORE_SECONDS}; sizing: by case)"),
     ):
-        help_text = f"{meaning} (default: {default})"
-        parser.add_argument(flag, type=_positive, default=default, metavar="N", help=help_text)
+        parser.add_argument(flag, type=_positive, default=default, metavar="N", help=meaning)
 
     plan = Plan(**vars(parser.parse_args(arguments)))
     if not any(plan.steps()):
-        parser.error("these sections, apps and servers have nothing in common to measure")
+        parser.error("these sections, apps, servers and cases have nothing in common to measure")
     return plan
 
 
-def _add_selection(parser: argparse.ArgumentParser, flag: str, known: Collection[str]) -> None:
-    choices = ", ".join(known)
+def _add_selection(
+    parser: argparse.ArgumentParser,
+    flag: str,
+    known: Collection[str],
+    default: list[str] | None,
+    note: str = "default: all",
+    groups: Mapping[str, Sequence[str]] | None = None,
+) -> None:
+    choices = ", ".join([*known, *(groups or {})])
 
     def select(text: str) -> list[str]:
-        names = text.split(",")
+        names = [name for word in text.split(",") for name in (groups or {}).get(word, [word])]
         for name in names:
             if name not in known:
                 raise argparse.ArgumentTypeError(f"{name!r} is not one of {choices}")
         return [name for name in known if name in names]
 
     parser.add_argument(
-        flag, type=select, default=list(known), metavar="NAME,...", help=f"default: {choices}"
+        flag, type=select, default=default, metavar="NAME,...", help=f"{choices} ({note})"
     )
 
 

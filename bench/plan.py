@@ -3,23 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from . import sizing
 from .footprint import FootprintCase
-from .servers import SERVERS
+from .servers import FOREBAY, SERVERS, SIZING_SERVERS
+from .sizing.case import SizingCase
 from .speed import SpeedCase
 from .workloads import APPS, BARE_APPS, FOOTPRINT, SPEED_SECTIONS
 
-Case = SpeedCase | FootprintCase
+Case = SpeedCase | FootprintCase | SizingCase
+
+ONE_CORE_ROUNDS = 3
+ONE_CORE_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A field that is None leaves the choice to each section."""
+
     sections: list[str]
     apps: list[str]
     servers: list[str]
-    connections: list[int] | None  # None leaves the choice to each section
+    cases: list[str] | None
+    skip: list[str]
+    connections: list[int] | None
     idle_connections: int
-    rounds: int
-    duration: int
+    rounds: int | None
+    duration: int | None
 
     def steps(self) -> Iterator[tuple[Case, str]]:
         """Each case with the server to measure on it.
@@ -27,18 +36,39 @@ class Plan:
         A machine's speed drifts, so the servers of one case run back to back, and each round
         starts with a different one.
         """
-        for round_index in range(self.rounds):
+        for round_index in range(self.rounds or ONE_CORE_ROUNDS):
             for case in self._cases():
-                servers = [name for name in self.servers if SERVERS[name].serves(APPS[case.app])]
+                if isinstance(case, SizingCase) and round_index >= (self.rounds or 1):
+                    continue
+                servers = [name for name in self.servers if self._runs(name, case)]
                 for position in range(len(servers)):
                     yield case, servers[(position + round_index) % len(servers)]
+
+    def _runs(self, server: str, case: Case) -> bool:
+        known = SIZING_SERVERS if isinstance(case, SizingCase) else SERVERS
+        if server not in known or not known[server].serves(APPS[case.app]):
+            return False
+        if server == FOREBAY or not isinstance(case, SizingCase):
+            return True
+        peer_case = sizing.SECTIONS[case.section].peer_case
+        return peer_case is not None and (self.cases is not None or case.name == peer_case)
 
     def _cases(self) -> Iterator[Case]:
         for name in self.sections:
             for app in self.apps:
-                if name == FOOTPRINT:
+                if name in sizing.SECTIONS:
+                    if app in BARE_APPS:
+                        yield from self._sizing_cases(name, app)
+                elif name == FOOTPRINT:
                     if app in BARE_APPS:
                         yield FootprintCase(app, self.idle_connections)
                 elif app in SPEED_SECTIONS[name].apps:
                     for connections in self.connections or SPEED_SECTIONS[name].connections:
-                        yield SpeedCase(name, app, connections, self.duration)
+                        yield SpeedCase(name, app, connections, self.duration or ONE_CORE_SECONDS)
+
+    def _sizing_cases(self, name: str, app: str) -> Iterator[SizingCase]:
+        section = sizing.SECTIONS[name]
+        for case in section.cases:
+            chosen = case in self.cases if self.cases else case not in section.only_if_named
+            if chosen and case not in self.skip:
+                yield SizingCase(name, case, app, self.duration)

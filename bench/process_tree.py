@@ -2,9 +2,14 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+_IDLE_WINDOW_SECONDS = 0.2
+_IDLE_CORES = 0.1
+_MOST_WINDOWS = 100
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,20 @@ class Stat:
 
 def cpu_seconds(root: int) -> float:
     return sum(stat.cpu_ticks for stat in _tree(root).values()) / os.sysconf("SC_CLK_TCK")
+
+
+def pids(root: int) -> list[int]:
+    return sorted(_tree(root))
+
+
+def wait_until_idle(root: int) -> None:
+    """Wait until the processes use next to no CPU, but for no more than 20 s."""
+    after = cpu_seconds(root)
+    for _ in range(_MOST_WINDOWS):
+        time.sleep(_IDLE_WINDOW_SECONDS)
+        before, after = after, cpu_seconds(root)
+        if after - before < _IDLE_CORES * _IDLE_WINDOW_SECONDS:
+            return
 
 
 def pss_kb(root: int) -> int:

@@ -1,15 +1,17 @@
 """A run's results, with what is needed to repeat it, as Markdown and as JSON."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 
-from . import tables
+from . import sizing, tables
 from .footprint import LOAD_CONNECTIONS, LOAD_SECONDS, FootprintSample
 from .machine import Cores
-from .plan import Plan
-from .servers import SERVERS
+from .plan import ONE_CORE_ROUNDS, ONE_CORE_SECONDS, Plan
+from .servers import CAPACITY_REFERENCE, DATABASE_REFERENCE, SERVERS, SIZING_SERVERS, Server
+from .sizing.case import SizingSample
 from .speed import WARM_UP_SECONDS, SpeedSample
 from .workloads import SPEED_SECTIONS
 
@@ -24,46 +26,85 @@ class Report:
     versions: dict[str, str]
     started: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     complete: bool = False
-    samples: list[SpeedSample | FootprintSample] = field(default_factory=list)
+    samples: list[SpeedSample | FootprintSample | SizingSample] = field(default_factory=list)
+
+    @property
+    def logs(self) -> Path:
+        """The folder of the servers' output in the sizing sections."""
+        return _RESULTS / f"{self.started:%Y%m%d-%H%M%S}"
 
     def markdown(self) -> str:
         blocks = [f"# Benchmark of {self.started:%Y-%m-%d %H:%M} UTC"]
         if not self.complete:
             blocks.append("**The run ended early: some cells are missing or have fewer rounds.**")
-        blocks.append(self._method())
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        blocks.append(f"- Machine: {self.machine}.\n- Versions: {versions}.")
+        return "\n\n".join([*blocks, *self._one_core_blocks(), *self._sizing_blocks()]) + "\n"
+
+    def _one_core_blocks(self) -> list[str]:
+        blocks = []
         speeds = [sample for sample in self.samples if isinstance(sample, SpeedSample)]
         for name, section in SPEED_SECTIONS.items():
             if samples := [sample for sample in speeds if sample.case.section == name]:
                 blocks += [f"## {section.title}", tables.speed_table(samples)]
         if footprints := [sample for sample in self.samples if isinstance(sample, FootprintSample)]:
             blocks += ["## Footprint", tables.footprint_table(footprints)]
-        return "\n\n".join(blocks) + "\n"
+        return [self._one_core_method(), *blocks] if blocks else []
+
+    def _sizing_blocks(self) -> list[str]:
+        blocks = []
+        sized = [sample for sample in self.samples if isinstance(sample, SizingSample)]
+        for name, section in sizing.SECTIONS.items():
+            if samples := [sample for sample in sized if sample.case.section == name]:
+                blocks += [
+                    f"### {name}",
+                    section.description,
+                    tables.sizing_table(section, samples),
+                ]
+        return ["## Sizing", self._sizing_method(), *blocks] if blocks else []
 
     def save(self) -> Path:
         """Write both files, and return the path of the Markdown one."""
         _RESULTS.mkdir(exist_ok=True)
-        path = _RESULTS / f"{self.started:%Y%m%d-%H%M%S}.md"
+        path = self.logs.with_suffix(".md")
         path.write_text(self.markdown(), encoding="utf-8")
         raw = json.dumps(asdict(self), indent=1, default=datetime.isoformat)
         path.with_suffix(".json").write_text(raw + "\n", encoding="utf-8")
         return path
 
-    def _method(self) -> str:
-        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        commands = dict.fromkeys(
-            command for name in self.plan.servers for command in SERVERS[name].commands.values()
-        )
+    def _one_core_method(self) -> str:
+        rounds = self.plan.rounds or ONE_CORE_ROUNDS
+        seconds = self.plan.duration or ONE_CORE_SECONDS
         lines = [
-            f"- Machine: {self.machine}.",
-            f"- Versions: {versions}.",
             f"- The whole server runs on core {self.cores.server}, and `wrk -t1` on core"
             f" {self.cores.load} with browser-like headers.",
-            f"- Figures are medians over {self.plan.rounds} interleaved round(s), each on a new"
-            f" server: {WARM_UP_SECONDS} s of warm-up, then {self.plan.duration} s measured. PSS"
+            f"- Figures are medians over {rounds} interleaved round(s), each on a new"
+            f" server: {WARM_UP_SECONDS} s of warm-up, then {seconds} s measured. PSS"
             f" is read after {LOAD_SECONDS} s of load on {LOAD_CONNECTIONS} connections.",
             "- Spread is the range of the rates over their median. CPU µs is for one request, over"
             " the whole process tree. Ratio is forebay's rate over that of the row's server.",
             "- Commands:",
-            *(f"  - `{command}`" for command in commands),
+            *_commands(SERVERS[name] for name in self.plan.servers if name in SERVERS),
         ]
         return "\n".join(lines)
+
+    def _sizing_method(self) -> str:
+        servers = [server for name, server in SIZING_SERVERS.items() if name in self.plan.servers]
+        lines = [
+            f"- The server, the load and any database share cores {self.cores.server} and"
+            f" {self.cores.load}, so n is 2. Each row is one measurement of a new server, whose"
+            f" output is in `{self.logs.name}/`.",
+            "- Ratio is forebay's figure over the best peer's. Late is the most that the generator"
+            " fell behind its schedule, which counts in the latencies.",
+            "- Commands:",
+            *_commands(servers),
+            "- The reference servers of `overload` and `database`:",
+            *_commands([CAPACITY_REFERENCE, DATABASE_REFERENCE]),
+        ]
+        return "\n".join(lines)
+
+
+def _commands(servers: Iterable[Server]) -> Iterable[str]:
+    return dict.fromkeys(
+        f"  - `{command}`" for server in servers for command in server.commands.values()
+    )

@@ -6,6 +6,14 @@ missing=""
 command -v wrk >/dev/null || missing="$missing wrk"
 # bjoern compiles against libev.
 echo '#include <ev.h>' | "${CC:-cc}" -E - >/dev/null 2>&1 || missing="$missing libev-dev"
+# uWSGI compiles against libcrypt and Python's headers.
+echo '#include <crypt.h>' | "${CC:-cc}" -E - >/dev/null 2>&1 || missing="$missing build-essential"
+python3 -c 'import os, sys, sysconfig
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' ||
+    missing="$missing python3-dev"
+# Debian keeps PostgreSQL's programs off the PATH.
+command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||
+    missing="$missing postgresql"
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then

@@ -7,11 +7,13 @@ from typing import TypeVar
 from . import marks
 from .footprint import FootprintSample
 from .servers import FOREBAY
+from .sizing.case import SizingSample
+from .sizing.section import Section
 from .speed import SpeedCase, SpeedSample
 from .workloads import THROUGHPUT
 
 Row = dict[str, str]
-_Sample = TypeVar("_Sample", SpeedSample, FootprintSample)
+_Sample = TypeVar("_Sample", SpeedSample, FootprintSample, SizingSample)
 
 
 def speed_table(samples: Iterable[SpeedSample]) -> str:
@@ -28,6 +30,44 @@ def footprint_table(samples: Iterable[FootprintSample]) -> str:
         for by_server in _by_case_and_server(samples)
         for rounds in by_server.values()
     )
+
+
+def sizing_table(section: Section, samples: Iterable[SizingSample]) -> str:
+    """One row for each round: a mark that was missed once is not averaged away."""
+    return _markdown(
+        (
+            _sizing_row(sample) | _best_peer_cell(section, sample, by_server)
+            for by_server in _by_case_and_server(samples)
+            for rounds in by_server.values()
+            for sample in rounds
+        ),
+        last=("Late ms", "Ratio", "Mark"),
+    )
+
+
+def _sizing_row(sample: SizingSample) -> Row:
+    row = {"App": sample.case.app, "Case": sample.case.name, "Server": sample.server}
+    if sample.result:
+        late_ms = max(report.most_late_ms for report in sample.result.reports)
+        row |= sample.result.figures | {"Late ms": f"{late_ms:.0f}"}
+    return row | {"Mark": sample.verdict}
+
+
+def _best_peer_cell(
+    section: Section, ours: SizingSample, by_server: Mapping[str, Sequence[SizingSample]]
+) -> Row:
+    if ours.server != FOREBAY or ours.score is None or len(by_server) == 1:
+        return {}
+    peers = {
+        sample.score: server
+        for server, rounds in by_server.items()
+        for sample in rounds
+        if server != FOREBAY and sample.score
+    }
+    if not peers:
+        return {"Ratio": "no peer has a figure"}
+    best = section.best(peers)
+    return {"Ratio": f"{ours.score / best:.2f} of {peers[best]}"}
 
 
 def _speed_row(rounds: Sequence[SpeedSample]) -> Row:
@@ -91,10 +131,11 @@ def _by_case_and_server(samples: Iterable[_Sample]) -> Iterator[dict[str, list[_
     return iter(cases.values())
 
 
-def _markdown(rows: Iterable[Row]) -> str:
+def _markdown(rows: Iterable[Row], last: Sequence[str] = ()) -> str:
     """Columns are padded, so that the table also reads well in a terminal."""
     body = list(rows)
     heading = {column: column for row in body for column in row}
+    heading |= {column: heading.pop(column) for column in last if column in heading}
     widths = {name: max(len(row.get(name, "")) for row in (heading, *body)) for name in heading}
     rule = {name: "-" * width for name, width in widths.items()}
     return "\n".join(

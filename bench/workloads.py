@@ -23,10 +23,11 @@ class App:
     name: str
     interface: str
     module: str
+    attribute: str = "app"
 
     @property
     def target(self) -> str:
-        return f"{self.module}:app"
+        return f"{self.module}:{self.attribute}"
 
 
 @dataclass(frozen=True)
@@ -81,4 +82,4 @@ SPEED_SECTIONS = {
     "large": SpeedSection("100 KB replies", GET_LARGE_PAGE, BARE_APPS, (64,)),
     "post": SpeedSection("10 KB POSTs", POST_UPLOAD, BARE_APPS, (64,)),
 }
-SECTIONS = (*SPEED_SECTIONS, FOOTPRINT)
+ONE_CORE_SECTIONS = (*SPEED_SECTIONS, FOOTPRINT)

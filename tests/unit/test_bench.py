@@ -1,9 +1,15 @@
-"""The benchmark's parsing, ordering and judging, without any load."""
+"""The benchmark's parsing, ordering and judging, and its database, without any load."""
+
+import socket
+import time
 
 import pytest
-from bench import marks, options, process_tree, tables, wrk
+from bench import delay_proxy, load, marks, options, postgres, process_tree, sizing, tables, wrk
+from bench.apps.schema import schema
 from bench.errors import BenchError
 from bench.footprint import FootprintCase, FootprintSample
+from bench.sizing.case import SizingCase, SizingSample
+from bench.sizing.section import Result
 from bench.speed import SpeedCase, SpeedSample
 
 WRK_OUTPUT = """Running 2s test @ http://127.0.0.1:8000/
@@ -107,10 +113,103 @@ def test_rounds_rotate_the_servers_that_can_run_the_app():
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--apps=flsk"], ["--rounds=0"], ["--connections=64,x"], ["--apps=asgi", "--servers=bjoern"]],
+    [
+        ["--apps=flsk"],
+        ["--rounds=0"],
+        ["--connections=64,x"],
+        ["--apps=asgi", "--servers=bjoern"],
+        ["--sections=cpu", "--cases=5x-1s"],
+        ["--sections=steady", "--servers=granian"],
+    ],
 )
 def test_selection_that_cannot_be_measured_is_a_usage_error(arguments):
     with pytest.raises(SystemExit) as stopped:
         options.parse(arguments)
 
     assert stopped.value.code == 2
+
+
+def second(successes=0, refused=0, left=0, unsent=0):
+    return {
+        "begun": successes + refused + left + unsent,
+        "successes": successes,
+        "statuses": {"200": successes, "503": refused},
+        "left": left,
+        "connection_errors": 0,
+        "unsent": unsent,
+        "most_late_ms": 1.0,
+    }
+
+
+def sized(server, score, unsent=0, **met):
+    report = load.Report({"streams": [{"total": second(unsent=unsent)}]})
+    return SizingSample(
+        SizingCase("", "case", "wsgi", None), server, Result(score, {}, met, [report])
+    )
+
+
+def test_a_window_counts_only_its_own_seconds_even_past_the_last_event():
+    stream = load.Stream({"seconds": [second(refused=50), second(6, refused=1), second(2, left=1)]})
+
+    settled = stream.during(1, 5)
+
+    assert (settled.successes, settled.failures, settled.failed_share) == (8, 2, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("section", "ratio"), [("cpu", "0.50 of uwsgi"), ("isolation", "2.00 of granian")]
+)
+def test_forebay_is_compared_with_the_best_peer_that_has_a_figure(section, ratio):
+    scores = {"forebay": 10, "granian": 5, "uwsgi": 20, "gunicorn": None}
+    samples = [sized(server, score) for server, score in scores.items()]
+
+    rows = rows_by_server(tables.sizing_table(sizing.SECTIONS[section], samples))
+
+    assert rows["forebay"]["Ratio"] == ratio
+
+
+def test_sizing_verdict_names_what_was_missed_and_needs_the_whole_load():
+    assert sized("forebay", 1, rate=True).verdict == "met"
+    assert sized("forebay", 1, rate=True, errors=False).verdict == "**missed** (errors)"
+    assert sized("forebay", 1, unsent=1, rate=True).verdict.startswith("**not judged**")
+
+
+def test_peers_run_one_sizing_case_unless_cases_are_named():
+    def peer_cases(*arguments):
+        plan = options.parse(["--sections=overload", "--servers=uwsgi", *arguments])
+        return [case.name for case, _ in plan.steps()]
+
+    assert peer_cases() == ["5x-1s"]
+    assert peer_cases("--cases=2x-10s,closed-800") == ["2x-10s", "closed-800"]
+    assert peer_cases("--cases=2x-10s,closed-800", "--skip=2x-10s") == ["closed-800"]
+
+
+@pytest.mark.parametrize("arguments", [[], ["--sections=sizing", "--cases=all"]])
+def test_steady_runs_only_when_named(arguments):
+    assert "steady" not in options.parse(arguments).sections
+
+
+def test_proxy_delays_data_and_the_close_that_follows_it():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        delay_proxy.start(listener.getsockname()[1], 0.1) as port,
+        socket.create_connection(("127.0.0.1", port)) as client,
+    ):
+        began = time.monotonic()
+        client.sendall(b"ping")
+        with listener.accept()[0] as upstream:
+            upstream.sendall(upstream.recv(4, socket.MSG_WAITALL) + b" pong")
+
+        assert client.recv(99, socket.MSG_WAITALL) == b"ping pong"
+        assert time.monotonic() - began > 0.09
+
+
+@pytest.mark.skipif(not postgres.find_programs(), reason="PostgreSQL is not installed")
+def test_postgres_holds_the_apps_table_and_stops_afterwards():
+    with postgres.start(max_connections=10) as database:
+        database.execute(schema(rows=30))
+
+        assert database.execute("SELECT count(*) FROM bench_row") == "30"
+        assert database.execute("SHOW max_connections") == "10"
+
+    assert process_tree.pids(database.pid) == []

@@ -1,0 +1,111 @@
+"""Does the server find the concurrency that PostgreSQL allows, and stay within it?"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from .. import delay_proxy, load, postgres, process_tree
+from ..apps.schema import schema
+from ..errors import BenchError
+from ..launcher import Running
+from ..servers import DATABASE_REFERENCE
+from .rig import Cell, Rig
+from .section import Result, Section, number
+
+MIN_SHARE = 0.8
+MAX_ERRORS = 0.01
+_CONNECTIONS = 100
+_ROWS = 1_000_000
+_USERS = 500
+_RAMP_SECONDS = 3
+_SETTLE_SECONDS = 6
+_SECONDS = 6
+_REFERENCE_RAMP_SECONDS = 1
+_REFERENCE_SETTLE_SECONDS = 3
+_REFERENCE_SECONDS = 5
+_VIEWS = {"wsgi": "sync", "asgi": "async"}
+
+
+def _measure(action: str, delay_ms: int, cell: Cell) -> Result:
+    allowed, reference = cell.rig.once(_measure_reference, action, delay_ms)
+    seconds = cell.seconds or _SECONDS
+    end = _SETTLE_SECONDS + seconds
+    path = f"/{_VIEWS[cell.interface]}/io_{action}"
+    users = load.closed_loop(path, _USERS, _RAMP_SECONDS, duration=end)
+    with _serve(cell, delay_ms) as server:
+        report = cell.generator.run(server.port, [users], end)
+    stream = report[path]
+    settled = stream.during(_SETTLE_SECONDS, seconds)
+    rate = settled.successes / seconds
+    return Result(
+        score=rate,
+        figures={
+            "Req/s": number(rate, 1),
+            "Allowed": number(allowed, 1),
+            "Share": f"{rate / allowed:.0%}",
+            "Errors settled": f"{settled.failed_share:.1%}",
+            "Errors before": number(stream.during(0, _SETTLE_SECONDS).failures),
+            "p99 ms": number(stream.latency_ms("p99")),
+        },
+        marks={"rate": rate >= MIN_SHARE * allowed, "errors": settled.failed_share <= MAX_ERRORS},
+        reports=[report],
+        detail={"reference": reference},
+    )
+
+
+def _measure_reference(rig: Rig, action: str, delay_ms: int) -> tuple[float, load.Report]:
+    """Successes a second with one client, and a thread to spare, for each connection."""
+    cell = Cell(rig, DATABASE_REFERENCE, "wsgi", f"reference-database-{action}-{delay_ms}ms")
+    end = _REFERENCE_SETTLE_SECONDS + _REFERENCE_SECONDS
+    path = f"/sync/io_{action}"
+    # Kept connections could all stay with one worker.
+    users = load.closed_loop(
+        path, _CONNECTIONS, _REFERENCE_RAMP_SECONDS, duration=end, keep_alive=False
+    )
+    with _serve(cell, delay_ms) as server:
+        report = rig.generator.run(server.port, [users], 2 * end)
+    stream = report[path]
+    if not stream.total.successes:
+        raise BenchError(f"the reference server answered nothing on {path}")
+    # Slow queries end in waves, which a window can miss, and the whole run includes the ramp.
+    # Neither may make the mark easier.
+    in_window = stream.during(_REFERENCE_SETTLE_SECONDS, _REFERENCE_SECONDS).successes
+    overall = stream.total.successes / report.raw["elapsed"]
+    return max(in_window / _REFERENCE_SECONDS, overall), report
+
+
+@contextmanager
+def _serve(cell: Cell, delay_ms: int) -> Iterator[Running]:
+    database = cell.rig.once(_start_database)
+    # The last server's queries outlive it.
+    process_tree.wait_until_idle(database.pid)
+    with (
+        delay_proxy.start(database.port, delay_ms / 1000) as port,
+        cell.serve("database", variables=database.environment(port)) as server,
+    ):
+        yield server
+
+
+def _start_database(rig: Rig) -> postgres.Postgres:
+    database = rig.cleanup.enter_context(postgres.start(_CONNECTIONS))
+    database.execute(schema(_ROWS))
+    return database
+
+
+_CASES = {
+    f"{action}-{delay_ms}ms": partial(_measure, action, delay_ms)
+    for action in ("create", "read")
+    for delay_ms in (0, 100, 200)
+}
+SECTION = Section(
+    "database",
+    f"Django connects for each request to a PostgreSQL with {_CONNECTIONS} connections, through"
+    " a proxy that adds the case's time to each round trip. `create` inserts a row; `read` takes 25"
+    f" and counts {_ROWS:,}. WSGI has sync views and ASGI async ones. Users ramp to {_USERS} in"
+    f" {_RAMP_SECONDS} s, and the server counts as settled at {_SETTLE_SECONDS} s. Allowed is the"
+    f" rate of exactly {_CONNECTIONS} users on a reference server, measured in this run. Mark:"
+    f" {MIN_SHARE:.0%} of that, with at most {MAX_ERRORS:.0%} errors. Ratio is of Req/s.",
+    _CASES,
+    peer_case="create-200ms",
+    only_if_named=tuple(name for name in _CASES if name not in ("create-200ms", "read-100ms")),
+)

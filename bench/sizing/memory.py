@@ -1,0 +1,65 @@
+"""Does a large app stay within its memory, even when more workers would be welcome?"""
+
+import time
+from functools import partial
+
+from .. import load, process_tree
+from ..servers import FOREBAY
+from .rig import Cell
+from .section import Result, Section, number
+
+_RATE = 100
+_PATIENCE_SECONDS = 10
+_BURST_CLIENTS = 6
+_SECONDS = 9
+_SAMPLE_SECONDS = 0.05
+
+
+def _measure(limit_mb: int, cell: Cell) -> Result:
+    seconds = cell.seconds or _SECONDS
+    third = seconds / 3
+    manner = {"patience": _PATIENCE_SECONDS, "keep_alive": False}
+    streams = [
+        load.open_loop("/page", _RATE, duration=seconds, **manner),
+        load.closed_loop("/report", _BURST_CLIENTS, start=third, duration=third, **manner),
+    ]
+    options = ["--memory-limit", f"{limit_mb}M"] if cell.server.name == FOREBAY else []
+    readings = []
+    with (
+        cell.serve("large", options) as server,
+        cell.generator.start(server.port, streams, seconds + _PATIENCE_SECONDS + 1) as run,
+    ):
+        while not readings or run.is_running:
+            pss_mb = process_tree.pss_kb(server.pid) / 1024
+            readings.append((run.elapsed, pss_mb, len(process_tree.pids(server.pid))))
+            time.sleep(_SAMPLE_SECONDS)
+        report = run.report()
+    peak_mb = max(pss_mb for _, pss_mb, _ in readings)
+    unanswered = report["/page"].unanswered + report["/report"].unanswered
+    return Result(
+        score=None if unanswered else peak_mb,
+        figures={
+            "Peak PSS, MB": number(peak_mb),
+            "Most processes": str(max(processes for _, _, processes in readings)),
+            "Unanswered": number(unanswered),
+            "Page p99 ms": number(report["/page"].latency_ms("p99")),
+            "Burst req/s": number(report["/report"].total.successes / third, 1),
+            "Readings": str(len(readings)),
+        },
+        marks={"memory": peak_mb <= limit_mb, "unanswered": not unanswered},
+        reports=[report],
+        detail={"second, PSS in MB, processes": readings},
+    )
+
+
+SECTION = Section(
+    "memory",
+    f"A 220 MB app gets {_RATE} new connections a second, with a patience of {_PATIENCE_SECONDS} s."
+    f" In the middle third, {_BURST_CLIENTS} more clients flood a route that reads all of its"
+    " objects. forebay is told the limit with `--memory-limit`; nothing enforces it on any server."
+    " Mark: the process tree's PSS never passes it, and everything is answered. Ratio is of peak"
+    " PSS, so lower is better.",
+    {"512M": partial(_measure, 512), "1G": partial(_measure, 1024)},
+    peer_case="512M",
+    best=min,
+)
