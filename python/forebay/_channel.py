@@ -76,6 +76,9 @@ class Channel:
     def take_descriptors(self, count: int) -> list[int]:
         """Return those that came with the message just received."""
         if len(self._descriptors) < count:
+            # The kernel dropped those that did not fit. The rest must not pass for the next's.
+            while self._descriptors:
+                os.close(self._descriptors.popleft())
             raise OSError(errno.EMFILE, "out of descriptors; raise the limit with ulimit -n")
         return [self._descriptors.popleft() for _ in range(count)]
 
@@ -94,7 +97,10 @@ class Channel:
             )
         except BlockingIOError:
             return False
-        except OSError:
+        except OSError as error:
+            # One of the app's signal handlers has raised it, as for a timeout.
+            if error.errno is None:
+                raise
             data, extras = b"", []
         for _, _, packed in extras:
             for descriptor in array("i", packed):

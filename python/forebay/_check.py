@@ -1,28 +1,46 @@
 """`forebay check`: load the app as the server would, and print the plan without binding."""
 
 import sys
+from collections.abc import Sequence
 
+from forebay import _native
 from forebay._app import ForkAudit, decide_preload, load_app, prepare_process
 from forebay._settings import Settings
+from forebay._sizing import check_memory, choose_bounds, describe_budget, has_engineio
 
 
 def check(settings: Settings) -> None:
-    for warning in settings.warnings:
-        print(f"forebay: {warning}", file=sys.stderr)
+    _warn(settings.warnings)
 
     prepare_process(settings)
     audit = ForkAudit()
     interface = load_app(settings).interface
-    preload = decide_preload(settings, audit.hazards())
+    hazards = audit.hazards()
+    app_size = _native.resident_memory() or 0
+    preload = decide_preload(settings, hazards, app_size)
+    check_memory(settings, app_size, preload.enabled)
+    bounds = choose_bounds(settings, interface, has_engineio())
+    _warn(bounds.warnings)
 
-    threads = settings.thread_count if interface == "wsgi" else "one event loop"
+    threads = f"{bounds.threads.describe() if bounds.threads else 'one event loop'} per worker"
+    if bounds.threads and bounds.threads.total:
+        threads += f", and at most {bounds.threads.total} in all"
+    budget = describe_budget(settings)
+    if settings.max_concurrency:
+        budget += f"; at most {settings.max_concurrency} in the app at once"
     plan = {
         "app": settings.app,
         "interface": interface.upper(),
         "addresses": ", ".join(settings.bind),
-        "workers": settings.worker_count,
-        "threads": f"{threads} per worker",
+        "workers": "; ".join([bounds.describe_workers(), *bounds.remarks(settings)]),
+        "threads": threads,
+        "budget": budget,
         "preload": f"{'yes' if preload.enabled else 'no'}: {preload.reason}",
     }
     for label, value in plan.items():
         print(f"{label:<11}{value}")
+
+
+def _warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        print(f"forebay: {warning}", file=sys.stderr)

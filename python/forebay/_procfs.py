@@ -14,12 +14,6 @@ class Process(NamedTuple):
     name: str
 
 
-def usable_cpus() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def open_descriptors() -> list[int]:
     """Return numbers that may be open. The listing's own descriptor is already closed."""
     names = _list(f"{_PROC}/self/fd") or _list("/dev/fd")

@@ -15,6 +15,7 @@ from forebay._app import ForkAudit, load_app, prepare_process, reseed_after_fork
 from forebay._channel import Channel
 from forebay._errors import ForebayError
 from forebay._settings import Settings
+from forebay._sizing import has_engineio
 from forebay._worker import Worker, make_worker
 
 
@@ -54,7 +55,13 @@ def _load(channel: Channel) -> Worker | None:
     hazards = audit.hazards()
     # Collections then leave the app's pages shared, and have less to look at.
     gc.freeze()
-    channel.send("loaded", interface=loaded.interface, hazards=hazards)
+    channel.send(
+        "loaded",
+        interface=loaded.interface,
+        hazards=hazards,
+        size=_native.resident_memory() or 0,
+        has_engineio=has_engineio(),
+    )
     return worker
 
 

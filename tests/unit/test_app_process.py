@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from forebay._procfs import usable_cpus
+from forebay._native import cpu_budget
 
 
 def prepared(workspace, expression, options, **variables):
@@ -57,7 +57,9 @@ def test_variable_that_the_locale_cannot_hold(workspace):
     ("options", "variables", "expected"),
     [
         ({}, {}, ["1", "1"]),
-        ({"workers": 1}, {}, [str(usable_cpus())] * 2),
+        ({"workers": 1}, {}, [str(max(1, int(cpu_budget())))] * 2),
+        ({"workers": 1, "cpu_limit": 1.5}, {}, ["1", "1"]),
+        ({"workers": "1-1024"}, {}, ["1", "1"]),
         ({"workers": 1024}, {}, ["1", "1"]),
         ({}, {"OPENBLAS_NUM_THREADS": "7"}, ["1", "7"]),
         ({"env": {"OMP_NUM_THREADS": 7}}, {}, ["7", None]),

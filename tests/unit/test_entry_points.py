@@ -78,15 +78,18 @@ def test_check_prints_the_plan_and_exits_despite_the_apps_thread(workspace):
         WSGI_APP + "from threading import *\nThread(target=Event().wait, name='poller').start()",
     )
 
-    result = workspace.forebay("check", "main", "-w", "2", "-b", "unix:app.sock")
+    limits = ["--cpu-limit", "10m", "--memory-limit", "200M"]
+
+    result = workspace.forebay("check", "main", "-w", "2", "-b", "unix:app.sock", *limits)
 
     assert result.returncode == 0
     assert result.stdout.splitlines() == [
         "app        main",
         "interface  WSGI",
         f"addresses  unix:{workspace.path}/app.sock",
-        "workers    2",
-        "threads    1 per worker",
+        "workers    2 workers",
+        "threads    1 thread per worker",
+        "budget     0.01 cores and 200M",
         "preload    no: the import left a running thread (poller)",
     ]
     assert not (workspace.path / "app.sock").exists()

@@ -129,4 +129,4 @@ def test_djangos_connection_is_closed(workspace):
     ],
 )
 def test_preload_decision(workspace, flags, found, expected):
-    assert decide_preload(workspace.settings(*flags), found) == expected
+    assert decide_preload(workspace.settings(*flags), found, 0) == expected

@@ -21,7 +21,11 @@ def test_defaults(workspace):
         pythonpath=(),
         env={},
         workers=None,
+        web_concurrency=None,
         threads=None,
+        max_concurrency=None,
+        cpu_limit=None,
+        memory_limit=None,
         preload=None,
         queue_timeout=30,
         graceful_timeout=25,
@@ -53,6 +57,12 @@ def test_defaults(workspace):
         ("max-header-size", "1K", 1024),
         ("max-header-size", "1M", 2**20),
         ("threads", "1024", 1024),
+        ("threads", "Auto", "auto"),
+        ("workers", "2-8", (2, 8)),
+        ("max-concurrency", "5000", 5000),
+        ("cpu-limit", "1.5", 1.5),
+        ("cpu-limit", "500m", 0.5),
+        ("memory-limit", "512Mi", 2**29),
         ("log-level", "WARNING", "warning"),
         ("underscore-headers", "X_Key, x_key,A_b", ("x_key", "a_b")),
         ("env", "LIST=a,b=c", {"LIST": "a,b=c"}),
@@ -75,7 +85,11 @@ def test_good_values(workspace, flag, text, expected):
         ("max-spool-size", "lots", "such as 64K"),
         ("max-header-size", "1023", "1K to 1M"),
         ("max-header-size", "2M", "1K to 1M"),
-        *[("workers", text, "from 1 to 1024") for text in ("0", "2-4", "1.5", "²")],
+        *[("workers", text, "from 1 to 1024") for text in ("0", "0-4", "1.5", "²")],
+        *[("workers", text, "such as 2-8") for text in ("-2", "2-", "1-2-3", "1-auto", "")],
+        ("workers", "4-2", "the minimum is above the maximum"),
+        ("max-concurrency", "0", "from 1 to"),
+        *[("cpu-limit", text, "1.5 or 500m") for text in ("0", "-1", "nan", "0.1m", "50%")],
         ("threads", "1025", "from 1 to 1024"),
         ("port", "65536", "0 to 65535"),
         ("host", "localhost:80", "without a port"),
@@ -146,18 +160,8 @@ def test_keywords_of_the_wrong_type(keyword, value):
         read_keywords({keyword: value})
 
 
-@pytest.mark.parametrize(
-    ("flags", "counts"),
-    [("", (1, 32)), ("-w 3", (3, 1)), ("--threads 5", (1, 5)), ("-w3 --threads=5", (3, 5))],
-)
-def test_worker_and_thread_counts(workspace, flags, counts):
-    settings = workspace.settings(*flags.split())
-
-    assert (settings.worker_count, settings.thread_count) == counts
-
-
 def test_settings_survive_json(workspace):
-    settings = workspace.settings("-e", "A=1", "--pythonpath", "src", FOREBAY_WORKER="2")
+    settings = workspace.settings("-e", "A=1", "--pythonpath", "src", "-w2-4", FOREBAY_WORKER="2")
 
     assert Settings.from_json(json.loads(json.dumps(settings.to_json()))) == settings
 

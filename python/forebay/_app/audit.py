@@ -4,9 +4,9 @@ import gc
 import sys
 import time
 from _thread import get_ident, get_native_id
-from contextlib import suppress
 
 from forebay import _procfs
+from forebay._app.connections import close_connection_pools, close_thread_connections
 from forebay._app.descriptors import describe_hazard, open_files
 
 _THREAD_EXIT_CHECKS = 10
@@ -25,7 +25,9 @@ class ForkAudit:
 
     def hazards(self) -> list[str]:
         """Close what Django reopens on demand, and describe what remains."""
-        _close_django_connections()
+        # Whatever fails to close is still open, and is reported.
+        close_thread_connections()
+        close_connection_pools()
         descriptors = self._descriptors()
         if descriptors:
             # A connection that the app has dropped may only be waiting for the collector.
@@ -58,17 +60,3 @@ def _threads() -> list[str]:
             break
         time.sleep(_THREAD_EXIT_INTERVAL)
     return hazards + [f"a native thread ({name})" for name in native]
-
-
-def _close_django_connections() -> None:
-    # Whatever fails to close is still open, and is reported as a hazard.
-    if database := sys.modules.get("django.db"):
-        with suppress(Exception):
-            database.connections.close_all()
-        with suppress(Exception):
-            for connection in database.connections.all(initialized_only=True):
-                if hasattr(connection, "close_pool"):
-                    connection.close_pool()
-    if cache := sys.modules.get("django.core.cache"):
-        with suppress(Exception):
-            cache.close_caches()

@@ -4,9 +4,9 @@ import os
 import sys
 import time
 
-from forebay import _procfs
 from forebay._errors import AppError
 from forebay._settings import Settings
+from forebay._sizing import cpu_budget, most_workers
 
 _SYSTEMD_VARIABLES = ("LISTEN_FDS", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDNAMES")
 _POOL_VARIABLES = (
@@ -33,7 +33,7 @@ def prepare_process(settings: Settings) -> None:
         os.environb[_encode(name)] = _encode(value)
     if "TZ" in settings.env:
         time.tzset()
-    _size_native_pools(settings.workers)
+    _size_native_pools(settings)
 
 
 def reseed_after_fork() -> None:
@@ -58,12 +58,13 @@ def _change_directory(path: str) -> None:
     os.environ["PWD"] = os.getcwd()
 
 
-def _size_native_pools(workers: int | None) -> None:
+def _size_native_pools(settings: Settings) -> None:
     """Share the CPUs out, since each worker's BLAS would start a thread for every one."""
     # The libraries fall back on this variable, so setting theirs would override the user.
     if os.environ.get("OMP_NUM_THREADS"):
         return
-    threads = 1 if workers is None else max(1, _procfs.usable_cpus() // workers)
+    workers = most_workers(settings)
+    threads = 1 if workers is None else max(1, int(cpu_budget(settings) / workers))
     for name in _POOL_VARIABLES:
         if not os.environ.get(name):
             os.environ[name] = str(threads)

@@ -17,6 +17,7 @@ _HELP_FOOTER = """\
   -h, --help                 print this help
 
 * may be repeated. TIME is like 500ms, 30s or 5m; SIZE is like 64K, 512M or 1.5G.
+COUNT is an exact number, a range such as 2-8, or auto.
 Each option is also a FOREBAY_<NAME> variable and a key in the settings file."""
 
 

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 Interface = Literal["wsgi", "asgi"]
+# An exact number, a range with both its ends, or the default said aloud.
+Count = int | tuple[int, int] | Literal["auto"]
 
-DEFAULT_WORKERS = 1
-DEFAULT_THREADS = 32
+AUTOMATIC_THREADS = 256
+AUTOMATIC_THREADS_IN_ALL = 1024
 
 
 # Not a dataclass: importing `dataclasses` takes a noticeable share of the start-up time.
@@ -21,8 +23,12 @@ class Settings(NamedTuple):
     chdir: str | None
     pythonpath: tuple[str, ...]
     env: dict[str, str]
-    workers: int | None
-    threads: int | None
+    workers: Count | None
+    web_concurrency: int | None  # None whenever `workers` is given.
+    threads: Count | None
+    max_concurrency: int | None
+    cpu_limit: float | None
+    memory_limit: int | None
     preload: bool | None
     queue_timeout: float
     graceful_timeout: float
@@ -37,13 +43,11 @@ class Settings(NamedTuple):
     warnings: tuple[str, ...]
 
     @property
-    def worker_count(self) -> int:
-        return self.workers or DEFAULT_WORKERS
-
-    @property
-    def thread_count(self) -> int:
-        # As in gunicorn, `--workers N` alone promises one request at a time in each worker.
-        return self.threads or (DEFAULT_THREADS if self.workers is None else 1)
+    def min_workers(self) -> int:
+        match self.workers:
+            case int(fewest) | (fewest, _):
+                return fewest
+        return 1
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -37,6 +37,7 @@ warning if it looks like a misspelling. An empty variable counts as unset.
 |---|---|
 | `TIME` | `500ms`, `30s`, `5m`, `2h`, `1d` or plain seconds; at most a year |
 | `SIZE` | `64K`, `512M`, `512Mi`, `1.5G` or plain bytes; every unit is binary, in any letter case |
+| `COUNT` | An exact number such as `4`, a range such as `2-8`, or `auto`; from 1 to 1024 |
 | Switch | `true` or `false` in a variable or a file |
 | Repeatable | Repeat the flag, use a list in a file or in Python, or put commas in a variable. The strongest source replaces the others' values, except that `env` merges by name |
 | Path | Relative to the file that gives it, else to the directory where forebay starts. `--pythonpath` and an `APP` file are relative to `--chdir`, unless a file gives them |

@@ -12,7 +12,7 @@ from forebay._settings.env_file import read_env_file
 from forebay._settings.given import Given, Layer, bad_value, parse_given
 from forebay._settings.model import Settings
 from forebay._settings.paths import absolute
-from forebay._settings.sources import BY_VARIABLE, read_environment
+from forebay._settings.sources import BY_VARIABLE, read_environment, read_web_concurrency
 from forebay._settings.table import CLOUD_RUN_GRACEFUL_TIMEOUT, OPTIONS
 
 
@@ -36,14 +36,16 @@ def resolve_settings(explicit: Layer, environ: Mapping[str, str] = os.environ) -
         for name in env
         if name in BY_VARIABLE
     ]
+    ceiling, ignored = (None, []) if "workers" in chosen else read_web_concurrency(environ)
     fields.update(
         app=_app(chosen.get("app")),
         bind=choose_binds(layers, environ),
         chdir=chdir,
         pythonpath=_import_path(chosen.get("pythonpath"), chdir),
         env=env,
+        web_concurrency=ceiling,
         underscore_headers=tuple(dict.fromkeys(fields["underscore_headers"] or ())),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *ignored),
     )
     return Settings(**fields)
 

@@ -7,6 +7,7 @@ from forebay._errors import SettingsError
 from forebay._settings.given import Layer, parse_given, split_text
 from forebay._settings.suggest import closest, did_you_mean
 from forebay._settings.table import OPTIONS
+from forebay._settings.values import BadValue, whole_number
 
 _PREFIX = "FOREBAY_"
 _BY_KEYWORD = {option.keyword: option for option in OPTIONS.values()}
@@ -42,6 +43,15 @@ def read_environment(environ: Mapping[str, str]) -> tuple[Layer, list[str]]:
             meant = _BY_KEYWORD[keyword].variable
             warnings.append(f"{variable} is not an option and is ignored; did you mean {meant}?")
     return layer, warnings
+
+
+def read_web_concurrency(environ: Mapping[str, str]) -> tuple[int | None, list[str]]:
+    """Return the ceiling on workers, and warnings. Platforms set it, so a bad value passes."""
+    text = environ.get("WEB_CONCURRENCY")
+    try:
+        return whole_number(1, 1024)(text) if text else None, []
+    except BadValue as fix:
+        return None, [f"WEB_CONCURRENCY cannot be {text!r} and is ignored; {fix}"]
 
 
 def _is_service_link(variable: str, text: str) -> bool:

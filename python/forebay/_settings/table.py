@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from forebay._settings import values
 from forebay._settings.address import parse_address, parse_host, parse_port
 from forebay._settings.app_spec import check_app
-from forebay._settings.model import DEFAULT_THREADS, DEFAULT_WORKERS
+from forebay._settings.model import AUTOMATIC_THREADS, AUTOMATIC_THREADS_IN_ALL
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
@@ -128,20 +128,50 @@ GROUPS: dict[str, tuple[Option, ...]] = {
     "Workers": (
         Option(
             "workers",
-            "N",
-            values.whole_number(1, 1024),
+            "COUNT",
+            values.count,
             "worker processes",
-            "As in gunicorn, giving this means one WSGI thread each unless `--threads` is given.",
-            unset=str(DEFAULT_WORKERS),
+            "`auto` starts with one and adds more within the CPU and memory limits. "
+            "As in gunicorn, an exact number means one WSGI thread each unless `--threads` is "
+            "given. Without this option, `$WEB_CONCURRENCY` is a ceiling, and an app that imports "
+            "python-engineio stays at one.",
+            unset="auto",
             short="-w",
         ),
         Option(
             "threads",
-            "N",
-            values.whole_number(1, 1024),
+            "COUNT",
+            values.count,
             "WSGI threads per worker",
-            "At most 1024.",
-            unset=f"{DEFAULT_THREADS}; 1 with --workers",
+            f"`auto` is up to {AUTOMATIC_THREADS} in a worker, and {AUTOMATIC_THREADS_IN_ALL} in "
+            "all or `--max-concurrency` if that is more. "
+            "`1` guarantees one request at a time in each worker, on its main thread.",
+            unset="auto; 1 with --workers N",
+        ),
+        Option(
+            "max-concurrency",
+            "N",
+            values.whole_number(1, 1_000_000),
+            "most requests inside the app at once",
+            "A hard cap over all workers. Other requests wait in the queue.",
+            unset="automatic",
+        ),
+        Option(
+            "cpu-limit",
+            "CORES",
+            values.cores,
+            "cores to size for, such as 1.5 or 500m",
+            "It covers all of the server's processes. A lower affinity or cgroup quota wins.",
+            unset="detected",
+        ),
+        Option(
+            "memory-limit",
+            "SIZE",
+            values.size,
+            "memory to size for",
+            "It covers all of the server's processes. A lower cgroup limit or a smaller machine "
+            "wins. If the app does not fit in it once loaded, forebay does not start.",
+            unset="detected",
         ),
         Option(
             "preload",
@@ -149,7 +179,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             values.boolean,
             "import once and fork, or in each worker",
             "Left unset, forebay forks unless the import leaves a thread, a child process, "
-            "a connected socket or an open SQLite file.",
+            "a connected socket or an open SQLite file, or memory has no room for a spare copy "
+            "of the app.",
             unset="detected",
             negatable=True,
         ),

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
+from forebay._settings.model import Count
 from forebay._settings.suggest import did_you_mean
 
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -13,6 +14,9 @@ _BYTES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt", start=1)
     for suffix in ("", "i", "b", "ib")
 }
+_MILLICORES = {"": 1000, "m": 1}
+_MOST_CORES = 8192
+_MOST_COUNTED = 1024
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
@@ -62,6 +66,29 @@ def whole_number(low: int, high: int) -> Callable[[object], int]:
         raise BadValue(f"give a whole number from {low} to {high}")
 
     return parse
+
+
+def count(value: object) -> Count:
+    """Parse `N`, `MIN-MAX` or `auto`."""
+    word = str(value).strip().lower()
+    if word == "auto":
+        return "auto"
+    try:
+        first, *rest = map(whole_number(1, _MOST_COUNTED), word.split("-", 1))
+    except BadValue as fix:
+        raise BadValue(f"{fix}, a range such as 2-8, or auto") from None
+    if not rest:
+        return first
+    if first > rest[0]:
+        raise BadValue(f"the minimum is above the maximum; did you mean {rest[0]}-{first}?")
+    return first, rest[0]
+
+
+def cores(value: object) -> float:
+    millicores = _quantity(value, _MILLICORES)
+    if millicores is None or not 1 <= millicores <= 1000 * _MOST_CORES:
+        raise BadValue(f"give a number of cores from 1m to {_MOST_CORES}, such as 2, 1.5 or 500m")
+    return round(millicores) / 1000
 
 
 def duration(value: object) -> float:

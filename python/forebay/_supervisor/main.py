@@ -8,6 +8,7 @@ from signal import Signals
 
 from forebay._listeners import Listener, open_listeners
 from forebay._settings import Settings
+from forebay._sizing import Bounds, describe_budget
 from forebay._supervisor.events import Events, taking_signals
 from forebay._supervisor.front import Front
 from forebay._supervisor.pool import Pool
@@ -37,7 +38,8 @@ class _Supervisor:
         self._events = events
         self._front = Front(settings, listeners, events)
         self._pool = Pool(settings, self._front, events)
-        self._front.on_restart = self._pool.retire_workers
+        self._front.on_restart = self._pool.handle_front_restart
+        self._front.on_message = self._pool.handle_front_message
         self._stop_signal: Signals | None = None
         self._was_interrupted = False
         self._is_urgent = False
@@ -46,9 +48,12 @@ class _Supervisor:
         for warning in self._settings.warnings:
             self._front.log("warning", warning)
         self._run_until(lambda: self._pool.has_started or self._stop_signal is not None)
-        if self._pool.interface and not self._stop_signal:
-            self._front.accept(self._pool.interface)
-            self._front.log("info", self._ready_line(self._pool.interface))
+        interface, bounds = self._pool.interface, self._pool.bounds
+        if interface and bounds and not self._stop_signal:
+            self._front.accept(interface)
+            for warning in bounds.warnings:
+                self._front.log("warning", warning)
+            self._front.log("info", self._ready_line(interface, bounds))
         self._run_until(lambda: self._stop_signal is not None)
 
     def drain(self) -> None:
@@ -100,15 +105,16 @@ class _Supervisor:
         self._is_urgent |= signal is Signals.SIGQUIT or (is_interrupt and self._was_interrupted)
         self._was_interrupted |= is_interrupt
 
-    def _ready_line(self, interface: str) -> str:
+    def _ready_line(self, interface: str, bounds: Bounds) -> str:
         urls = ", ".join(listener.url for listener in self._listeners)
-        count, preload = self._settings.worker_count, self._pool.preload
-        workers = "1 worker" if count == 1 else f"{count} workers, each"
+        each = ", each" if bounds.max_workers != 1 else ""
+        runs_on = bounds.threads.describe() if bounds.threads else self._pool.loop
         line = f"ready on {urls} serving {self._settings.app} ({interface.upper()}): "
-        line += f"{workers} with {self._pool.description}"
-        if preload:
+        line += f"{bounds.describe_workers()}{each} with {runs_on}"
+        line += f", sized for {describe_budget(self._settings)}"
+        if preload := self._pool.preload:
             line += f"; {'preloaded' if preload.enabled else 'not preloaded'}, as {preload.reason}"
-        return line
+        return "; ".join([line, *bounds.remarks(self._settings)])
 
 
 def _open_standard_streams() -> None:

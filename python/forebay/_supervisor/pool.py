@@ -1,4 +1,4 @@
-"""Keeps the wanted number of workers."""
+"""Keeps as many workers as the front wants."""
 
 import time
 
@@ -6,6 +6,7 @@ from forebay._app import Preload, decide_preload
 from forebay._channel import Message
 from forebay._errors import AppError, ForebayError, SettingsError
 from forebay._settings import Interface, Settings
+from forebay._sizing import Bounds, check_memory, choose_bounds
 from forebay._supervisor.app_process import AppProcess, State
 from forebay._supervisor.events import Events, describe_exit
 from forebay._supervisor.front import Front
@@ -22,13 +23,15 @@ class Pool:
     def __init__(self, settings: Settings, front: Front, events: Events) -> None:
         self.interface: Interface | None = None
         self.preload: Preload | None = None
-        # What each worker runs on, such as "32 threads".
-        self.description = ""
-        # Until every worker has served, a failure ends the server. After that it is tried again.
+        self.bounds: Bounds | None = None
+        # The event loop that ASGI workers run, such as "uvloop".
+        self.loop: str | None = None
+        # Until the first workers serve, a failure ends the server. After that it is tried again.
         self.has_started = False
         self._settings = settings
         self._front = front
         self._events = events
+        self._wanted = settings.min_workers
         self._processes: list[AppProcess] = []
         self._deadlines: dict[AppProcess, float] = {}
         self._pause = _FIRST_PAUSE
@@ -61,11 +64,22 @@ class Pool:
         times = [*self._deadlines.values(), self._paused_until]
         return min((when - now for when in times if when > now), default=None)
 
-    def retire_workers(self) -> None:
-        """Their links have closed, so they exit once the app is done with what it has."""
-        for worker in self._in(State.SERVING):
+    def handle_front_message(self, message: Message) -> None:
+        if message["type"] == "want":
+            self._wanted = message["workers"]
+            return
+        for worker in self._in(State.SERVING, State.LEAVING):
+            if worker.pid == message["pid"]:
+                worker.state = State.LEAVING
+                if message["type"] == "retired":
+                    self._set_deadline(worker)
+
+    def handle_front_restart(self) -> None:
+        """Every link has closed, so the workers exit once the app is done with what it has."""
+        self._wanted = self._settings.min_workers
+        for worker in self._in(State.SERVING, State.LEAVING):
             worker.state = State.LEAVING
-            self._deadlines[worker] = time.monotonic() + self._settings.graceful_timeout
+            self._set_deadline(worker)
 
     def stop(self) -> None:
         """Start no more. The front tells the workers when to go."""
@@ -86,9 +100,12 @@ class Pool:
     def _in(self, *states: State) -> list[AppProcess]:
         return [process for process in self._processes if process.state in states]
 
+    def _set_deadline(self, worker: AppProcess) -> None:
+        self._deadlines.setdefault(worker, time.monotonic() + self._settings.graceful_timeout)
+
     def _start_missing(self) -> None:
         coming = self._in(State.IMPORTING, State.STARTING, State.SERVING)
-        missing = self._settings.worker_count - len(coming)
+        missing = (self._wanted if self.has_started else self._settings.min_workers) - len(coming)
         template = next(iter(self._in(State.TEMPLATE)), None)
         may_preload = self.preload.enabled if self.preload else self._settings.preload is not False
         if may_preload and not template:
@@ -107,25 +124,38 @@ class Pool:
         elif process.state is State.LEAVING:
             pass
         elif message["type"] == "loaded":
-            self._handle_loaded(process, message["interface"], message["hazards"])
+            self._handle_loaded(process, message)
         elif message["type"] == "ready":
             process.state, process.pid = State.SERVING, message["pid"]
-            self._front.add_worker(process.channel, message["pid"], message["threads"])
+            self._front.add_worker(process.channel, message["pid"])
             process.close_channel()
-            self.description, self._pause = message["description"], _FIRST_PAUSE
-            self.has_started |= len(self._in(State.SERVING)) == self._settings.worker_count
+            self.loop, self._pause = message["loop"], _FIRST_PAUSE
+            self.has_started |= len(self._in(State.SERVING)) >= self._settings.min_workers
         elif message["type"] == "failed":
             process.kill()
             self._handle_failure(_ERRORS[message["exit_status"]](message["text"]))
 
-    def _handle_loaded(self, process: AppProcess, interface: Interface, hazards: list[str]) -> None:
+    def _handle_loaded(self, process: AppProcess, loaded: Message) -> None:
+        interface, size = loaded["interface"], loaded["size"]
         if self.interface not in (None, interface):
             process.kill()
             self._handle_failure(AppError(f"the app is now {interface.upper()}; restart forebay"))
             return
         self.interface = interface
+        self.bounds = self.bounds or choose_bounds(
+            self._settings, interface, loaded["has_engineio"]
+        )
+        before = self.preload
         if self.preload is None or self.preload.enabled:
-            self.preload = decide_preload(self._settings, hazards)
+            self.preload = decide_preload(self._settings, loaded["hazards"], size)
+        if before is None:
+            try:
+                check_memory(self._settings, size, self.preload.enabled)
+            except SettingsError:
+                process.kill()
+                raise
+        if before is None or before.enabled != self.preload.enabled:
+            self._front.plan(self.bounds, size, self.preload.enabled)
         if self.preload.enabled:
             process.state = State.TEMPLATE
         else:
@@ -133,6 +163,8 @@ class Pool:
             process.channel.send("become")
 
     def _handle_exit(self, process: AppProcess, status: int | None) -> None:
+        # The front may already have said that this exit is expected.
+        self._front.read_messages()
         self._processes.remove(process)
         self._deadlines.pop(process, None)
         ending = describe_exit(status)
@@ -155,6 +187,6 @@ class Pool:
             return
         if not self.has_started:
             raise error
-        self._front.log("error", f"cannot replace a worker; next try in {self._pause:g}s: {error}")
+        self._front.log("error", f"a worker did not start; next try in {self._pause:g}s: {error}")
         self._paused_until = time.monotonic() + self._pause
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)

@@ -30,8 +30,8 @@ class AsgiWorker(Worker):
         lifespan = Lifespan(self.app, loop, control)
         run(lifespan.start_up())
         lifespan.check_start_up()
-        for socket, memory in control.announce(None, self._loop_name):
-            run(Requests(self.app, loop, control, lifespan.state, socket, memory).served)
+        if link := next(control.announce(self._loop_name), None):
+            run(Requests(self.app, loop, control, lifespan.state, *link).served)
         run(lifespan.shut_down())
 
         if leftovers := asyncio.all_tasks(loop):

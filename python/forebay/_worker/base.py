@@ -37,7 +37,7 @@ class Worker(ABC):
 
     @abstractmethod
     def serve(self, control: Control) -> None:
-        """Get ready, say so, and run requests until the front closes the links."""
+        """Get ready, say so, and run requests until the front has no more for it."""
 
 
 def _explain_a_slow_exit(control: Control) -> None:

@@ -3,14 +3,17 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
 from forebay import _native
 from forebay._app import format_app_error
-from forebay._channel import Channel
+from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
+
+_SHORTAGE_WARNING_INTERVAL = 60.0
 
 
 class Control:
@@ -18,22 +21,31 @@ class Control:
         self._channel = channel
         # A finaliser or a signal handler may log in the middle of another line's formatting.
         self._sending = threading.RLock()
+        self._next_shortage_warning = float("-inf")
 
-    def announce(self, threads: int | None, description: str) -> Iterator[list[int]]:
-        """Say that the worker is ready, and yield each link's socket and memory.
+    def announce(self, loop: str | None = None) -> Iterator[list[int]]:
+        """Say that the worker is ready, and yield each link's socket and memory as it comes.
 
-        There are fewer than were asked for if the server stops meanwhile.
+        It ends when the worker is to exit, which may be before the first link.
         """
         # Until the first link, a line of the log might be read by the supervisor and lost.
         with self._sending:
-            self._channel.send("ready", pid=os.getpid(), threads=threads, description=description)
-            message = self._channel.receive()
-        for remaining in reversed(range(threads or 1)):
-            if message is None:
-                return
-            yield self._channel.take_descriptors(2)
-            if remaining:
-                message = self._channel.receive()
+            self._channel.send("ready", pid=os.getpid(), loop=loop)
+            message = self._receive()
+        while message is not None:
+            try:
+                descriptors = self._channel.take_descriptors(2)
+            except OSError as error:
+                self.report_lost_link(error.strerror)
+            else:
+                yield descriptors
+            message = self._receive()
+
+    def report_lost_link(self, reason: object) -> None:
+        """The front sees the link close, and sends its requests elsewhere."""
+        if (now := time.monotonic()) >= self._next_shortage_warning:
+            self._next_shortage_warning = now + _SHORTAGE_WARNING_INTERVAL
+            self.log("warning", f"worker {os.getpid()} cannot take more requests at once: {reason}")
 
     def fail(self, error: ForebayError) -> None:
         with self._sending:
@@ -57,6 +69,14 @@ class Control:
             self.log("debug", f"{subject} ended early: its client left")
         else:
             self.log("error", f"{subject} failed:\n{format_app_error(error)}")
+
+    def _receive(self) -> Message | None:
+        # The app's signal handlers run on the main thread, which mostly waits here.
+        while True:
+            try:
+                return self._channel.receive()
+            except BaseException as error:
+                self.report("a signal handler", error)
 
 
 def _is_departure(error: BaseException) -> bool:

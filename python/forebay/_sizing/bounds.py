@@ -1,0 +1,101 @@
+"""The fewest and the most workers and threads, from the settings and the app."""
+
+import sys
+from typing import NamedTuple
+
+from forebay._settings import Interface, Settings
+from forebay._settings.model import AUTOMATIC_THREADS, AUTOMATIC_THREADS_IN_ALL
+
+
+class Threads(NamedTuple):
+    """`min` and `max` are for each worker, and `total` is for all of them."""
+
+    min: int
+    max: int
+    total: int | None = None
+
+    def describe(self) -> str:
+        return _describe_range(self.min, self.max, "thread")
+
+
+class Bounds(NamedTuple):
+    min_workers: int
+    max_workers: int | None  # None leaves it to the budget.
+    threads: Threads | None  # None for an event loop.
+    # Where `max_workers` comes from, if not from an option.
+    reason: str | None
+    warnings: tuple[str, ...]
+
+    def describe_workers(self) -> str:
+        return _describe_range(self.min_workers, self.max_workers, "worker")
+
+    def remarks(self, settings: Settings) -> list[str]:
+        remarks = [self.reason] if self.reason else []
+        # An app that works in one process may break when a second comes, long after the start.
+        if self.min_workers == 1 and self.max_workers != 1:
+            pin = "--workers 1"
+            if self.threads and settings.threads is None:
+                pin += " --threads auto"
+            remarks.append(f"if the app keeps sessions in memory, pin one worker with {pin}")
+        return remarks
+
+
+def has_engineio() -> bool:
+    """Call it in the process that has loaded the app."""
+    return "engineio" in sys.modules
+
+
+def choose_bounds(settings: Settings, interface: Interface, has_engineio: bool) -> Bounds:
+    most, reason = most_workers(settings), None
+    if settings.workers is None and has_engineio:
+        most = 1
+        reason = "one worker, as python-engineio keeps sessions in memory (--workers overrides)"
+    elif settings.web_concurrency:
+        reason = f"WEB_CONCURRENCY allows no more than {most}"
+    threads = _choose_threads(settings) if interface == "wsgi" else None
+    return Bounds(settings.min_workers, most, threads, reason, _warnings(settings, threads))
+
+
+def most_workers(settings: Settings) -> int | None:
+    """As far as is known before the app is loaded."""
+    match settings.workers:
+        case int(most) | (_, most):
+            return most
+    return settings.web_concurrency
+
+
+def _choose_threads(settings: Settings) -> Threads:
+    match settings.threads:
+        case int(count):
+            return Threads(count, count)
+        case (fewest, most):
+            return Threads(fewest, most)
+        # As in gunicorn, `--workers N` alone promises one request at a time in each worker.
+        case None if isinstance(settings.workers, int):
+            return Threads(1, 1)
+    total = max(AUTOMATIC_THREADS_IN_ALL, settings.max_concurrency or 0)
+    return Threads(1, AUTOMATIC_THREADS, total)
+
+
+def _warnings(settings: Settings, threads: Threads | None) -> tuple[str, ...]:
+    warnings = []
+    if threads is None and settings.threads is not None:
+        warnings.append("--threads is unused, as each worker runs an ASGI app on one event loop")
+    slots = settings.min_workers * (threads.min if threads else 1)
+    if settings.max_concurrency and settings.max_concurrency < slots:
+        kept = "threads that --workers and --threads keep"
+        if slots == settings.min_workers:
+            kept = "workers that --workers keeps"
+        warnings.append(
+            f"--max-concurrency {settings.max_concurrency} is below the {slots} {kept}, "
+            "so some will always be idle"
+        )
+    return tuple(warnings)
+
+
+def _describe_range(fewest: int, most: int | None, noun: str) -> str:
+    if most is None:
+        return f"{fewest} or more {noun}s"
+    if fewest < most:
+        return f"{fewest} to {most} {noun}s"
+    return f"{most} {noun}{'s' * (most > 1)}"
