@@ -10,15 +10,18 @@ use std::time::{Duration, Instant};
 
 use super::threads::{PAGE, TaskDirectory, Threads, Times};
 
-const READ_AT_ONCE: usize = 16;
+/// These are read at every call, through files that stay open.
 const MOST_BUSY: usize = 10;
+/// Each of these costs the opening of a file.
+const MOST_OTHERS: usize = 6;
 const FEWEST_IN_TURN: usize = 2;
 /// One thread can replace another and leave their count as it was.
-const LIST_AGAIN_AFTER: Duration = Duration::from_secs(2);
+const LIST_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
-/// It holds no descriptor between calls.
+/// It holds one descriptor, and one for each of up to ten busy threads.
 pub struct RunQueue {
     pid: u32,
+    directory: Option<TaskDirectory>,
     called_at: Option<Instant>,
     listing: Listing,
     known: HashSet<u32>,
@@ -31,6 +34,7 @@ impl RunQueue {
     pub fn new(pid: u32) -> Self {
         Self {
             pid,
+            directory: None,
             called_at: None,
             listing: Listing::default(),
             known: HashSet::new(),
@@ -41,12 +45,17 @@ impl RunQueue {
     }
 
     /// The wait since the last call, summed over threads, so it can exceed the time that passed.
-    /// The first call gives zero. With more than 16 threads it errs on the low side.
+    /// The first call gives zero. With more than six threads it errs on the low side.
     pub fn waited(&mut self) -> io::Result<Duration> {
-        self.sample(&TaskDirectory::open(self.pid)?, Instant::now())
+        let mut directory =
+            self.directory.take().map_or_else(|| TaskDirectory::open(self.pid), Ok)?;
+        let waited = self.sample(&mut directory, Instant::now());
+        directory.close_files_except(|id| self.busy.iter().any(|thread| thread.id == id));
+        self.directory = Some(directory);
+        waited
     }
 
-    fn sample(&mut self, threads: &impl Threads, now: Instant) -> io::Result<Duration> {
+    fn sample(&mut self, threads: &mut impl Threads, now: Instant) -> io::Result<Duration> {
         let listed = self.listing.advance(threads, now)?;
         self.unread.extend(listed.into_iter().filter(|id| self.known.insert(*id)).map(Thread::new));
         let window = self.called_at.replace(now).map_or(Duration::ZERO, |last| now - last);
@@ -72,10 +81,9 @@ impl RunQueue {
 
     fn take_batch(&mut self) -> Vec<Thread> {
         let mut batch = std::mem::take(&mut self.busy);
-        let room = READ_AT_ONCE - batch.len() - FEWEST_IN_TURN.min(self.resting.len());
-        batch.extend(self.unread.drain(self.unread.len().saturating_sub(room)..));
-        let room = READ_AT_ONCE - batch.len();
-        batch.extend(self.resting.drain(..room.min(self.resting.len())));
+        let new = self.unread.len().min(MOST_OTHERS - FEWEST_IN_TURN.min(self.resting.len()));
+        batch.extend(self.unread.drain(self.unread.len() - new..));
+        batch.extend(self.resting.drain(..self.resting.len().min(MOST_OTHERS - new)));
         batch
     }
 }

@@ -23,7 +23,7 @@ impl Threads for Process {
         Ok(self.threads.keys().copied().skip(skip).take(PAGE).collect())
     }
 
-    fn times(&self, id: u32) -> io::Result<Option<Times>> {
+    fn times(&mut self, id: u32) -> io::Result<Option<Times>> {
         self.reads.set(self.reads.get() + 1);
         Ok(self.threads.get(&id).copied())
     }
@@ -38,10 +38,11 @@ struct Watched {
 impl Watched {
     /// Every thread has been read by the time that this returns.
     fn new(threads: u32) -> Self {
+        let count = threads as usize;
         let threads = (1..=threads).map(|id| (id, Times::default())).collect();
         let process = Process { threads, ..Process::default() };
         let mut watched = Self { process, queue: RunQueue::new(1), now: Instant::now() };
-        watched.windows(80, &[]);
+        watched.windows(count, &[]);
         watched
     }
 
@@ -52,8 +53,8 @@ impl Watched {
                 self.process.threads.entry(*id).or_default().waited += WAIT.as_nanos() as u64;
             }
             self.now += WINDOW;
-            let waited = self.queue.sample(&self.process, self.now).unwrap();
-            assert!(self.process.reads.take() <= READ_AT_ONCE);
+            let waited = self.queue.sample(&mut self.process, self.now).unwrap();
+            assert!(self.process.reads.take() <= 16);
             waited
         };
         (0..count).map(window).collect()
@@ -62,10 +63,10 @@ impl Watched {
 
 #[test]
 fn a_few_threads_are_read_exactly() {
-    let mut watched = Watched::new(16);
-    let all: Vec<u32> = (1..=16).collect();
+    let mut watched = Watched::new(6);
+    let all: Vec<u32> = (1..=6).collect();
 
-    assert_eq!(watched.windows(3, &all), [16 * WAIT; 3]);
+    assert_eq!(watched.windows(3, &all), [6 * WAIT; 3]);
     assert_eq!(watched.windows(1, &[]), [Duration::ZERO]);
 }
 
@@ -73,15 +74,15 @@ fn a_few_threads_are_read_exactly() {
 fn busy_threads_among_a_thousand_are_found_and_followed() {
     let mut watched = Watched::new(1000);
 
-    let readings = watched.windows(100, &[3, 500, 998]);
+    let readings = watched.windows(180, &[3, 500, 998]);
 
     assert!(readings.iter().all(|waited| *waited <= 3 * WAIT), "a backlog counted as recent");
-    assert_eq!(readings[90..], [3 * WAIT; 10]);
+    assert_eq!(readings[170..], [3 * WAIT; 10]);
 }
 
 #[test]
 fn a_new_thread_counts_from_its_second_window() {
-    let mut watched = Watched::new(1000);
+    let mut watched = Watched::new(400);
 
     assert_eq!(watched.windows(3, &[2000]), [Duration::ZERO, WAIT, WAIT]);
 }
@@ -91,7 +92,7 @@ fn a_thread_that_replaces_another_is_found() {
     let mut watched = Watched::new(4);
     watched.process.threads.remove(&4);
 
-    assert_eq!(watched.windows(110, &[5]).last(), Some(&WAIT));
+    assert_eq!(watched.windows(510, &[5]).last(), Some(&WAIT));
     assert!(!watched.queue.known.contains(&4));
 }
 
@@ -100,7 +101,7 @@ fn unchanged_threads_are_seldom_listed() {
     let mut watched = Watched::new(20);
     watched.process.pages.take();
 
-    watched.windows(100, &[1]);
+    watched.windows(500, &[1]);
 
     assert_eq!(watched.process.pages.get(), 1);
 }
