@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use forebay_sched::{Policy, Threads};
 use serde::{Deserialize, Deserializer};
 
 use crate::log::Level;
@@ -10,6 +11,8 @@ use crate::log::Level;
 pub(crate) struct Config {
     #[serde(deserialize_with = "seconds")]
     pub(crate) queue_timeout: Duration,
+    #[serde(deserialize_with = "seconds")]
+    graceful_timeout: Duration,
     /// Zero turns keep-alive off.
     #[serde(deserialize_with = "seconds")]
     pub(crate) keep_alive: Duration,
@@ -22,6 +25,45 @@ pub(crate) struct Config {
     pub(crate) max_spool_size: u64,
     pub(crate) underscore_headers: Vec<String>,
     pub(crate) log_level: Level,
+    max_concurrency: Option<usize>,
+    pub(crate) cpu_limit: Option<f64>,
+    pub(crate) memory_limit: Option<u64>,
+}
+
+/// What is settled only once the app has loaded.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Plan {
+    min_workers: usize,
+    max_workers: Option<usize>,
+    threads: Option<ThreadRange>,
+    app_size: u64,
+    is_preloaded: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct ThreadRange {
+    min: usize,
+    max: usize,
+    total: Option<usize>,
+}
+
+impl Config {
+    pub(crate) fn policy(&self, plan: &Plan) -> Policy {
+        Policy {
+            queue_timeout: self.queue_timeout,
+            graceful_timeout: self.graceful_timeout,
+            max_concurrency: self.max_concurrency,
+            min_workers: plan.min_workers,
+            max_workers: plan.max_workers,
+            threads: plan.threads.map(|ThreadRange { min, max, total }| Threads {
+                min,
+                max,
+                total,
+            }),
+            app_size: plan.app_size,
+            is_preloaded: plan.is_preloaded,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]

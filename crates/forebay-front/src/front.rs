@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use slab::Slab;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::client::Client;
 use crate::config::{Config, Interface};
 use crate::dispatch::Dispatcher;
 use crate::log::Log;
+use crate::orders::ToSupervisor;
 use crate::spool::Spool;
 
 pub(crate) struct Front {
@@ -27,12 +29,16 @@ pub(crate) struct Front {
 }
 
 impl Front {
-    pub(crate) fn new(config: Config, log: Log) -> Rc<Self> {
+    pub(crate) fn new(
+        config: Config,
+        supervisor: UnboundedSender<ToSupervisor>,
+        log: Log,
+    ) -> Rc<Self> {
         Rc::new(Self {
             spool: Spool::new(config.max_spool_size),
             interface: Cell::new(Interface::Wsgi),
             is_draining: Cell::new(false),
-            dispatcher: RefCell::new(Dispatcher::new(config.queue_timeout, log.clone())),
+            dispatcher: RefCell::new(Dispatcher::new(&config, supervisor, log.clone())),
             clients: RefCell::default(),
             dropped_headers: RefCell::default(),
             config,

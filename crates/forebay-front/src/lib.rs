@@ -1,6 +1,6 @@
 //! The front: the process that holds every client connection and the one queue.
 //!
-//! It runs on one thread, with helpers only for the log and the disk. A request goes one way:
+//! It runs on one thread, with helpers only for the log, the disk and slow sensors. A request goes one way:
 //! `listener`, `client`, `request`, `dispatch`, the worker, `dispatch` again, `reply`.
 //! Between `request` and `reply` it is an `exchange`.
 
@@ -14,9 +14,11 @@ mod front;
 mod lifecycle;
 mod listener;
 mod log;
+mod orders;
 mod refusal;
 mod reply;
 mod request;
+mod sensing;
 mod spool;
 mod websocket;
 

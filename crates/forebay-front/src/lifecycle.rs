@@ -2,51 +2,22 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::rc::Rc;
 use std::time::Duration;
 
-use forebay_sched::Concurrency;
-use serde::Deserialize;
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, spawn_local};
 
-use crate::config::{Config, Interface};
+use crate::config::Config;
 use crate::control::Control;
 use crate::front::Front;
 use crate::listener::Listener;
-use crate::log::{Level, Log};
-use crate::{VERSION, client, dispatch};
+use crate::log::Log;
+use crate::orders::Order;
+use crate::{VERSION, client, dispatch, sensing};
 
 const DISK_THREADS: usize = 8;
 const DRAIN_CHECK: Duration = Duration::from_millis(5);
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-enum Order {
-    /// Comes first, and once.
-    Start {
-        version: String,
-        config: Config,
-    },
-    /// With a listening socket.
-    Listen,
-    /// With the control socket of a worker that is ready. An event loop has no `threads`.
-    Worker {
-        pid: u32,
-        threads: Option<usize>,
-    },
-    /// The app can answer.
-    Accept {
-        interface: Interface,
-    },
-    Log {
-        level: Level,
-        text: String,
-    },
-    /// Finish what is in hand, let the workers go, and exit.
-    Stop,
-}
 
 /// Serves until the supervisor says to stop, or closes its end of `supervisor`.
 pub fn run(supervisor: OwnedFd) -> io::Result<()> {
@@ -64,7 +35,7 @@ pub fn run(supervisor: OwnedFd) -> io::Result<()> {
             _ => return Err(io::Error::other("forebay was upgraded while running; restart it")),
         };
         let log = Log::start(config.log_level)?;
-        let result = serve(&Front::new(config, log.clone()), supervisor).await;
+        let result = serve(config, log.clone(), supervisor).await;
         log.flush();
         result
     });
@@ -75,8 +46,12 @@ pub fn run(supervisor: OwnedFd) -> io::Result<()> {
     }
 }
 
-async fn serve(front: &Rc<Front>, mut supervisor: Control) -> io::Result<()> {
+async fn serve(config: Config, log: Log, mut supervisor: Control) -> io::Result<()> {
+    // It holds little, since the pool changes at most once in a window.
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    let front = &Front::new(config, sender, log);
     dispatch::spawn_helpers(front);
+    spawn_local(sensing::watch_budgets(front.clone()));
     let (stop, stopping) = watch::channel(false);
     spawn_local(client::sweep(front.clone(), stopping.clone()));
     let (mut listeners, mut accepting, mut workers) = (Vec::new(), JoinSet::new(), JoinSet::new());
@@ -84,16 +59,23 @@ async fn serve(front: &Rc<Front>, mut supervisor: Control) -> io::Result<()> {
         let order = tokio::select! {
             biased;
             order = supervisor.receive() => order?,
+            Some(request) = requests.recv() => {
+                // If the supervisor has gone, the next read says so.
+                let _ = supervisor.send(&request, &[]).await;
+                continue;
+            }
             () = drain(front, &mut accepting, &mut workers), if front.is_draining.get() => return Ok(()),
         };
         match order {
             Order::Start { .. } => return Err(io::Error::other("the front was started twice")),
             Order::Listen => listeners.push(Listener::new(supervisor.take_descriptor()?)?),
-            Order::Worker { pid, threads } => {
+            Order::Plan(plan) => {
+                front.dispatcher.borrow_mut().handle_policy(front.config.policy(&plan))
+            }
+            Order::Worker { pid } => {
                 while workers.try_join_next().is_some() {}
-                let concurrency = threads.map_or(Concurrency::EventLoop, Concurrency::Threads);
                 let socket = supervisor.take_descriptor();
-                workers.spawn_local(dispatch::attend(front.clone(), pid, concurrency, socket));
+                workers.spawn_local(dispatch::attend(front.clone(), pid, socket));
             }
             Order::Accept { interface } => {
                 front.interface.set(interface);

@@ -33,6 +33,7 @@ struct Backlog {
     dropped: u64,
     is_writing: bool,
     bursts: HashMap<&'static str, Burst>,
+    said: HashMap<&'static str, Instant>,
 }
 
 struct Burst {
@@ -90,6 +91,35 @@ impl Log {
                 format_args!("{message} ({left_out} more like this were not logged)"),
             );
         } else if is_allowed {
+            self.write(level, message);
+        }
+    }
+
+    /// For a condition that lasts, and is met again and again.
+    pub(crate) fn write_once_a_minute(
+        &self,
+        topic: &'static str,
+        level: Level,
+        message: impl Display,
+    ) {
+        self.write_unless_said_within(Duration::from_secs(60), topic, level, message);
+    }
+
+    pub(crate) fn write_once(&self, topic: &'static str, level: Level, message: impl Display) {
+        self.write_unless_said_within(Duration::MAX, topic, level, message);
+    }
+
+    fn write_unless_said_within(
+        &self,
+        period: Duration,
+        topic: &'static str,
+        level: Level,
+        message: impl Display,
+    ) {
+        let mut backlog = self.backlog();
+        if backlog.said.get(topic).is_none_or(|at| at.elapsed() >= period) {
+            backlog.said.insert(topic, Instant::now());
+            drop(backlog);
             self.write(level, message);
         }
     }

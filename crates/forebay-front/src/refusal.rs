@@ -35,6 +35,8 @@ pub(crate) enum Refusal {
     // Overload.
     #[error("no worker took it within --queue-timeout")]
     QueueTimeout,
+    #[error("the queue is full")]
+    QueueFull,
     #[error("there is no room for its body within --max-spool-size")]
     SpoolFull,
     #[error("the server is short of disk space or descriptors")]
@@ -55,6 +57,7 @@ impl Refusal {
             Self::AppFailed | Self::FileUnreadable => StatusCode::INTERNAL_SERVER_ERROR,
             Self::WorkerLost | Self::BadReply => StatusCode::BAD_GATEWAY,
             Self::QueueTimeout
+            | Self::QueueFull
             | Self::SpoolFull
             | Self::NoResources
             | Self::Stopping
@@ -64,7 +67,14 @@ impl Refusal {
 
     /// After these, what the client sends next cannot be trusted to begin a request.
     pub(crate) fn closes_connection(self) -> bool {
-        !matches!(self, Self::AppFailed | Self::WorkerLost | Self::BadReply | Self::QueueTimeout)
+        !matches!(
+            self,
+            Self::AppFailed
+                | Self::WorkerLost
+                | Self::BadReply
+                | Self::QueueTimeout
+                | Self::QueueFull
+        )
     }
 
     pub(crate) fn log(self, log: &Log, label: &str) {
@@ -75,6 +85,9 @@ impl Refusal {
             }
             Self::Departed => log.write(Level::Debug, message),
             Self::BodyTooLarge => log.write_limited("body size", Level::Warning, message),
+            Self::QueueTimeout | Self::QueueFull => {
+                log.write_limited("shed", Level::Error, message)
+            }
             _ => log.write(Level::Error, message),
         }
     }

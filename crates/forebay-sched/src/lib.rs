@@ -1,26 +1,54 @@
-//! Decides which request runs where, and when. This crate does no I/O and reads no clock:
-//! `handle_*` methods take events, and [`Scheduler::poll_action`] gives what to do about them.
+//! Decides which request runs where and when, and how many workers and threads there are.
+//!
+//! This crate does no I/O and reads no clock: `handle_*` methods take events, and
+//! [`Scheduler::poll_action`] gives what to do about them. A request starts when four parts agree:
+//!
+//! | Part | Question |
+//! |---|---|
+//! | `queue` | Who goes next, and who is refused? |
+//! | `limit` | Would one more of this route at once give more successes? |
+//! | `gate` | Has some interpreter spare CPU? |
+//! | `pool` | If not, would another process help, and does it fit? |
+//!
+//! Inside the crate, an `f64` that stands for a time is in seconds.
 
+mod gate;
+mod journal;
+mod limit;
 mod link;
+mod policy;
+mod pool;
 mod queue;
+mod readings;
 mod route;
 mod scheduler;
 mod worker;
 
+pub use journal::Decision;
 pub use link::MAX_UNSTARTED;
-pub use route::{Cost, RouteKey};
-pub use scheduler::{Action, Scheduler, TICK};
-pub use worker::Concurrency;
+pub use policy::{Policy, Threads};
+pub use readings::{CpuBudget, CpuUse, Memory, Outcome, Report};
+pub use scheduler::{Action, Arrival, MAX_QUEUED, Overload, Scheduler, TICK, WINDOW};
 
 /// Must grow with each arrival, since it also gives the order of service.
 pub type RequestId = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(pub u32);
 
-/// One of a worker's links: a thread, or its event loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// One of a worker's links: a thread, or its event loop. A closed link's index is used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LinkId {
     pub worker: WorkerId,
     pub index: usize,
+}
+
+fn seconds_between(earlier: std::time::Instant, later: std::time::Instant) -> f64 {
+    later.saturating_duration_since(earlier).as_secs_f64()
+}
+
+/// Moves a running mean towards a sample.
+fn blend(mean: &mut f64, sample: f64, weight: f64) {
+    // A mean left to decay would reach the subnormal floats, which are slow.
+    *mean = (*mean + (sample - *mean) * weight.min(1.0)).max(1e-12);
 }

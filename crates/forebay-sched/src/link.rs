@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::RequestId;
-use crate::queue::Request;
 
 /// The most requests that one link holds unstarted, counting revoked ones that it has yet to skip.
 pub const MAX_UNSTARTED: usize = 256;
@@ -22,17 +21,46 @@ pub(crate) enum Pace {
     Stuck,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Offer {
+    pub(crate) id: RequestId,
+    /// Its expected CPU, if it is brief.
+    pub(crate) work: f64,
+    pub(crate) deadline: Instant,
+    /// How often it has been taken back from a worker.
+    pub(crate) moves: u32,
+}
+
+/// Time without progress. It is counted from a tick, and not from the progress itself, so that a
+/// front that was busy on the worker's own core does not blame it.
+#[derive(Default)]
+pub(crate) struct Quiet(Option<Instant>);
+
+impl Quiet {
+    pub(crate) fn end(&mut self) {
+        self.0 = None;
+    }
+
+    /// Whether it has outlasted the usual patience, doubled this many times.
+    pub(crate) fn outlasts(&mut self, now: Instant, doublings: u32) -> bool {
+        now.saturating_duration_since(*self.0.get_or_insert(now))
+            >= PATIENCE * (1 << doublings.min(8))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Link {
-    unstarted: VecDeque<(Request, Duration)>,
-    /// The CPU that the unstarted requests are expected to take.
-    pub(crate) work_ahead: Duration,
+    unstarted: VecDeque<Offer>,
+    /// The CPU that the unstarted brief requests are expected to take.
+    pub(crate) work_ahead: f64,
     pub(crate) running: usize,
+    pub(crate) last_started: Option<RequestId>,
     pub(crate) revoked: usize,
     pub(crate) pace: Pace,
-    /// The first tick since it last made progress. Time is counted from a tick, and not from the
-    /// progress itself, so that a front that was busy on the worker's own core does not blame it.
-    quiet_since: Option<Instant>,
+    pub(crate) quiet: Quiet,
+    pub(crate) is_watched: bool,
+    /// The first window that found it idle.
+    pub(crate) idle_since: Option<Instant>,
 }
 
 impl Link {
@@ -44,31 +72,24 @@ impl Link {
         self.not_picked_up() + self.running
     }
 
-    pub(crate) fn oldest_unstarted(&self) -> Option<&Request> {
-        self.unstarted.front().map(|(request, _)| request)
+    pub(crate) fn oldest_unstarted(&self) -> Option<Offer> {
+        self.unstarted.front().copied()
     }
 
-    pub(crate) fn push(&mut self, request: Request, expected: Duration) {
-        self.work_ahead += expected;
-        self.unstarted.push_back((request, expected));
+    pub(crate) fn push(&mut self, offer: Offer) {
+        self.work_ahead += offer.work;
+        self.unstarted.push_back(offer);
+        self.idle_since = None;
     }
 
-    pub(crate) fn take_unstarted(&mut self, id: RequestId) -> Option<Request> {
-        let place = self.unstarted.iter().position(|(request, _)| request.id == id)?;
-        let (request, expected) = self.unstarted.remove(place)?;
-        self.work_ahead -= expected;
-        Some(request)
-    }
-
-    pub(crate) fn handle_progress(&mut self) {
-        self.quiet_since = None;
-        self.pace = Pace::Moving;
-    }
-
-    /// Whether it has been quiet for longer than a request that has moved this often will wait.
-    /// Patience doubles with each move, or two slow workers could pass a request back and forth.
-    pub(crate) fn has_stalled(&mut self, now: Instant, moves: u32) -> bool {
-        let since = *self.quiet_since.get_or_insert(now);
-        now.saturating_duration_since(since) >= PATIENCE * (1 << moves.min(8))
+    /// Returns whether the request was there.
+    pub(crate) fn take_unstarted(&mut self, id: RequestId) -> bool {
+        let place = self.unstarted.iter().position(|offer| offer.id == id);
+        let Some(offer) = place.and_then(|place| self.unstarted.remove(place)) else {
+            return false;
+        };
+        self.work_ahead =
+            if self.unstarted.is_empty() { 0.0 } else { self.work_ahead - offer.work };
+        true
     }
 }

@@ -1,46 +1,82 @@
-//! The requests that no worker has, oldest first.
+//! The requests of one route that no worker has.
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::{RequestId, RouteKey};
+use crate::{RequestId, blend};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
+pub(crate) struct Waiting {
     pub(crate) id: RequestId,
-    /// `None` if it must never be sent ahead.
-    pub(crate) route: Option<RouteKey>,
-    pub(crate) deadline: Instant,
-    /// How often it has been taken back from a worker.
-    pub(crate) moves: u32,
+    pub(crate) arrived: Instant,
+    pub(crate) may_go_ahead: bool,
 }
 
-/// Holds at most one request for each connection, since a departed client's is removed.
 #[derive(Default)]
-pub(crate) struct Queue(VecDeque<Request>);
+pub(crate) struct Queue {
+    /// Oldest first.
+    waiting: VecDeque<Waiting>,
+    pub(crate) order: ServingOrder,
+}
 
 impl Queue {
+    pub(crate) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
     /// A request that was taken back regains its place.
-    pub(crate) fn insert(&mut self, request: Request) {
-        if self.0.back().is_none_or(|newest| newest.id < request.id) {
-            self.0.push_back(request);
+    pub(crate) fn insert(&mut self, request: Waiting) {
+        if self.waiting.back().is_none_or(|newest| newest.id < request.id) {
+            self.waiting.push_back(request);
         } else {
-            let place = self.0.partition_point(|other| other.id < request.id);
-            self.0.insert(place, request);
+            let place = self.waiting.partition_point(|other| other.id < request.id);
+            self.waiting.insert(place, request);
         }
     }
 
     pub(crate) fn remove(&mut self, id: RequestId) {
-        if let Ok(place) = self.0.binary_search_by_key(&id, |request| request.id) {
-            self.0.remove(place);
+        if self.waiting.front().is_some_and(|oldest| oldest.id == id) {
+            self.waiting.pop_front();
+        } else if let Ok(place) = self.waiting.binary_search_by_key(&id, |request| request.id) {
+            self.waiting.remove(place);
         }
     }
 
-    pub(crate) fn oldest(&self) -> Option<Request> {
-        self.0.front().copied()
+    pub(crate) fn oldest(&self) -> Option<Waiting> {
+        self.waiting.front().copied()
     }
 
-    pub(crate) fn remove_oldest(&mut self) {
-        self.0.pop_front();
+    pub(crate) fn next(&self) -> Option<Waiting> {
+        if self.order.is_newest_first { self.waiting.back().copied() } else { self.oldest() }
+    }
+}
+
+/// Chooses which end of a queue to serve.
+///
+/// Oldest first is fair, but under overload it always starts the request that is about to be
+/// abandoned. So serve the newest while a good share of the requests is seen waiting in vain.
+/// Length is no evidence: clients that each wait for a reply make a long queue that is healthy.
+#[derive(Default)]
+pub(crate) struct ServingOrder {
+    share_in_vain: f64,
+    is_newest_first: bool,
+}
+
+impl ServingOrder {
+    const WEIGHT: f64 = 1.0 / 32.0;
+    const NEWEST_ABOVE: f64 = 0.12;
+    const OLDEST_BELOW: f64 = 0.005;
+
+    pub(crate) fn handle_served(&mut self) {
+        blend(&mut self.share_in_vain, 0.0, Self::WEIGHT);
+        self.is_newest_first &= self.share_in_vain > Self::OLDEST_BELOW;
+    }
+
+    /// A request was left, refused, or is bound to be. Returns whether the order has changed.
+    pub(crate) fn handle_wait_in_vain(&mut self) -> bool {
+        blend(&mut self.share_in_vain, 1.0, Self::WEIGHT);
+        let changes = !self.is_newest_first && self.share_in_vain > Self::NEWEST_ABOVE;
+        self.is_newest_first |= changes;
+        changes
     }
 }

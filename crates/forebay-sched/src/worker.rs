@@ -1,144 +1,279 @@
-//! Chooses among one worker's links.
+//! One worker's links.
 //!
 //! The threads of an interpreter share its GIL, so brief requests gain nothing from running side
 //! by side. They all go down one link, the lane, sent ahead so that its thread need not sleep
-//! between them. Every other request gets an idle thread.
+//! between them. Every other request gets an idle thread, or a new one.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::WorkerId;
-use crate::link::{Link, MAX_UNSTARTED, Pace};
-use crate::queue::Request;
+use slab::Slab;
 
-/// How much work may be sent ahead on a lane.
-const LANE_WORK: Duration = Duration::from_millis(4);
+use crate::gate::Gate;
+use crate::link::{Link, MAX_UNSTARTED, Offer, Pace, Quiet};
+use crate::route::LoopShares;
+use crate::{CpuUse, RequestId, Threads, WorkerId, seconds_between};
+
+/// How much work may be sent ahead on a link.
+const LANE_WORK: f64 = 0.004;
+/// After a link could not be opened, the worker gets no other for this long.
+const OPENING_PAUSE: Duration = Duration::from_secs(1);
+/// A thread that is starting, or is in line behind others that are moving, gets more patience.
+const EXTRA_PATIENCE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Concurrency {
-    /// This many links, each running one request at a time.
-    Threads(usize),
-    /// One link, running any number.
-    EventLoop,
+pub(crate) enum Room {
+    Link(usize),
+    NewLink,
+    NoThread,
+    /// Its links are stuck or have enough in hand.
+    NotNow,
 }
 
-impl Concurrency {
-    pub fn links(self) -> usize {
-        match self {
-            Self::Threads(count) => count,
-            Self::EventLoop => 1,
-        }
-    }
+pub(crate) enum Stall {
+    Revoke(usize),
+    Overstay(RequestId),
 }
 
 pub(crate) struct Worker {
     pub(crate) id: WorkerId,
-    concurrency: Concurrency,
-    links: Vec<Link>,
+    /// `None` for an event loop.
+    threads: Option<Threads>,
+    links: Slab<Link>,
     /// The most recently idle is last, and is reused first while its caches are warm.
-    idle: Vec<usize>,
+    idle: VecDeque<usize>,
     lane: Option<usize>,
+    watched: Vec<usize>,
     stuck_links: usize,
-    /// Requests on all its links.
+    quiet: Quiet,
+    paused_until: Option<Instant>,
+    /// Requests on all its links, and those of them that are open streams.
     pub(crate) load: usize,
+    pub(crate) streams: usize,
+    pub(crate) gate: Gate,
+    pub(crate) shares: LoopShares,
+    pub(crate) reading: Option<CpuUse>,
+    pub(crate) is_draining: bool,
 }
 
 impl Worker {
-    pub(crate) fn new(id: WorkerId, concurrency: Concurrency) -> Self {
-        let count = concurrency.links();
-        let links = std::iter::repeat_with(Link::default).take(count).collect();
-        let idle = (0..count).rev().collect();
-        Self { id, concurrency, links, idle, lane: None, stuck_links: 0, load: 0 }
+    pub(crate) fn new(id: WorkerId, threads: Option<Threads>) -> Self {
+        Self {
+            id,
+            threads,
+            links: Slab::new(),
+            idle: VecDeque::new(),
+            lane: None,
+            watched: Vec::new(),
+            stuck_links: 0,
+            quiet: Quiet::default(),
+            paused_until: None,
+            load: 0,
+            streams: 0,
+            gate: Gate::default(),
+            shares: LoopShares::default(),
+            reading: None,
+            is_draining: false,
+        }
     }
 
-    /// The link that could take a request now.
-    pub(crate) fn offer(&self, is_brief: bool) -> Option<usize> {
-        if self.stuck_links > 0 {
-            return None;
+    pub(crate) fn links(&self) -> usize {
+        self.links.len()
+    }
+
+    pub(crate) fn busy_links(&self) -> usize {
+        self.links.len() - self.idle.len()
+    }
+
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.stuck_links > 0
+    }
+
+    /// `kept_back` of its threads are not for this request.
+    #[inline]
+    pub(crate) fn room(&self, is_brief: bool, kept_back: usize, now: Instant) -> Room {
+        if self.is_stuck() {
+            return Room::NotNow;
         }
-        let has_room = |link: &Link| link.not_picked_up() < MAX_UNSTARTED;
-        match (self.concurrency, self.lane) {
-            (Concurrency::EventLoop, _) => self.links.first().is_some_and(has_room).then_some(0),
-            (Concurrency::Threads(_), Some(lane)) if is_brief => {
-                let link = self.links.get(lane)?;
-                (has_room(link) && link.work_ahead < LANE_WORK).then_some(lane)
+        let shared = |index| match self.links.get(index) {
+            Some(link)
+                if link.not_picked_up() < MAX_UNSTARTED
+                    && (!is_brief || link.work_ahead < LANE_WORK) =>
+            {
+                Room::Link(index)
             }
-            (Concurrency::Threads(_), _) => self.idle.last().copied(),
+            _ => Room::NotNow,
+        };
+        match (self.threads, self.lane) {
+            (None, _) => shared(0),
+            (_, Some(lane)) if is_brief => shared(lane),
+            (Some(threads), _) if self.busy_links() + kept_back >= threads.max => Room::NoThread,
+            _ => match self.idle.back() {
+                Some(&index) => Room::Link(index),
+                None if self.may_open(now) => Room::NewLink,
+                None => Room::NotNow,
+            },
         }
     }
 
     /// Whether it has been sent enough to keep it going for this long.
     pub(crate) fn is_supplied_for(&self, time: Duration) -> bool {
-        self.lane.and_then(|lane| self.links.get(lane)).is_some_and(|link| link.work_ahead > time)
+        let lane = self.lane.and_then(|lane| self.links.get(lane));
+        lane.is_some_and(|link| link.work_ahead > time.as_secs_f64())
     }
 
-    /// `index` must be what [`Self::offer`] has just returned.
-    pub(crate) fn accept(&mut self, index: usize, request: Request, brief_cost: Option<Duration>) {
+    /// `index` must be what [`Self::room`] has just returned.
+    #[inline]
+    pub(crate) fn accept(&mut self, index: usize, offer: Offer, is_brief: bool) {
         let Some(link) = self.links.get_mut(index) else { return };
-        link.push(request, brief_cost.unwrap_or_default());
+        link.push(offer);
+        if !std::mem::replace(&mut link.is_watched, true) {
+            self.watched.push(index);
+        }
         self.load += 1;
-        self.idle.pop_if(|idle| *idle == index);
-        if brief_cost.is_some() && self.concurrency != Concurrency::EventLoop {
+        if self.idle.back() == Some(&index) {
+            self.idle.pop_back();
+        }
+        if is_brief && self.threads.is_some() {
             self.lane = Some(index);
         }
     }
 
+    /// For a change that shows the link's thread or loop to be running.
+    #[inline]
+    pub(crate) fn progress(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
+        self.quiet.end();
+        self.update(index, |link| {
+            change(link);
+            link.quiet.end();
+            link.pace = Pace::Moving;
+        });
+    }
+
     /// Changes one link, and keeps the worker's own counts in step.
-    pub(crate) fn update<T>(
-        &mut self,
-        index: usize,
-        change: impl FnOnce(&mut Link) -> T,
-    ) -> Option<T> {
-        let link = self.links.get_mut(index)?;
+    #[inline]
+    pub(crate) fn update(&mut self, index: usize, change: impl FnOnce(&mut Link)) {
+        let Some(link) = self.links.get_mut(index) else { return };
         let (load_before, was_stuck) = (link.load(), link.pace == Pace::Stuck);
-        let result = change(link);
+        change(link);
         self.load = self.load + link.load() - load_before;
         self.stuck_links =
             self.stuck_links + usize::from(link.pace == Pace::Stuck) - usize::from(was_stuck);
         let became_idle = load_before > 0 && link.load() == 0;
         if became_idle {
-            self.idle.push(index);
+            self.idle.push_back(index);
         }
         if self.lane == Some(index) && (became_idle || link.pace == Pace::Overstaying) {
             self.lane = None;
         }
-        Some(result)
     }
 
-    /// Calls `revoke` for each link whose unstarted requests should go back to the queue.
-    /// Returns whether any link still needs watching.
+    /// Reports the links that have stalled. Returns whether any still needs watching.
     pub(crate) fn watch(
         &mut self,
         now: Instant,
-        another_has_room: bool,
-        mut revoke: impl FnMut(usize),
+        is_another_moving: bool,
+        mut report: impl FnMut(Stall),
     ) -> bool {
-        let is_threaded = self.concurrency != Concurrency::EventLoop;
-        let mut needs_watching = false;
-        for index in 0..self.links.len() {
+        let mut watched = std::mem::take(&mut self.watched);
+        let is_threaded = self.threads.is_some();
+        let is_quiet = !watched.is_empty() && self.quiet.outlasts(now, 0);
+        watched.retain(|&index| {
             let is_lane = self.lane == Some(index);
+            let mut is_watched = false;
             self.update(index, |link| {
-                let oldest = link.oldest_unstarted().copied();
-                if oldest.is_none() && !is_lane && (link.revoked == 0 || link.pace != Pace::Moving)
-                {
+                link.is_watched = is_lane || link.not_picked_up() > 0;
+                is_watched = link.is_watched;
+                if !is_watched {
+                    return link.quiet.end();
+                }
+                let is_prompt = is_quiet && link.last_started.is_some();
+                let patience = if is_prompt { 0 } else { EXTRA_PATIENCE };
+                if is_threaded && link.running > 0 {
+                    if link.pace == Pace::Moving && link.quiet.outlasts(now, 0) {
+                        link.pace = Pace::Overstaying;
+                        link.last_started.into_iter().for_each(|id| report(Stall::Overstay(id)));
+                    }
+                } else if link.quiet.outlasts(now, patience) {
+                    link.pace = Pace::Stuck;
+                }
+                let Some(oldest) = link.oldest_unstarted() else {
+                    // Nothing but its own progress can change anything now.
+                    link.is_watched = link.pace == Pace::Moving;
+                    is_watched = link.is_watched;
                     return;
-                }
-                needs_watching = true;
-                if link.has_stalled(now, 0) {
-                    let is_running = is_threaded && link.running > 0;
-                    link.pace = if is_running { Pace::Overstaying } else { Pace::Stuck };
-                }
-                let Some(oldest) = oldest else { return };
+                };
                 let is_better_elsewhere = match link.pace {
                     Pace::Moving => false,
                     Pace::Overstaying => true,
-                    // The worker's other threads would be just as stuck.
-                    Pace::Stuck => another_has_room && link.has_stalled(now, oldest.moves),
+                    // The worker's other threads would be just as stuck. Patience doubles with
+                    // each move, or two slow workers could pass a request back and forth.
+                    Pace::Stuck => is_another_moving && link.quiet.outlasts(now, oldest.moves),
                 };
                 if is_better_elsewhere || now >= oldest.deadline {
-                    revoke(index);
+                    report(Stall::Revoke(index));
                 }
             });
+            is_watched
+        });
+        if watched.is_empty() {
+            self.quiet.end();
         }
-        needs_watching
+        self.watched = watched;
+        !self.watched.is_empty()
+    }
+}
+
+/// Threads come and go.
+impl Worker {
+    fn may_open(&self, now: Instant) -> bool {
+        self.paused_until.is_none_or(|until| now >= until)
+    }
+
+    fn least_links(&self) -> usize {
+        self.threads.map_or(1, |threads| threads.min)
+    }
+
+    pub(crate) fn lacks_links(&self, now: Instant) -> bool {
+        self.links.len() < self.least_links() && self.may_open(now) && !self.is_draining
+    }
+
+    pub(crate) fn open_link(&mut self) -> usize {
+        let index = self.links.insert(Link::default());
+        self.idle.push_back(index);
+        index
+    }
+
+    /// The link must have no request that is running or has yet to be revoked.
+    pub(crate) fn handle_link_lost(&mut self, index: usize, now: Instant) {
+        self.update(index, |link| (link.revoked, link.pace) = (0, Pace::Moving));
+        self.idle.retain(|idle| *idle != index);
+        self.forget(index);
+        self.paused_until = Some(now + OPENING_PAUSE);
+    }
+
+    /// Closes the link that has been idle longest, if that is at least this long and it is spare.
+    pub(crate) fn close_idle_link(&mut self, now: Instant, seconds: f64) -> Option<usize> {
+        let index = *self.idle.front().filter(|_| self.links.len() > self.least_links())?;
+        let since = self.links.get(index)?.idle_since.unwrap_or(now);
+        (seconds_between(since, now) >= seconds).then(|| {
+            self.idle.pop_front();
+            self.forget(index);
+            index
+        })
+    }
+
+    pub(crate) fn note_idle_links(&mut self, now: Instant) {
+        for index in self.idle.iter().rev() {
+            match self.links.get_mut(*index) {
+                Some(link) if link.idle_since.is_none() => link.idle_since = Some(now),
+                _ => break,
+            }
+        }
+    }
+
+    fn forget(&mut self, index: usize) {
+        self.links.try_remove(index);
+        self.watched.retain(|watched| *watched != index);
     }
 }

@@ -28,7 +28,7 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
         idle: config.keep_alive,
         transfer: config.io_timeout,
     };
-    let timeouts = [limits.head, limits.idle, limits.transfer, config.queue_timeout];
+    let timeouts = [limits.head, limits.idle, limits.transfer];
     let shortest = timeouts.into_iter().filter(|timeout| !timeout.is_zero()).min();
     let period = (shortest.unwrap_or_default() / 8).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
     loop {
@@ -58,7 +58,6 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
 }
 
 fn sweep_once(front: &Front, period: Duration, limits: Limits, ends_event_streams: bool) {
-    front.dispatcher.borrow_mut().act();
     for (_, client) in front.clients.borrow().iter() {
         let Client { socket, activity, .. } = &**client;
         let verdict = activity

@@ -13,6 +13,8 @@ const _: () = assert!(MAX_UNSTARTED <= CLAIM_SLOTS);
 
 pub(crate) struct Link {
     pub(super) endpoint: Endpoint,
+    /// Tells it from an earlier link that had the same id.
+    pub(super) serial: u64,
     /// Frames that found the ring full. The windows and `MAX_UNSTARTED` bound them.
     backlog: VecDeque<Vec<u8>>,
     /// Requests not yet known to have started, in the order in which the worker will start them.
@@ -24,12 +26,14 @@ pub(crate) struct Link {
     pub(super) is_polled: bool,
     /// It has been sent a request since the last tick.
     pub(super) was_used: bool,
+    pub(super) has_started_any: bool,
 }
 
 impl Link {
-    pub(super) fn new(endpoint: Endpoint) -> Self {
+    pub(super) fn new(endpoint: Endpoint, serial: u64) -> Self {
         Self {
             endpoint,
+            serial,
             backlog: VecDeque::new(),
             offered: VecDeque::new(),
             free_slots: (0..=u8::MAX).rev().collect(),
@@ -37,6 +41,7 @@ impl Link {
             needs_doorbell: false,
             is_polled: false,
             was_used: false,
+            has_started_any: false,
         }
     }
 
@@ -71,6 +76,7 @@ impl Link {
     pub(super) fn next_started(&mut self) -> Option<RequestId> {
         let &(request, ticket) = self.offered.front()?;
         self.endpoint.claims().has_started(ticket).then(|| {
+            self.has_started_any = true;
             self.offered.pop_front();
             self.free_slots.push(ticket.slot());
             request
@@ -84,7 +90,9 @@ impl Link {
             return false;
         };
         self.free_slots.push(ticket.slot());
-        self.endpoint.claims().revoke(ticket)
+        let is_revoked = self.endpoint.claims().revoke(ticket);
+        self.has_started_any |= !is_revoked;
+        is_revoked
     }
 
     pub(super) fn newest_offer(&self) -> Option<RequestId> {

@@ -1,22 +1,26 @@
-//! The tasks that drive the dispatcher: one for each worker and link, and two helpers.
+//! The tasks that drive the dispatcher: one for each worker and link, and three helpers.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
+use std::time::Duration;
 
-use forebay_link::MAX_INLINE_BODY;
-use forebay_sched::{Concurrency, LinkId, TICK};
-use forebay_sys::{Endpoint, Watched};
+use forebay_sched::{LinkId, TICK, WINDOW};
+use forebay_sys::Watched;
+use forebay_sys::sensors::own_cpu_time;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
-use tokio::io::Interest;
+use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_local};
 
+use super::dispatcher::NewLink;
 use crate::control::Control;
 use crate::front::Front;
 use crate::log::Level;
 
-/// For each direction of a link. Only as much is touched as the largest backlog needed.
-const MIN_RING_SIZE: usize = 512 * 1024;
+const LIFE_CHECK: Duration = Duration::from_secs(1);
+const EXIT_CHECK: Duration = Duration::from_millis(50);
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -34,6 +38,7 @@ enum FromWorker {
 pub(crate) fn spawn_helpers(front: &Rc<Front>) {
     spawn_local(ring_doorbells(front.clone()));
     spawn_local(tick(front.clone()));
+    spawn_local(end_windows(front.clone()));
 }
 
 /// Runs after the connections that woke with it, so that they share a doorbell.
@@ -58,66 +63,70 @@ async fn tick(front: Rc<Front>) {
     }
 }
 
-/// Links a worker to the dispatcher and relays its log, until it exits.
-pub(crate) async fn attend(
-    front: Rc<Front>,
-    pid: u32,
-    concurrency: Concurrency,
-    socket: io::Result<OwnedFd>,
-) {
-    let opened = async {
-        let control = Control::new(socket?)?;
-        let links = open_links(&front, &control, concurrency).await?;
-        io::Result::Ok((control, links))
-    };
-    let (mut control, (endpoints, doorbells)) = match opened.await {
-        Ok(opened) => opened,
+async fn end_windows(front: Rc<Front>) {
+    let signals = front.dispatcher.borrow().signals.clone();
+    let (mut period, mut cpu) = (WINDOW, own_cpu_time());
+    loop {
+        let _ = tokio::time::timeout(period, signals.windows_wanted.notified()).await;
+        let before = std::mem::replace(&mut cpu, own_cpu_time());
+        period = front.dispatcher.borrow_mut().end_window(cpu.saturating_sub(before));
+    }
+}
+
+/// Hands a worker its links and relays its log, until it exits.
+pub(crate) async fn attend(front: Rc<Front>, pid: u32, socket: io::Result<OwnedFd>) {
+    let mut control = match socket.and_then(Control::new) {
+        Ok(control) => control,
         Err(error) => {
-            return front
-                .log
-                .write(Level::Error, format_args!("cannot link to worker {pid}: {error}"));
+            let message = format_args!(
+                "cannot link to worker {pid}: {error}; raise the limit with ulimit -n"
+            );
+            return front.log.write_limited("workers", Level::Error, message);
         }
     };
-    let worker = front.dispatcher.borrow_mut().add_worker(concurrency, endpoints);
-    let mut links = JoinSet::new();
-    for (index, doorbell) in doorbells.into_iter().enumerate() {
-        links.spawn_local(answer_doorbell(front.clone(), LinkId { worker, index }, doorbell));
-    }
+    let (sender, mut new_links) = mpsc::unbounded_channel();
+    let worker = front.dispatcher.borrow_mut().add_worker(pid, sender);
+    let mut doorbells = JoinSet::new();
+    let mut is_leaving = false;
     loop {
         tokio::select! {
+            biased;
+            link = new_links.recv(), if !is_leaving => match link {
+                Some(NewLink { id, serial, doorbell, socket_and_memory: [socket, memory] }) => {
+                    while doorbells.try_join_next().is_some() {}
+                    doorbells.spawn_local(answer_doorbell(front.clone(), id, serial, doorbell));
+                    // If this fails the link closes, and the dispatcher hears of that.
+                    let _ = control.send(&ToWorker::Link, &[socket.as_fd(), memory.as_fd()]).await;
+                }
+                None => {
+                    is_leaving = true;
+                    control.finish_sending();
+                }
+            },
             message = control.receive() => match message {
                 Ok(FromWorker::Log { level, text }) => front.log.write(level, text),
                 Err(_) => break,
             },
-            // A worker's links close together, and it then has nothing left to wait for.
-            Some(_) = links.join_next() => control.finish_sending(),
+            () = tokio::time::sleep(if is_leaving { EXIT_CHECK } else { LIFE_CHECK }) => {
+                if has_exited(pid) {
+                    break;
+                }
+            }
         }
     }
-    front.dispatcher.borrow_mut().remove_worker(worker);
+    front.dispatcher.borrow_mut().handle_worker_lost(worker);
 }
 
-async fn open_links(
-    front: &Front,
-    control: &Control,
-    concurrency: Concurrency,
-) -> io::Result<(Vec<Endpoint>, Vec<Watched>)> {
-    // An opening holds its path twice, and a little more for each header than the wire did.
-    let largest_opening = 2 * front.config.max_header_size + MAX_INLINE_BODY + 4096;
-    let (mut endpoints, mut doorbells) = (Vec::new(), Vec::new());
-    for _ in 0..concurrency.links() {
-        let (endpoint, [socket, memory]) =
-            Endpoint::create(forebay_link::VERSION, largest_opening.max(MIN_RING_SIZE))?;
-        doorbells.push(Watched::new(endpoint.as_fd().try_clone_to_owned()?, Interest::READABLE)?);
-        endpoints.push(endpoint);
-        control.send(&ToWorker::Link, &[socket.as_fd(), memory.as_fd()]).await?;
-    }
-    Ok((endpoints, doorbells))
+/// A child that the app forked during its import may hold the channel open after the worker's death.
+fn has_exited(pid: u32) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
 }
 
-async fn answer_doorbell(front: Rc<Front>, link: LinkId, doorbell: Watched) {
+async fn answer_doorbell(front: Rc<Front>, link: LinkId, serial: u64, doorbell: Watched) {
     while let Ok(mut ready) = doorbell.readable().await {
         ready.clear_ready();
-        if !front.dispatcher.borrow_mut().answer_doorbell(link) {
+        if !front.dispatcher.borrow_mut().answer_doorbell(link, serial) {
             return;
         }
     }

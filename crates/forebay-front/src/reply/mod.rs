@@ -40,7 +40,10 @@ pub(crate) fn response(
     } else if let Some(bytes) = exchange.take_whole_body() {
         ReplyBody::Whole(bytes)
     } else {
-        exchange.is_event_stream.set(headers.get(CONTENT_TYPE).is_some_and(is_event_stream));
+        if headers.get(CONTENT_TYPE).is_some_and(is_event_stream) {
+            exchange.is_event_stream.set(true);
+            front.dispatcher.borrow_mut().handle_stream(exchange.id);
+        }
         ReplyBody::Stream(Box::new(Stream::new(
             front,
             client,

@@ -93,7 +93,7 @@ async fn submit(
             if version == Version::HTTP_10 { Protocol::Http10 } else { Protocol::Http11 },
         ),
     };
-    let (mut writer, route) = opening::begin(front, client, parts, protocol);
+    let mut writer = opening::begin(front, client, parts, protocol);
     let upload = match body.is_end_stream() {
         true => None,
         false => Some(Box::new(Upload::new(front, client, parts, body)?)),
@@ -112,7 +112,7 @@ async fn submit(
             (writer.finish(received.body()), received.file, received.remainder)
         }
     };
-    let submission = Submission { kind, label: std::mem::take(label), route, opening, body_file };
+    let submission = Submission { kind, label: std::mem::take(label), opening, body_file };
     let exchange = front.dispatcher.borrow_mut().submit(submission);
     client.exchange.replace(Some(exchange.clone()));
     if let Some(remainder) = remainder {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use forebay_link::{OpeningWriter, Protocol};
-use forebay_sched::RouteKey;
 use http::HeaderMap;
 use http::header::{COOKIE, HeaderName, TRANSFER_ENCODING};
 use http::request::Parts;
@@ -22,7 +21,7 @@ pub(super) fn begin(
     client: &Client,
     parts: &Parts,
     protocol: Protocol,
-) -> (OpeningWriter, RouteKey) {
+) -> OpeningWriter {
     let (method, raw_path) = (parts.method.as_str().as_bytes(), parts.uri.path());
     let target: Cow<str> = match (parts.uri.path_and_query(), parts.uri.query()) {
         (Some(target), _) if target.as_str().starts_with(raw_path) => target.as_str().into(),
@@ -48,7 +47,7 @@ pub(super) fn begin(
         }
         Interface::Wsgi => write_for_environ(front, &parts.headers, &mut writer),
     }
-    (writer, RouteKey::new(method, decoded.as_deref().unwrap_or(raw_path.as_bytes())))
+    writer
 }
 
 /// An environ has one value for each name, and its body has already been unchunked.

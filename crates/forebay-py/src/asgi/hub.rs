@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use forebay_link::{Frame, Piece};
+use forebay_sys::sensors::own_cpu_time;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -17,6 +18,7 @@ use crate::link::Link;
 pub(super) struct Unstarted {
     pub(super) request: u64,
     ticket: u64,
+    pub(super) is_timed: bool,
     pub(super) frame: Vec<u8>,
     pub(super) is_half_closed: bool,
 }
@@ -30,6 +32,8 @@ struct Running {
     channel: Channel,
     conversation: Conversation,
     began: Instant,
+    /// The process's CPU clock at that time, if the front wants to know.
+    cpu_before: Option<Duration>,
     /// A coroutine is waiting for a change.
     is_watched: bool,
     /// Whether the app failed, if it has returned and only its backlog keeps the request here.
@@ -88,11 +92,12 @@ impl Hub {
     /// Takes the buffer if the frame's bytes are to be kept.
     fn handle_frame(&mut self, py: Python<'_>, buffer: &mut Vec<u8>) {
         let Ok((request, frame)) = Frame::decode(buffer) else { return self.link.close() };
-        if let Frame::Request { ticket, .. } = frame {
+        if let Frame::Request { ticket, is_timed, .. } = frame {
             let frame = std::mem::take(buffer);
             return self.unstarted.push_back(Unstarted {
                 request,
                 ticket,
+                is_timed,
                 frame,
                 is_half_closed: false,
             });
@@ -159,8 +164,9 @@ impl Hub {
             }
         }
         let wall = running.began.elapsed();
+        let cpu = running.cpu_before.map(|before| own_cpu_time().saturating_sub(before));
         self.running.remove(&request);
-        self.end(py, request, wall);
+        self.end(py, request, wall, cpu.unwrap_or_default());
     }
 
     #[inline]
@@ -182,20 +188,26 @@ impl Hub {
         self.link.claim(py, oldest.request, oldest.ticket).then_some(oldest)
     }
 
-    pub(super) fn begin(&mut self, request: u64, channel: Channel, conversation: Conversation) {
+    pub(super) fn begin(
+        &mut self,
+        request: u64,
+        is_timed: bool,
+        channel: Channel,
+        conversation: Conversation,
+    ) {
         let running = Running {
             channel,
             conversation,
             began: Instant::now(),
+            cpu_before: is_timed.then(own_cpu_time),
             is_watched: false,
             has_failed: None,
         };
         self.running.insert(request, running);
     }
 
-    pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration) {
-        // Tasks share the loop's thread, so its CPU clock says nothing of any one of them.
-        self.link.send_end(py, request, wall, Duration::ZERO);
+    pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: Duration) {
+        self.link.send_end(py, request, wall, cpu);
         self.has_sent = true;
     }
 

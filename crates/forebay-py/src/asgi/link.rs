@@ -64,7 +64,7 @@ impl AsgiLink {
         let request = claimed.request;
         let started = Self::begin(this, claimed);
         if started.is_err() {
-            link.hub(py).end(py, request, Duration::ZERO);
+            link.hub(py).end(py, request, Duration::ZERO, Duration::ZERO);
         }
         started.map(Some)
     }
@@ -94,7 +94,7 @@ impl AsgiLink {
         claimed: Unstarted,
     ) -> PyResult<(Call, Bound<'py, PyDict>)> {
         let (py, link) = (this.py(), this.get());
-        let Unstarted { request, frame, is_half_closed, .. } = claimed;
+        let Unstarted { request, frame, is_timed, is_half_closed, .. } = claimed;
         let opening = match Frame::decode(&frame) {
             Ok((_, Frame::Request { opening, .. })) => Opening::decode(opening).ok(),
             _ => None,
@@ -117,7 +117,7 @@ impl AsgiLink {
             true => Conversation::WebSocket(WebSocket::new()),
             false => Conversation::Http(Http::new(beginning, is_for_head)),
         };
-        link.hub(py).begin(request, Channel::new(request, is_half_closed), conversation);
+        link.hub(py).begin(request, is_timed, Channel::new(request, is_half_closed), conversation);
         Ok((Call { link: this.clone().unbind(), request, is_websocket }, scope))
     }
 }

@@ -1,11 +1,11 @@
 //! What the dispatcher does with the frames that workers send.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use forebay_link::{Frame, Head, Piece};
-use forebay_sched::{Cost, LinkId, RequestId};
+use forebay_sched::{LinkId, Outcome, Report, RequestId};
 
 use super::{Dispatcher, Place};
 use crate::exchange::Output;
@@ -15,8 +15,10 @@ use crate::spool::FileRange;
 
 impl Dispatcher {
     /// Returns whether the link is still open.
-    pub(in crate::dispatch) fn answer_doorbell(&mut self, id: LinkId) -> bool {
-        let Some(link) = self.links.get_mut(&id) else { return false };
+    pub(in crate::dispatch) fn answer_doorbell(&mut self, id: LinkId, serial: u64) -> bool {
+        let Some(link) = self.links.get_mut(&id).filter(|link| link.serial == serial) else {
+            return false;
+        };
         let is_closed = loop {
             match link.endpoint.answer_doorbell(false) {
                 Ok(true) => {}
@@ -25,27 +27,27 @@ impl Dispatcher {
             }
         };
         if is_closed {
-            self.remove_worker(id.worker);
+            self.handle_link_closed(id);
         } else {
             self.collect(id);
             self.act();
         }
-        self.links.contains_key(&id)
+        !is_closed
     }
 
     pub(super) fn collect(&mut self, id: LinkId) {
         if let Err(error) = self.read_inbox(id) {
             self.log.write(Level::Error, format_args!("dropping a worker: {error}"));
-            self.remove_worker(id.worker);
+            self.handle_worker_lost(id.worker);
         }
     }
 
     /// Reads until the inbox is empty and the doorbell is set.
     pub(super) fn read_inbox(&mut self, id: LinkId) -> io::Result<()> {
-        let mut buffer = Vec::new();
+        let (mut buffer, now) = (Vec::new(), self.clock.now());
         while let Some(link) = self.links.get_mut(&id) {
             if link.endpoint.try_receive(&mut buffer)? {
-                self.handle_frame(id, &mut buffer)?;
+                self.handle_frame(id, &mut buffer, now)?;
             } else if link.endpoint.prepare_to_sleep() {
                 link.endpoint.announce_room();
                 if link.send_backlog()? {
@@ -65,7 +67,7 @@ impl Dispatcher {
     }
 
     /// Takes the buffer if the frame's bytes are to be kept.
-    fn handle_frame(&mut self, id: LinkId, buffer: &mut Vec<u8>) -> io::Result<()> {
+    fn handle_frame(&mut self, id: LinkId, buffer: &mut Vec<u8>, now: Instant) -> io::Result<()> {
         let (request, frame) = Frame::decode(buffer).map_err(io::Error::other)?;
         if frame == Frame::Skipped {
             self.scheduler.handle_skipped(id);
@@ -78,6 +80,9 @@ impl Dispatcher {
             Frame::Head(head) if entry.status.is_none() => {
                 entry.status = Some(Head::decode(head).map_err(io::Error::other)?.status);
                 entry.exchange.handle_head(take_tail(head.len(), buffer));
+                if entry.status == Some(101) {
+                    self.scheduler.handle_stream(request, now);
+                }
             }
             Frame::Piece(Piece { bytes, last, text }) => {
                 let bytes = take_tail(bytes.len(), buffer);
@@ -102,11 +107,18 @@ impl Dispatcher {
             Frame::Credit(credit) => entry.exchange.handle_credit(credit),
             Frame::End { wall_micros, cpu_micros } => {
                 let micros = |count: u32| Duration::from_micros(count.into());
-                let cost = Cost { wall: micros(wall_micros), cpu: micros(cpu_micros) };
-                // A scan for missing pages must not push real routes out of the table.
-                let sample =
-                    (entry.is_timed && entry.status != Some(404)).then_some((entry.route, cost));
-                self.scheduler.handle_finished(id, sample);
+                let outcome = match entry.status {
+                    Some(404) => Outcome::NotFound,
+                    Some(500..) => Outcome::Failed,
+                    None if !entry.is_abandoned && !entry.is_half_closed => Outcome::Failed,
+                    _ => Outcome::Served,
+                };
+                let cpu = entry.is_timed.then(|| micros(cpu_micros));
+                self.scheduler.handle_finished(
+                    request,
+                    Report { outcome, wall: micros(wall_micros), cpu },
+                    now,
+                );
                 self.refuse(request, Refusal::AppFailed);
             }
             _ => return Err(io::Error::other("it sent a frame out of turn")),

@@ -4,33 +4,38 @@
 //! its offer is withdrawn before the worker claims it. It leaves when the worker's end frame
 //! comes, when its worker is lost, or when it is refused or abandoned without having started.
 
+mod departures;
 mod inbox;
+mod workers;
 
+use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_link::{Frame, MAX_PIECE, Piece};
-use forebay_sched::{Action, Concurrency, LinkId, RequestId, RouteKey, Scheduler, WorkerId};
-use forebay_sys::Endpoint;
+use forebay_sched::{
+    Action, Arrival, CpuBudget, LinkId, Overload, Policy, RequestId, Scheduler, WINDOW, WorkerId,
+};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
+pub(super) use workers::NewLink;
+use workers::Worker;
 
 use super::link::Link;
 use crate::clock::Clock;
+use crate::config::Config;
 use crate::exchange::{Exchange, Kind};
-use crate::log::Log;
+use crate::log::{Level, Log};
+use crate::orders::ToSupervisor;
 use crate::refusal::Refusal;
 use crate::spool::BodyFile;
-
-/// A client that has closed its side and has waited this long has most likely left.
-const HALF_CLOSED_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Submission {
     pub(crate) kind: Kind,
     pub(crate) label: String,
-    pub(crate) route: RouteKey,
     pub(crate) opening: Vec<u8>,
     pub(crate) body_file: Option<Arc<BodyFile>>,
 }
@@ -44,7 +49,6 @@ enum Place {
 
 struct Entry {
     exchange: Rc<Exchange>,
-    route: RouteKey,
     /// Kept until the request starts, in case it must be sent again.
     opening: Vec<u8>,
     body_file: Option<Arc<BodyFile>>,
@@ -62,19 +66,28 @@ struct Entry {
 pub(super) struct Signals {
     pub(super) doorbells_due: Notify,
     pub(super) ticks_wanted: Notify,
+    pub(super) windows_wanted: Notify,
 }
 
 pub(crate) struct Dispatcher {
     scheduler: Scheduler,
     entries: FxHashMap<RequestId, Entry>,
+    /// The requests whose clients closed their side at once, oldest first.
+    half_closed: VecDeque<RequestId>,
+    workers: FxHashMap<WorkerId, Worker>,
     links: FxHashMap<LinkId, Link>,
+    ring_size: usize,
+    supervisor: UnboundedSender<ToSupervisor>,
     doorbells_due: Vec<LinkId>,
     polled: Vec<LinkId>,
     pub(super) signals: Rc<Signals>,
     is_ticking: bool,
+    /// The present window is a long one, for an idle server.
+    is_dozing: bool,
     is_closed: bool,
     requests_seen: RequestId,
     workers_seen: u32,
+    links_seen: u64,
     clock: Clock,
     log: Log,
 }
@@ -82,7 +95,7 @@ pub(crate) struct Dispatcher {
 /// For connections.
 impl Dispatcher {
     pub(crate) fn submit(&mut self, submission: Submission) -> Rc<Exchange> {
-        let Submission { kind, label, route, opening, body_file } = submission;
+        let Submission { kind, label, opening, body_file } = submission;
         self.requests_seen += 1;
         let (id, now) = (self.requests_seen, self.clock.now());
         let exchange = Rc::new(Exchange::new(id, kind, label));
@@ -90,10 +103,14 @@ impl Dispatcher {
             exchange.end(Refusal::Stopping);
             return exchange;
         }
-        self.scheduler.handle_arrival(id, body_file.is_none().then_some(route), now);
+        let (label, bytes) = (&exchange.label, opening.len());
+        self.scheduler
+            .handle_arrival(Arrival { id, label, bytes, may_go_ahead: body_file.is_none() }, now);
+        if std::mem::take(&mut self.is_dozing) {
+            self.signals.windows_wanted.notify_one();
+        }
         let entry = Entry {
             exchange: exchange.clone(),
-            route,
             opening,
             body_file,
             place: Place::Queued,
@@ -108,33 +125,10 @@ impl Dispatcher {
         exchange
     }
 
-    pub(crate) fn handle_half_close(&mut self, request: RequestId) {
-        if let Some(entry) = self.entries.get_mut(&request)
-            && !std::mem::replace(&mut entry.is_half_closed, true)
-        {
-            self.tell_worker(request, Frame::HalfClosed);
-        }
-    }
-
-    /// Nobody wants the reply any more. A request that has not started never will.
-    pub(crate) fn abandon(&mut self, exchange: &Exchange, cause: Refusal) {
-        exchange.end(cause);
-        let Some(entry) = self.entries.get_mut(&exchange.id) else { return };
-        if std::mem::replace(&mut entry.is_abandoned, true) {
-            return;
-        }
-        let never_started = match entry.place {
-            Place::Queued => true,
-            Place::Offered(link) => self.withdraw(link, exchange.id),
-            Place::Running(_) => false,
-        };
-        if never_started {
-            self.scheduler.handle_departure(exchange.id);
-            self.entries.remove(&exchange.id);
-        } else {
-            self.tell_worker(exchange.id, Frame::Gone);
-        }
-        self.act();
+    pub(crate) fn handle_stream(&mut self, request: RequestId) {
+        let now = self.clock.now();
+        self.scheduler.handle_stream(request, now);
+        self.act_at(now);
     }
 
     /// Sends part of a request body, or a WebSocket message, and charges it to the window.
@@ -172,9 +166,21 @@ impl Dispatcher {
 
 /// For the front's own tasks.
 impl Dispatcher {
-    pub(crate) fn new(queue_timeout: Duration, log: Log) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        supervisor: UnboundedSender<ToSupervisor>,
+        log: Log,
+    ) -> Self {
+        let mut clock = Clock::new();
+        // The real policy and budget come before the first worker does.
+        let budget = CpuBudget { cores: 1.0, is_throttled: false };
         Self {
-            scheduler: Scheduler::new(queue_timeout),
+            scheduler: Scheduler::new(Policy::default(), budget, clock.now()),
+            half_closed: VecDeque::new(),
+            workers: FxHashMap::default(),
+            ring_size: workers::ring_size(config),
+            supervisor,
+            is_dozing: false,
             entries: FxHashMap::default(),
             links: FxHashMap::default(),
             doorbells_due: Vec::new(),
@@ -184,7 +190,8 @@ impl Dispatcher {
             is_closed: false,
             requests_seen: 0,
             workers_seen: 0,
-            clock: Clock::new(),
+            links_seen: 0,
+            clock,
             log,
         }
     }
@@ -197,44 +204,7 @@ impl Dispatcher {
     pub(crate) fn close(&mut self) {
         self.is_closed = true;
         self.links.clear();
-    }
-
-    pub(super) fn add_worker(
-        &mut self,
-        concurrency: Concurrency,
-        endpoints: Vec<Endpoint>,
-    ) -> WorkerId {
-        self.workers_seen = self.workers_seen.wrapping_add(1);
-        let worker = WorkerId(self.workers_seen);
-        if !self.is_closed {
-            for (index, endpoint) in endpoints.into_iter().enumerate() {
-                let _ = endpoint.prepare_to_sleep();
-                self.links.insert(LinkId { worker, index }, Link::new(endpoint));
-            }
-            self.scheduler.handle_worker_ready(worker, concurrency);
-            self.act();
-        }
-        worker
-    }
-
-    /// What it finished is delivered, what it never started is queued again, and the rest fails.
-    pub(super) fn remove_worker(&mut self, worker: WorkerId) {
-        let links: Vec<_> =
-            self.links.keys().filter(|link| link.worker == worker).copied().collect();
-        for link in links {
-            self.withdraw_all(link);
-            let _ = self.read_inbox(link);
-            self.links.remove(&link);
-        }
-        self.scheduler.handle_worker_gone(worker);
-        self.entries.retain(|_, entry| {
-            let is_lost = matches!(entry.place, Place::Running(link) if link.worker == worker);
-            if is_lost {
-                entry.exchange.end(Refusal::WorkerLost);
-            }
-            !is_lost
-        });
-        self.act();
+        self.workers.clear();
     }
 
     /// One doorbell serves all the frames that a turn of the event loop has sent down a link.
@@ -267,7 +237,22 @@ impl Dispatcher {
         self.is_ticking.then(|| self.scheduler.tick_period())
     }
 
-    pub(crate) fn act(&mut self) {
+    /// Returns how long the next window should be.
+    pub(super) fn end_window(&mut self, own_cpu: Duration) -> Duration {
+        self.read_workers_cpu();
+        let now = self.clock.now();
+        self.drop_half_closed(now);
+        self.scheduler.handle_window(now, own_cpu);
+        self.act_at(now);
+        while let Some(decision) = self.scheduler.poll_decision() {
+            self.log.write_limited(decision.topic, Level::Info, &decision.text);
+        }
+        let period = self.scheduler.window_period();
+        self.is_dozing = period > WINDOW;
+        period
+    }
+
+    fn act(&mut self) {
         let now = self.clock.now();
         self.act_at(now);
     }
@@ -278,15 +263,25 @@ impl Dispatcher {
         while let Some(action) = self.scheduler.poll_action(now) {
             match action {
                 Action::Send { request, link, is_timed } => {
-                    if let Err(refusal) = self.offer(request, link, is_timed, now) {
+                    if let Err(refusal) = self.offer(request, link, is_timed) {
                         self.scheduler.handle_revoked(link, request);
                         self.scheduler.handle_skipped(link);
-                        self.scheduler.handle_departure(request);
+                        self.scheduler.handle_departure(request, now);
                         self.refuse(request, refusal);
                     }
                 }
                 Action::Revoke(link) => self.withdraw_all(link),
-                Action::Expire(request) => self.refuse(request, Refusal::QueueTimeout),
+                Action::Shed(request, Overload::Deadline) => {
+                    self.refuse(request, Refusal::QueueTimeout)
+                }
+                Action::Shed(request, Overload::QueueFull) => {
+                    self.refuse(request, Refusal::QueueFull)
+                }
+                Action::Open(link) => self.open_link(link, now),
+                Action::Close(link) => self.close_link(link),
+                Action::Want(workers) => _ = self.supervisor.send(ToSupervisor::Want { workers }),
+                Action::Drain(worker) => self.announce_drain(worker),
+                Action::Release(worker) => self.release_worker(worker),
             }
         }
         if !self.is_ticking && self.scheduler.wants_ticks() {
@@ -295,20 +290,11 @@ impl Dispatcher {
         }
     }
 
-    fn offer(
-        &mut self,
-        request: RequestId,
-        id: LinkId,
-        is_timed: bool,
-        now: Instant,
-    ) -> Result<(), Refusal> {
+    fn offer(&mut self, request: RequestId, id: LinkId, is_timed: bool) -> Result<(), Refusal> {
         let (Some(entry), Some(link)) = (self.entries.get_mut(&request), self.links.get_mut(&id))
         else {
             return Err(Refusal::WorkerLost);
         };
-        if entry.is_half_closed && now.duration_since(entry.arrived) > HALF_CLOSED_PATIENCE {
-            return Err(Refusal::Departed);
-        }
         let ticket = link.offer(request).ok_or(Refusal::NoResources)?;
         if let Some(file) = &entry.body_file
             && let Err(error) = link.endpoint.send_descriptor(file.as_fd(), false)

@@ -1,0 +1,171 @@
+//! Workers and their links, as they come and go.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use forebay_link::MAX_INLINE_BODY;
+use forebay_sched::{CpuBudget, LinkId, Memory, Policy, WorkerId};
+use forebay_sys::{Endpoint, Watched};
+use tokio::io::Interest;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Dispatcher, Place};
+use crate::config::Config;
+use crate::dispatch::link::Link;
+use crate::log::Level;
+use crate::orders::ToSupervisor;
+use crate::refusal::Refusal;
+use crate::sensing::CpuMeter;
+
+/// For each direction of a link. Only as much is touched as the largest backlog needed.
+const MIN_RING_SIZE: usize = 512 * 1024;
+
+pub(super) struct Worker {
+    pid: u32,
+    /// Holds no more than the worker may have threads. Dropping it tells the worker to exit.
+    new_links: UnboundedSender<NewLink>,
+    meter: CpuMeter,
+}
+
+pub(in crate::dispatch) struct NewLink {
+    pub(in crate::dispatch) id: LinkId,
+    pub(in crate::dispatch) serial: u64,
+    pub(in crate::dispatch) doorbell: Watched,
+    /// The worker's end.
+    pub(in crate::dispatch) socket_and_memory: [OwnedFd; 2],
+}
+
+pub(super) fn ring_size(config: &Config) -> usize {
+    // An opening holds its path twice, and a little more for each header than the wire did.
+    (2 * config.max_header_size + MAX_INLINE_BODY + 4096).max(MIN_RING_SIZE)
+}
+
+impl Dispatcher {
+    pub(crate) fn handle_policy(&mut self, policy: Policy) {
+        self.scheduler.handle_policy(policy);
+    }
+
+    pub(crate) fn handle_budgets(&mut self, cpu: CpuBudget, memory: Option<Memory>) {
+        self.scheduler.handle_cpu_budget(cpu);
+        if let Some(memory) = memory {
+            self.scheduler.handle_memory(memory, self.clock.now());
+        }
+    }
+
+    pub(crate) fn worker_pids(&self) -> Vec<(WorkerId, u32)> {
+        self.workers.iter().map(|(id, worker)| (*id, worker.pid)).collect()
+    }
+
+    pub(crate) fn is_dozing(&self) -> bool {
+        self.is_dozing
+    }
+
+    pub(in crate::dispatch) fn add_worker(
+        &mut self,
+        pid: u32,
+        new_links: UnboundedSender<NewLink>,
+    ) -> WorkerId {
+        self.workers_seen = self.workers_seen.wrapping_add(1);
+        let (id, now) = (WorkerId(self.workers_seen), self.clock.now());
+        if !self.is_closed {
+            self.workers.insert(id, Worker { pid, new_links, meter: CpuMeter::new(pid) });
+            self.scheduler.handle_worker_ready(id, now);
+            self.act_at(now);
+        }
+        id
+    }
+
+    pub(in crate::dispatch) fn handle_worker_lost(&mut self, worker: WorkerId) {
+        self.remove_worker(worker);
+        self.act();
+    }
+
+    /// A link that closes before it has started anything stands for a thread that could not start.
+    pub(super) fn handle_link_closed(&mut self, id: LinkId) {
+        self.withdraw_all(id);
+        if self.read_inbox(id).is_err()
+            || self.links.get(&id).is_some_and(|link| link.has_started_any)
+        {
+            return self.handle_worker_lost(id.worker);
+        }
+        let now = self.clock.now();
+        self.close_link(id);
+        self.scheduler.handle_link_lost(id, now);
+        self.act_at(now);
+    }
+
+    pub(super) fn open_link(&mut self, id: LinkId, now: Instant) {
+        let Some(worker) = self.workers.get(&id.worker) else {
+            return self.scheduler.handle_link_lost(id, now);
+        };
+        self.links_seen += 1;
+        let serial = self.links_seen;
+        let open = || {
+            let (endpoint, socket_and_memory) =
+                Endpoint::create(forebay_link::VERSION, self.ring_size)?;
+            let doorbell =
+                Watched::new(endpoint.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
+            let _ = endpoint.prepare_to_sleep();
+            let _ = worker.new_links.send(NewLink { id, serial, doorbell, socket_and_memory });
+            io::Result::Ok(endpoint)
+        };
+        match open() {
+            Ok(endpoint) => _ = self.links.insert(id, Link::new(endpoint, serial)),
+            Err(error) => {
+                let message = format_args!(
+                    "cannot give worker {} another thread: {error}; raise the limit with ulimit -n, or lower --threads",
+                    worker.pid
+                );
+                self.log.write_once_a_minute("links", Level::Warning, message);
+                self.scheduler.handle_link_lost(id, now);
+            }
+        }
+    }
+
+    pub(super) fn close_link(&mut self, id: LinkId) {
+        self.links.remove(&id);
+        self.polled.retain(|other| *other != id);
+    }
+
+    pub(super) fn announce_drain(&mut self, worker: WorkerId) {
+        if let Some(&Worker { pid, .. }) = self.workers.get(&worker) {
+            let _ = self.supervisor.send(ToSupervisor::Retiring { pid });
+        }
+    }
+
+    pub(super) fn release_worker(&mut self, worker: WorkerId) {
+        if let Some(&Worker { pid, .. }) = self.workers.get(&worker) {
+            let _ = self.supervisor.send(ToSupervisor::Retired { pid });
+        }
+        self.remove_worker(worker);
+    }
+
+    /// What it finished is delivered, what it never started is queued again, and the rest fails.
+    fn remove_worker(&mut self, worker: WorkerId) {
+        let links: Vec<_> =
+            self.links.keys().filter(|link| link.worker == worker).copied().collect();
+        for link in links {
+            self.withdraw_all(link);
+            let _ = self.read_inbox(link);
+            self.close_link(link);
+        }
+        self.workers.remove(&worker);
+        self.scheduler.handle_worker_gone(worker);
+        self.entries.retain(|_, entry| {
+            let is_lost = matches!(entry.place, Place::Running(link) if link.worker == worker);
+            if is_lost {
+                entry.exchange.end(Refusal::WorkerLost);
+            }
+            !is_lost
+        });
+    }
+
+    pub(super) fn read_workers_cpu(&mut self) {
+        for (id, worker) in &mut self.workers {
+            if let Some(reading) = worker.meter.read(&self.log) {
+                self.scheduler.handle_cpu(*id, reading);
+            }
+        }
+    }
+}

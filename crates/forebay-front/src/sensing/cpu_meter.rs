@@ -1,0 +1,52 @@
+//! One worker's use of the CPU, window by window.
+
+use std::time::Duration;
+
+use forebay_sched::CpuUse;
+use forebay_sys::sensors::{RunQueue, process_cpu_time};
+
+use super::or_explain;
+use crate::log::Log;
+
+/// A worker that has just died cannot be read either, and that is no fault of the sensor.
+const FAILURES_TO_TELL: u32 = 50;
+
+pub(crate) struct CpuMeter {
+    pid: u32,
+    ran: Duration,
+    run_queue: RunQueue,
+    failures: u32,
+}
+
+impl CpuMeter {
+    pub(crate) fn new(pid: u32) -> Self {
+        let ran = process_cpu_time(pid).unwrap_or_default();
+        Self { pid, ran, run_queue: RunQueue::new(pid), failures: 0 }
+    }
+
+    pub(crate) fn read(&mut self, log: &Log) -> Option<CpuUse> {
+        let (total, waited) = (process_cpu_time(self.pid), self.run_queue.waited());
+        self.failures =
+            if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        let (total, waited) = if self.failures < FAILURES_TO_TELL {
+            (total.ok(), waited.ok())
+        } else {
+            (
+                or_explain(
+                    total,
+                    log,
+                    "the workers' CPU time",
+                    "going by what their requests take",
+                ),
+                or_explain(
+                    waited,
+                    log,
+                    "the workers' wait for a core",
+                    "going by their CPU time alone",
+                ),
+            )
+        };
+        let before = std::mem::replace(&mut self.ran, total?);
+        Some(CpuUse { ran: self.ran.saturating_sub(before), waited: waited.unwrap_or_default() })
+    }
+}

@@ -1,0 +1,175 @@
+//! Whether one interpreter has CPU to spare.
+//!
+//! To a thread, waiting for the GIL looks like waiting for I/O, so only the whole process can say.
+//! Light, heavy and unknown requests each have a debt of their own, so that no class can shut
+//! another out. CPU-bound requests then run one to a process, and sleepers pour in.
+
+mod debt;
+
+use std::time::Instant;
+
+use debt::{Debt, MOST_OWED, Window};
+
+use crate::route::Class;
+use crate::{CpuUse, blend, seconds_between};
+
+/// Each window with room multiplies how many unknown requests may enter before the next.
+const UNKNOWN_GROWTH: f64 = 4.0;
+const MOST_UNKNOWN: f64 = 128.0;
+/// How long a debt may stand still before it is written off.
+const PATIENCE: f64 = 0.1;
+const UNKNOWN_PATIENCE: f64 = 1.0;
+/// An interpreter that is busy for more than this share of the time is full.
+pub(crate) const FULL: f64 = 0.8;
+
+/// How much heavy work a light request would meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Company {
+    None,
+    Occasional,
+    Hog,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Charge {
+    pub(crate) class: Class,
+    pub(crate) cpu: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct Gate {
+    light: Debt,
+    heavy: Debt,
+    unknown: Debt,
+    unknown_growths: i32,
+    /// The expected CPU of what has finished in this window.
+    brief_cpu: f64,
+    light_cpu: f64,
+    /// Shares of the last tenth of a second: on a core, and on or waiting for one.
+    pub(crate) cpu: f64,
+    pub(crate) busy: f64,
+    /// The share of the last second for which heavy work kept it busy.
+    hogged: f64,
+    heavy_at: Option<Instant>,
+    had_heavy_lately: bool,
+}
+
+impl Gate {
+    /// A newcomer is of a route that has nothing in flight, and so is not part of any flood.
+    #[inline]
+    pub(crate) fn admits(&self, class: Class, is_newcomer: bool, now: Instant) -> bool {
+        match class {
+            Class::Brief => true,
+            Class::Light => self.light.has_room(),
+            Class::Heavy => self.heavy.has_room(),
+            Class::Unknown => {
+                self.unknown.has_room()
+                    || (is_newcomer && self.unknown.seconds_since_charge(now) >= PATIENCE)
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn company(&self) -> Company {
+        if !self.heavy.has_room() || self.unknown.is_full || self.hogged > 0.3 {
+            Company::Hog
+        } else if self.had_heavy_lately {
+            Company::Occasional
+        } else {
+            Company::None
+        }
+    }
+
+    /// The requests that may be using much of the CPU.
+    pub(crate) fn costly_requests(&self) -> usize {
+        self.heavy.requests + self.unknown.requests
+    }
+
+    #[inline]
+    pub(crate) fn charge(&mut self, class: Class, expected_cpu: f64, now: Instant) -> Charge {
+        let cpu = match class {
+            Class::Unknown => {
+                MOST_OWED / UNKNOWN_GROWTH.powi(self.unknown_growths).min(MOST_UNKNOWN)
+            }
+            _ => expected_cpu,
+        };
+        if class == Class::Heavy {
+            (self.heavy_at, self.had_heavy_lately) = (Some(now), true);
+        }
+        if let Some(debt) = self.debt(class) {
+            debt.charge(cpu, now);
+        }
+        Charge { class, cpu }
+    }
+
+    #[inline]
+    pub(crate) fn refund(&mut self, charge: Charge, has_run: bool) {
+        match charge.class {
+            Class::Brief if has_run => self.brief_cpu += charge.cpu,
+            Class::Light if has_run => self.light_cpu += charge.cpu,
+            _ => {}
+        }
+        if let Some(debt) = self.debt(charge.class) {
+            debt.refund(charge.cpu, has_run);
+        }
+    }
+
+    #[inline]
+    fn debt(&mut self, class: Class) -> Option<&mut Debt> {
+        match class {
+            Class::Brief => None,
+            Class::Light => Some(&mut self.light),
+            Class::Heavy => Some(&mut self.heavy),
+            Class::Unknown => Some(&mut self.unknown),
+        }
+    }
+
+    /// With no reading, it goes by what has finished and by whether the worker is picking up work.
+    /// A window that `is_late` says nothing of room, as whatever delayed it stopped the worker too.
+    pub(crate) fn handle_window(
+        &mut self,
+        now: Instant,
+        seconds: f64,
+        reading: Option<CpuUse>,
+        is_stuck: bool,
+        is_late: bool,
+    ) {
+        let (brief_cpu, light_cpu) = (self.brief_cpu, self.light_cpu);
+        (self.brief_cpu, self.light_cpu) = (0.0, 0.0);
+        let (ran, waited) = match reading {
+            Some(CpuUse { ran, waited }) => (ran.as_secs_f64(), waited.as_secs_f64()),
+            None if is_stuck || !self.heavy.has_room() => (seconds, 0.0),
+            None => (brief_cpu + light_cpu, 0.0),
+        };
+        // Time that is reported late must make up for the window that lacked it.
+        let busy_seconds = (ran + waited).min(1.25 * seconds);
+        let busy = (busy_seconds / seconds).min(1.0);
+        blend(&mut self.cpu, ran / seconds, seconds / 0.07);
+        blend(&mut self.busy, busy, seconds / 0.07);
+        blend(&mut self.hogged, if self.heavy.requests > 0 { busy } else { 0.0 }, seconds);
+        self.had_heavy_lately = self.heavy_at.is_some_and(|at| seconds_between(at, now) < 1.0);
+        if is_late {
+            return;
+        }
+
+        // Brief requests run one at a time whatever else is admitted, so their share is no bar.
+        let share_of = |cpu: f64| if ran > 0.0 { (cpu / ran).min(1.0) } else { 0.0 };
+        let window = Window { seconds, busy_seconds: busy_seconds * (1.0 - share_of(brief_cpu)) };
+        // Beside a heavy request the interpreter is always busy, and light ones may have half.
+        let light_window = match self.heavy.requests > 0 || self.unknown.is_full {
+            true => Window { seconds, busy_seconds: window.busy_seconds.min(2.0 * light_cpu) },
+            false => window,
+        };
+        self.light.handle_window(now, light_window, false);
+        self.heavy.handle_window(now, window, true);
+        let was_closed = !self.unknown.has_room();
+        if self.unknown.handle_window(now, window, true) {
+            self.unknown_growths = (self.unknown_growths + i32::from(was_closed)).min(4);
+        } else if self.unknown.is_full || self.unknown.requests == 0 {
+            self.unknown_growths = 0;
+        }
+        self.light.write_off_if_stalled(seconds, PATIENCE);
+        self.heavy.write_off_if_stalled(seconds, PATIENCE);
+        self.unknown.write_off_if_stalled(seconds, UNKNOWN_PATIENCE);
+    }
+}

@@ -1,0 +1,69 @@
+//! The decisions taken, each as one line with its reason.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+const KEPT: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub at: Instant,
+    /// The same for all decisions of a kind, so that one kind cannot crowd out the others.
+    pub topic: &'static str,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    latest: VecDeque<Decision>,
+    unread: usize,
+}
+
+impl Journal {
+    pub(crate) fn write(&mut self, at: Instant, topic: &'static str, text: String) {
+        if self.latest.len() == KEPT {
+            self.latest.pop_front();
+        }
+        self.latest.push_back(Decision { at, topic, text });
+        self.unread = (self.unread + 1).min(KEPT);
+    }
+
+    pub(crate) fn next_unread(&mut self) -> Option<&Decision> {
+        let place = self.latest.len() - self.unread;
+        self.unread = self.unread.saturating_sub(1);
+        self.latest.get(place)
+    }
+
+    pub(crate) fn latest(&self) -> impl DoubleEndedIterator<Item = &Decision> {
+        self.latest.iter()
+    }
+}
+
+/// Lets a standing condition be mentioned once a minute.
+#[derive(Default)]
+pub(crate) struct Reminder(Option<Instant>);
+
+impl Reminder {
+    pub(crate) fn is_due(&mut self, now: Instant) -> bool {
+        let is_due = self.0.is_none_or(|last| crate::seconds_between(last, now) >= 60.0);
+        if is_due {
+            self.0 = Some(now);
+        }
+        is_due
+    }
+}
+
+pub(crate) fn describe_bytes(bytes: u64) -> String {
+    match bytes >> 20 {
+        megabytes @ ..1024 => format!("{megabytes} MB"),
+        megabytes => format!("{:.1} GB", megabytes as f64 / 1024.0),
+    }
+}
+
+pub(crate) fn describe_time(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.0} ms", seconds * 1000.0) } else { format!("{seconds:.1} s") }
+}
+
+pub(crate) fn count_of(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,254 @@
+//! Backs off when errors come from too many requests at once, as at a database's connection limit.
+//!
+//! 1. When failures rise clearly above the usual share, hold the load steady and measure.
+//! 2. Cut to 0.9 of what was succeeding.
+//! 3. If that does not help, the errors are a bug and not load: undo it, and call them usual.
+//! 4. Otherwise climb back in small steps. At the first errors, step down and stay for a while.
+
+use std::time::Instant;
+
+use super::tally::Tally;
+use super::{Change, Load};
+use crate::{Outcome, blend, seconds_between};
+
+const NO_LIMIT: usize = usize::MAX;
+const CUT: f64 = 0.9;
+/// Errors among fewer at once than this are not for lack of room.
+const FEWEST_IN_FLIGHT: f64 = 3.0;
+const LONGEST_MEASUREMENT: f64 = 10.0;
+/// Each failure of a climb is paid for with this many requests before the next, or with a minute.
+const REQUESTS_PER_FAILURE: f64 = 400.0;
+const LONGEST_STAY: f64 = 60.0;
+/// A limit that has held nobody back for this long is lifted.
+const UNUSED_SECONDS: f64 = 60.0;
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Off,
+    Observing { first_in_flight: usize },
+    Testing { ceiling: usize, before: Tally },
+    Climbing { ceiling: usize, step: usize },
+    Staying { requests: f64 },
+}
+
+pub(crate) struct ErrorBrake {
+    phase: Phase,
+    limit: usize,
+    usual_share: f64,
+    /// How long a failure takes, and so how soon a change shows.
+    failure_seconds: f64,
+    changed_at: Instant,
+    held_at: Instant,
+    /// What comes back before this is the result of the load before the change.
+    is_settled: bool,
+    /// Since it settled, and over the last few seconds.
+    tally: Tally,
+    recent: Tally,
+    /// Cuts in a row that have not helped.
+    false_alarms: u32,
+}
+
+impl ErrorBrake {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            phase: Phase::Off,
+            limit: NO_LIMIT,
+            usual_share: 0.0,
+            failure_seconds: 0.0,
+            changed_at: now,
+            held_at: now,
+            is_settled: true,
+            tally: Tally::default(),
+            recent: Tally::default(),
+            false_alarms: 0,
+        }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub(super) fn is_measuring(&self) -> bool {
+        matches!(self.phase, Phase::Observing { .. } | Phase::Testing { .. })
+    }
+
+    pub(super) fn needs_steady_load(&self, now: Instant) -> bool {
+        matches!(self.phase, Phase::Observing { .. })
+            && seconds_between(self.changed_at, now) < 1.5 * self.period()
+    }
+
+    pub(crate) fn handle_start(&mut self) {
+        self.tally.started += 1.0;
+        self.recent.started += 1.0;
+    }
+
+    pub(crate) fn handle_finish(&mut self, outcome: Outcome, wall: f64) {
+        let has_failed = outcome == Outcome::Failed;
+        if has_failed {
+            let weight = if self.failure_seconds == 0.0 { 1.0 } else { 0.125 };
+            blend(&mut self.failure_seconds, wall, weight);
+        }
+        for tally in [&mut self.tally, &mut self.recent] {
+            tally.finished += 1.0;
+            if has_failed {
+                tally.failed += 1.0;
+                tally.failed_seconds += wall;
+            }
+        }
+    }
+
+    pub(crate) fn handle_window(&mut self, now: Instant, load: Load) -> Option<Change> {
+        if load.was_held {
+            self.held_at = now;
+        }
+        if !self.is_settled {
+            self.is_settled = seconds_between(self.changed_at, now) >= self.period() / 3.0;
+            (self.tally, self.recent) = Default::default();
+            return None;
+        }
+        self.tally.seconds += load.seconds;
+        self.tally.slot_seconds += load.seconds * load.in_flight as f64;
+        self.recent.fade(1.0 - (load.seconds / 2.0).min(1.0));
+        if self.limit != NO_LIMIT && seconds_between(self.held_at, now) >= UNUSED_SECONDS {
+            return self.lift(now, "it has not been reached for a minute");
+        }
+        match self.phase {
+            Phase::Off => self.watch(now, load),
+            Phase::Observing { first_in_flight } => self.observe(now, load, first_in_flight),
+            Phase::Testing { ceiling, before } => self.test(now, ceiling, before),
+            Phase::Climbing { ceiling, step } => self.climb(now, load, ceiling, step),
+            Phase::Staying { .. } if self.is_alarmed() => self.begin_observing(now, load),
+            Phase::Staying { requests } => {
+                if self.tally.finished >= requests || self.tally.seconds >= LONGEST_STAY {
+                    self.begin_climbing(now, self.limit);
+                }
+                None
+            }
+        }
+    }
+
+    fn watch(&mut self, now: Instant, load: Load) -> Option<Change> {
+        let in_flight = self.tally.mean_in_flight().max(load.in_flight as f64);
+        if self.is_alarmed() && in_flight >= FEWEST_IN_FLIGHT {
+            return self.begin_observing(now, load);
+        }
+        if self.recent.requests() >= 10.0 && self.recent.share() < 1.5 * self.usual_share {
+            blend(&mut self.usual_share, self.recent.share(), load.seconds / 10.0);
+        }
+        // When most requests fail, a wrong verdict costs more than another test does.
+        let doubt = 10.0 * f64::from(1 << self.false_alarms.min(6));
+        if self.usual_share > 0.5 && seconds_between(self.changed_at, now) >= doubt {
+            self.usual_share = 0.0;
+        }
+        if self.tally.seconds >= 30.0 {
+            self.tally = Tally::default();
+        }
+        None
+    }
+
+    fn observe(&mut self, now: Instant, load: Load, first_in_flight: usize) -> Option<Change> {
+        // While more and more get in, there is no telling where the ceiling is.
+        if load.in_flight as f64 > 1.25 * first_in_flight as f64 + 2.0 {
+            return self.begin_observing(now, load);
+        }
+        let has_enough =
+            self.tally.failed >= 12.0 && self.tally.seconds >= self.period() * 2.0 / 3.0;
+        if !has_enough && self.tally.seconds < LONGEST_MEASUREMENT {
+            return None;
+        }
+        if self.is_alarmed() && self.tally.mean_in_flight() >= FEWEST_IN_FLIGHT {
+            return self.cut(now);
+        }
+        match self.limit {
+            NO_LIMIT => self.enter(now, Phase::Off, NO_LIMIT),
+            limit => self.begin_climbing(now, limit),
+        }
+        None
+    }
+
+    fn cut(&mut self, now: Instant) -> Option<Change> {
+        let before = self.tally;
+        let succeeding = before.mean_succeeding().min(self.limit as f64);
+        let limit = ((CUT * succeeding) as usize).max(1);
+        self.held_at = now;
+        self.enter(now, Phase::Testing { ceiling: succeeding as usize, before }, limit);
+        Some(Change::Cut(format!(
+            "limited to {limit} at once: {:.0}% failed at {:.0}; --max-concurrency sets a hard cap",
+            (100.0 * before.share()).max(1.0),
+            before.mean_in_flight(),
+        )))
+    }
+
+    fn test(&mut self, now: Instant, ceiling: usize, before: Tally) -> Option<Change> {
+        let requests = self.tally.requests();
+        let has_enough = requests * before.share() >= 16.0
+            || (self.tally.seconds >= LONGEST_MEASUREMENT && requests >= 4.0);
+        if !has_enough || self.tally.seconds < self.period() * 2.0 / 3.0 {
+            return None;
+        }
+        if self.tally.share() > 0.9 && self.limit == 1 || self.tally.odds() > before.odds() / 2.0 {
+            self.usual_share = self.tally.share().max(before.share());
+            self.false_alarms += 1;
+            return self.lift(now, "as many failed with fewer at once, so load is not the cause");
+        }
+        if self.is_alarmed() && self.limit > 1 {
+            return self.cut(now);
+        }
+        self.false_alarms = 0;
+        self.begin_climbing(now, ceiling);
+        None
+    }
+
+    fn climb(&mut self, now: Instant, load: Load, ceiling: usize, step: usize) -> Option<Change> {
+        if self.is_alarmed() {
+            let requests = REQUESTS_PER_FAILURE * self.tally.failed;
+            let limit = self.limit.saturating_sub(step.max(self.limit / 25)).max(1);
+            self.enter(now, Phase::Staying { requests }, limit);
+            return None;
+        }
+        let is_clean = self.tally.failed <= 1.5 * self.usual_share * self.tally.requests();
+        let wait = if is_clean { self.period() } else { LONGEST_MEASUREMENT };
+        if !load.was_held || self.tally.seconds < wait || self.tally.started == 0.0 {
+            return None;
+        }
+        if self.limit > 2 * ceiling + 16 {
+            return self.lift(now, "the errors have stopped");
+        }
+        let is_past_ceiling = self.limit > ceiling + ceiling / 8 + 2;
+        let step = if is_past_ceiling { 2 * step } else { step };
+        self.enter(now, Phase::Climbing { ceiling, step }, self.limit + step);
+        // Whatever fails from now on is this step's doing, or the last one's.
+        self.is_settled = true;
+        None
+    }
+
+    fn begin_observing(&mut self, now: Instant, load: Load) -> Option<Change> {
+        self.enter(now, Phase::Observing { first_in_flight: load.in_flight }, self.limit);
+        None
+    }
+
+    fn begin_climbing(&mut self, now: Instant, ceiling: usize) {
+        self.enter(now, Phase::Climbing { ceiling, step: (ceiling / 50).max(1) }, self.limit);
+    }
+
+    fn lift(&mut self, now: Instant, reason: &str) -> Option<Change> {
+        let limit = self.limit;
+        self.enter(now, Phase::Off, NO_LIMIT);
+        Some(Change::Other(format!("no longer limited to {limit} at once: {reason}")))
+    }
+
+    fn enter(&mut self, now: Instant, phase: Phase, limit: usize) {
+        (self.phase, self.limit, self.changed_at, self.is_settled) = (phase, limit, now, false);
+        (self.tally, self.recent) = Default::default();
+    }
+
+    fn is_alarmed(&self) -> bool {
+        let usual = self.usual_share.min(0.99);
+        self.recent.is_clearly_above(usual) || self.tally.is_clearly_above(usual)
+    }
+
+    /// Long enough for a change to settle and then to show.
+    fn period(&self) -> f64 {
+        (4.0 * self.failure_seconds).clamp(0.18, LONGEST_MEASUREMENT)
+    }
+}

@@ -1,0 +1,218 @@
+//! Backs off when more requests at once only wait longer, as at a lock or a saturated database.
+//!
+//! Latency alone proves nothing, since a downstream that has become slower needs more at once and
+//! not fewer. So it only starts an experiment: change the limit, let it settle, measure, and keep
+//! the change if the successes a second justify it.
+
+use std::time::Instant;
+
+use super::{Change, Load};
+use crate::journal::describe_time;
+use crate::{blend, seconds_between};
+
+const NO_LIMIT: usize = usize::MAX;
+/// The baseline is the latency of requests that were admitted among no more than this many.
+const UNCROWDED: usize = 8;
+/// A wrong experiment costs a few latencies, which is too much for slower routes.
+const LONGEST_BASELINE: f64 = 2.0;
+const LONGEST_LATENCY: f64 = 10.0;
+const UNUSED_SECONDS: f64 = 30.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Measurement {
+    seconds: f64,
+    successes: f64,
+    abandoned: f64,
+    wall_seconds: f64,
+    slot_seconds: f64,
+}
+
+impl Measurement {
+    fn rate(&self) -> f64 {
+        self.successes / self.seconds
+    }
+
+    fn latency(&self) -> f64 {
+        self.wall_seconds / self.successes
+    }
+
+    fn in_flight(&self) -> f64 {
+        self.slot_seconds / self.seconds
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Experiment {
+    previous_limit: usize,
+    before: Measurement,
+}
+
+/// Doubles the pause after each experiment in a row that is undone.
+struct Backoff {
+    since: Instant,
+    failures: u32,
+}
+
+impl Backoff {
+    fn is_over(&self, now: Instant, first_pause: f64) -> bool {
+        self.failures == 0
+            || seconds_between(self.since, now)
+                >= first_pause * f64::from(1 << self.failures.min(5))
+    }
+
+    fn handle_result(&mut self, now: Instant, is_kept: bool) {
+        *self = Self { since: now, failures: if is_kept { 0 } else { self.failures + 1 } };
+    }
+}
+
+pub(super) struct LatencyBrake {
+    limit: usize,
+    baseline: f64,
+    baseline_samples: u32,
+    latency: f64,
+    measurement: Measurement,
+    /// Measuring starts one latency after this.
+    unsettled_at: Option<Instant>,
+    experiment: Option<Experiment>,
+    cuts: Backoff,
+    raises: Backoff,
+    held_at: Instant,
+}
+
+impl LatencyBrake {
+    pub(super) fn new(now: Instant) -> Self {
+        Self {
+            limit: NO_LIMIT,
+            baseline: 0.0,
+            baseline_samples: 0,
+            latency: 0.0,
+            measurement: Measurement::default(),
+            unsettled_at: None,
+            experiment: None,
+            cuts: Backoff { since: now, failures: 0 },
+            raises: Backoff { since: now, failures: 0 },
+            held_at: now,
+        }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// The latency, if it has doubled.
+    pub(super) fn when_slow(&self) -> Option<f64> {
+        let has_baseline = self.baseline_samples >= 4 && self.baseline < LONGEST_BASELINE;
+        let is_slow = self.latency > 2.0 * self.baseline && self.latency < LONGEST_LATENCY;
+        (has_baseline && is_slow).then_some(self.latency)
+    }
+
+    pub(super) fn handle_success(&mut self, wall: f64, company: usize) {
+        if company <= UNCROWDED {
+            self.baseline_samples = (self.baseline_samples + 1).min(32);
+            blend(&mut self.baseline, wall, 1.0 / f64::from(self.baseline_samples));
+        }
+        blend(&mut self.latency, wall, 1.0 / 16.0);
+        self.measurement.successes += 1.0;
+        self.measurement.wall_seconds += wall;
+    }
+
+    pub(super) fn handle_abandoned(&mut self) {
+        self.measurement.abandoned += 1.0;
+    }
+
+    /// Something else has changed the load.
+    pub(super) fn restart(&mut self, now: Instant) {
+        if let Some(experiment) = self.experiment.take() {
+            self.limit = experiment.previous_limit;
+        }
+        self.unsettled_at = Some(now);
+    }
+
+    pub(super) fn handle_window(&mut self, now: Instant, load: Load) -> Option<Change> {
+        if load.was_held {
+            self.held_at = now;
+        }
+        if self.limit != NO_LIMIT && seconds_between(self.held_at, now) >= UNUSED_SECONDS {
+            let limit = std::mem::replace(&mut self.limit, NO_LIMIT);
+            self.experiment = None;
+            return Some(Change::Other(format!(
+                "no longer limited to {limit} at once: it has not been reached for 30 s"
+            )));
+        }
+        let measured = self.measure(now, load)?;
+        match self.experiment.take() {
+            Some(experiment) => self.judge(now, experiment, measured),
+            None => {
+                let limit = self.next_experiment(now, measured)?;
+                self.experiment = Some(Experiment { previous_limit: self.limit, before: measured });
+                (self.limit, self.unsettled_at, self.held_at) = (limit, Some(now), now);
+                None
+            }
+        }
+    }
+
+    fn measure(&mut self, now: Instant, load: Load) -> Option<Measurement> {
+        if let Some(since) = self.unsettled_at {
+            self.measurement = Measurement::default();
+            let since = if load.in_flight > self.limit { now } else { since };
+            self.unsettled_at = (seconds_between(since, now) < self.latency).then_some(since);
+            return None;
+        }
+        self.measurement.seconds += load.seconds;
+        self.measurement.slot_seconds += load.seconds * load.in_flight as f64;
+        let Measurement { seconds, successes, .. } = self.measurement;
+        let has_enough = successes >= 50.0 || (successes >= 8.0 && seconds >= 3.0);
+        (has_enough && seconds >= self.latency.max(0.25))
+            .then(|| std::mem::take(&mut self.measurement))
+    }
+
+    fn next_experiment(&self, now: Instant, measured: Measurement) -> Option<usize> {
+        let in_flight = measured.in_flight();
+        if self.when_slow().is_some() && self.cuts.is_over(now, 5.0) {
+            // By Little's law, this many keep the downstream busy twice over.
+            let enough = (2.0 * measured.rate() * self.baseline).max(in_flight / 8.0);
+            let is_sure = self.limit != NO_LIMIT || measured.abandoned > measured.successes / 4.0;
+            let limit = if is_sure { enough } else { enough.max(0.7 * in_flight) };
+            if limit.max(2.0 * UNCROWDED as f64) <= 0.75 * in_flight {
+                return Some((limit as usize).max(UNCROWDED));
+            }
+        }
+        let is_held =
+            self.limit != NO_LIMIT && seconds_between(self.held_at, now) < measured.seconds;
+        (is_held && self.raises.is_over(now, 1.0)).then(|| self.limit + self.limit / 2)
+    }
+
+    fn judge(
+        &mut self,
+        now: Instant,
+        experiment: Experiment,
+        after: Measurement,
+    ) -> Option<Change> {
+        let Experiment { previous_limit, before } = experiment;
+        let (limit, gain) = (self.limit, after.rate() / before.rate());
+        let is_cut = limit < previous_limit;
+        // A cut that nobody ran into, because the load fell, has shown nothing.
+        let was_reached = seconds_between(self.held_at, now) < after.seconds;
+        let is_kept = if is_cut { gain >= 0.88 && was_reached } else { gain >= 1.12 };
+        if is_cut { &mut self.cuts } else { &mut self.raises }.handle_result(now, is_kept);
+        if !is_kept {
+            (self.limit, self.unsettled_at) = (previous_limit, Some(now));
+            if is_cut && gain < 0.88 {
+                // The route is simply slower than it was, and may well need more.
+                self.baseline = self.baseline.max(after.latency() / 1.5);
+                self.raises.failures = 0;
+            }
+            return None;
+        }
+        Some(Change::Other(if is_cut {
+            format!(
+                "limited to {limit} at once: {:.0} were served no faster and each took {}, not {}",
+                before.in_flight(),
+                describe_time(before.latency()),
+                describe_time(after.latency()),
+            )
+        } else {
+            format!("raised to {limit} at once: that serves {:.0}% more", 100.0 * (gain - 1.0))
+        }))
+    }
+}

@@ -1,0 +1,119 @@
+//! How many requests of one route may be inside the app at once.
+
+mod errors;
+mod latency;
+mod tally;
+
+use std::time::Instant;
+
+pub(crate) use errors::ErrorBrake;
+use latency::LatencyBrake;
+
+use crate::{Outcome, seconds_between};
+
+const FIRST_LIMIT: usize = 32;
+const DOUBLING_SECONDS: f64 = 0.035;
+
+/// What a limit's requests were doing at the end of a window.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Load {
+    pub(crate) seconds: f64,
+    pub(crate) in_flight: usize,
+    /// The limit kept a request waiting.
+    pub(crate) was_held: bool,
+}
+
+/// A brake's decision, in words that follow the route's name.
+pub(crate) enum Change {
+    /// For errors. Idle threads may be holding the connections that the others lack.
+    Cut(String),
+    Other(String),
+}
+
+/// Doubles while requests wait and nothing goes wrong, and has two brakes for when something does.
+///
+/// Opening needs no completions, or a route that waits for ten seconds would take minutes to open.
+pub(crate) struct RouteLimit {
+    open: usize,
+    opened_at: Instant,
+    peak: usize,
+    was_held: bool,
+    errors: ErrorBrake,
+    latency: LatencyBrake,
+}
+
+impl RouteLimit {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            open: FIRST_LIMIT,
+            opened_at: now,
+            peak: 0,
+            was_held: false,
+            errors: ErrorBrake::new(now),
+            latency: LatencyBrake::new(now),
+        }
+    }
+
+    pub(crate) fn admits(&mut self, in_flight: usize) -> bool {
+        let admits = in_flight < self.open.min(self.errors.limit()).min(self.latency.limit());
+        self.was_held |= !admits;
+        admits
+    }
+
+    /// Whether it is holding back for a downstream, which more workers would not help.
+    pub(crate) fn is_braking(&self) -> bool {
+        self.has_error_limit() || self.latency.limit() < usize::MAX
+    }
+
+    pub(crate) fn has_error_limit(&self) -> bool {
+        self.errors.limit() < usize::MAX
+    }
+
+    pub(crate) fn handle_start(&mut self, in_flight: usize) {
+        self.peak = self.peak.max(in_flight);
+        self.errors.handle_start();
+    }
+
+    /// `company` is how many were in flight when it was admitted.
+    pub(crate) fn handle_finish(&mut self, outcome: Outcome, wall: f64, company: usize) {
+        self.errors.handle_finish(outcome, wall);
+        if outcome == Outcome::Served {
+            self.latency.handle_success(wall, company);
+        }
+    }
+
+    pub(crate) fn handle_abandoned(&mut self) {
+        self.latency.handle_abandoned();
+    }
+
+    pub(crate) fn handle_window(
+        &mut self,
+        now: Instant,
+        seconds: f64,
+        in_flight: usize,
+    ) -> Option<Change> {
+        let was_held = std::mem::take(&mut self.was_held);
+        let brakes = self.errors.limit().min(self.latency.limit());
+        let period = self.latency.when_slow().unwrap_or(0.0).max(DOUBLING_SECONDS);
+        if was_held
+            && self.open <= brakes
+            && !self.errors.needs_steady_load(now)
+            && seconds_between(self.opened_at, now) >= period
+        {
+            (self.open, self.opened_at) = (self.open.saturating_mul(2), now);
+        }
+        let load = |limit| Load { seconds, in_flight, was_held: was_held && limit == brakes };
+        let change = self.errors.handle_window(now, load(self.errors.limit()));
+        if self.errors.is_measuring() {
+            self.latency.restart(now);
+            return change;
+        }
+        change.or_else(|| self.latency.handle_window(now, load(self.latency.limit())))
+    }
+
+    /// Closes again as the load falls, so that the next flood comes in steps too.
+    pub(crate) fn handle_second(&mut self, in_flight: usize) {
+        let needed = 2 * std::mem::replace(&mut self.peak, in_flight);
+        self.open = self.open.min(needed.max(self.open - self.open / 32)).max(FIRST_LIMIT);
+    }
+}

@@ -1,0 +1,71 @@
+//! What the user has fixed, and what is known of the app.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub queue_timeout: Duration,
+    /// How long a worker that is retired for its memory may take to finish its requests.
+    pub graceful_timeout: Duration,
+    pub max_concurrency: Option<usize>,
+    pub min_workers: usize,
+    pub max_workers: Option<usize>,
+    /// `None` for an event loop.
+    pub threads: Option<Threads>,
+    /// The resident size of a process that has just imported the app.
+    pub app_size: u64,
+    pub is_preloaded: bool,
+}
+
+/// For each worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Threads {
+    pub min: usize,
+    pub max: usize,
+    /// Over all workers.
+    pub total: Option<usize>,
+}
+
+impl Threads {
+    pub const AUTOMATIC: Self = Self { min: 1, max: 256, total: Some(1024) };
+
+    pub const fn exactly(count: usize) -> Self {
+        Self { min: count, max: count, total: None }
+    }
+
+    pub(crate) fn is_exact(self) -> bool {
+        self.min == self.max
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            queue_timeout: Duration::from_secs(30),
+            graceful_timeout: Duration::from_secs(25),
+            max_concurrency: None,
+            min_workers: 1,
+            max_workers: None,
+            threads: Some(Threads::AUTOMATIC),
+            app_size: 0,
+            is_preloaded: true,
+        }
+    }
+}
+
+impl Policy {
+    /// Whoever gives both numbers has tuned by hand, and gets no route limits.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.max_workers == Some(self.min_workers) && self.threads.is_some_and(Threads::is_exact)
+    }
+
+    pub(crate) fn clamp_workers(&self, count: usize) -> usize {
+        count.min(self.max_workers.unwrap_or(usize::MAX)).max(self.min_workers)
+    }
+
+    /// How many requests one worker can hold at once.
+    pub(crate) fn slots(&self) -> usize {
+        let threads = self.threads.map_or(usize::MAX, |threads| threads.max);
+        threads.min(self.max_concurrency.unwrap_or(usize::MAX)).max(1)
+    }
+}

@@ -1,0 +1,101 @@
+//! A kind of request: a method and a path, with the segments that name a thing collapsed.
+
+mod key;
+mod loop_shares;
+mod profile;
+mod table;
+
+use std::time::Instant;
+
+use key::Prefix;
+pub(crate) use loop_shares::{Ending, LoopShares, Opening};
+use profile::Profile;
+pub(crate) use profile::{Class, Cost, HEAVY_CPU};
+pub(crate) use table::{MAX_ROUTES, RouteId, Routes};
+
+use crate::limit::RouteLimit;
+use crate::queue::Queue;
+use crate::{Outcome, seconds_between};
+
+/// With this many of its requests past their time at once, a route is no longer trusted as brief.
+const MAX_OVERSTAYERS: usize = 3;
+const FAILING_SECONDS: f64 = 60.0;
+
+pub(crate) struct Route {
+    pub(crate) name: String,
+    prefixes: Vec<Prefix>,
+    pub(crate) last_seen: Instant,
+    /// Requests that were found and did not fail.
+    served: u64,
+    failed_at: Option<Instant>,
+    pub(crate) profile: Profile,
+    pub(crate) queue: Queue,
+    pub(crate) limit: RouteLimit,
+    /// Queued or in a worker.
+    pub(crate) requests: usize,
+    /// In a worker, and neither brief nor an open stream.
+    pub(crate) in_flight: usize,
+    pub(crate) overstayers: usize,
+    /// The service that it has had. The waiting route with the least goes first.
+    pub(crate) usage: f64,
+    pub(crate) sent_this_second: usize,
+    pub(crate) sent_per_second: f64,
+    pub(crate) is_under_shared_brake: bool,
+    pub(crate) overload_reminder: crate::journal::Reminder,
+}
+
+impl Route {
+    fn new(name: String, prefixes: Vec<Prefix>, now: Instant) -> Self {
+        Self {
+            name,
+            prefixes,
+            last_seen: now,
+            served: 0,
+            failed_at: None,
+            profile: Profile::default(),
+            queue: Queue::default(),
+            limit: RouteLimit::new(now),
+            requests: 0,
+            in_flight: 0,
+            overstayers: 0,
+            usage: 0.0,
+            sent_this_second: 0,
+            sent_per_second: 0.0,
+            is_under_shared_brake: false,
+            overload_reminder: Default::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn class(&self, may_go_ahead: bool) -> Class {
+        match self.profile.class() {
+            Class::Brief if self.overstayers >= MAX_OVERSTAYERS => Class::Unknown,
+            Class::Brief if !may_go_ahead => Class::Light,
+            class => class,
+        }
+    }
+
+    /// Errors and missing pages are often quick, so they stand for a route only until it succeeds.
+    #[inline]
+    pub(crate) fn handle_outcome(&mut self, outcome: Outcome, cost: Option<Cost>, now: Instant) {
+        match outcome {
+            Outcome::Served if self.served == 0 => {
+                (self.served, self.profile) = (1, Profile::default());
+            }
+            Outcome::Served => self.served += 1,
+            Outcome::Failed => self.failed_at = Some(now),
+            Outcome::NotFound => {}
+        }
+        if let Some(cost) = cost.filter(|_| outcome == Outcome::Served || self.served == 0) {
+            // A brief route has no limit, and one that fails may need it.
+            let has_waited = cost.has_waited || outcome == Outcome::Failed;
+            self.profile.handle_cost(Cost { has_waited, ..cost });
+        }
+    }
+
+    /// A route that never succeeds is broken, and says nothing of what it shares with others.
+    pub(crate) fn fails_at_times(&self, now: Instant) -> bool {
+        self.served > 0
+            && self.failed_at.is_some_and(|at| seconds_between(at, now) < FAILING_SECONDS)
+    }
+}

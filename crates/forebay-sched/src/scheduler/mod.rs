@@ -1,0 +1,225 @@
+//! Matches the queues with the workers.
+//!
+//! Each [`Action::Send`] is answered by one of:
+//!
+//! - `handle_started`, and later `handle_finished`;
+//! - `handle_revoked`, which returns the request to its queue, and later `handle_skipped`.
+//!
+//! Before `handle_worker_gone` or `handle_link_lost`, every request there must be started or revoked.
+
+mod placement;
+mod queueing;
+mod running;
+mod windows;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::gate::Charge;
+use crate::journal::Journal;
+use crate::limit::ErrorBrake;
+use crate::pool::{Demand, Pool};
+use crate::route::{Opening, RouteId, Routes};
+use crate::worker::Worker;
+use crate::{CpuBudget, Decision, LinkId, Policy, RequestId, WorkerId};
+
+/// The usual time between ticks.
+pub const TICK: Duration = Duration::from_millis(1);
+/// The time between windows while there is work. CPU clocks are too coarse for a shorter one.
+pub const WINDOW: Duration = Duration::from_millis(20);
+/// The most requests that may wait.
+pub const MAX_QUEUED: usize = 65_536;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival<'a> {
+    pub id: RequestId,
+    /// The method, a space and the path.
+    pub label: &'a str,
+    /// The memory that it takes while it waits.
+    pub bytes: usize,
+    pub may_go_ahead: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overload {
+    Deadline,
+    QueueFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Send {
+        request: RequestId,
+        link: LinkId,
+        /// Whether to measure its CPU time, which takes two system calls.
+        is_timed: bool,
+    },
+    /// Take back whatever the link has not started.
+    Revoke(LinkId),
+    /// The request has left the queue unserved.
+    Shed(RequestId, Overload),
+    /// Give the worker another link, or else call `handle_link_lost` before polling again.
+    Open(LinkId),
+    /// Close an idle link, which ends its thread.
+    Close(LinkId),
+    /// Keep this many workers starting or serving.
+    Want(usize),
+    /// The worker gets no more requests, and no longer counts towards those wanted.
+    Drain(WorkerId),
+    /// Close the worker's links, and call `handle_worker_gone`.
+    Release(WorkerId),
+}
+
+struct Request {
+    route: RouteId,
+    arrived: Instant,
+    bytes: usize,
+    may_go_ahead: bool,
+    /// How often it has been taken back from a worker.
+    moves: u32,
+    /// `None` while it is queued.
+    placement: Option<Placement>,
+}
+
+#[derive(Clone, Copy)]
+struct Placement {
+    link: LinkId,
+    sent_at: Instant,
+    charge: Charge,
+    opening: Opening,
+    /// How many of its route were in flight, itself included.
+    company: usize,
+    is_under_shared_brake: bool,
+    is_overstaying: bool,
+    is_stream: bool,
+    is_abandoned: bool,
+}
+
+pub struct Scheduler {
+    policy: Policy,
+    requests: FxHashMap<RequestId, Request>,
+    routes: Routes,
+    /// The routes that have a queue, in the order of their usage.
+    waiting: Vec<RouteId>,
+    /// The usage of the route that was served last, from which a route that was idle starts.
+    usage_floor: f64,
+    queued: usize,
+    queued_bytes: usize,
+    /// In the order in which they became ready.
+    workers: Vec<Worker>,
+    /// Each draining worker, and when it must go if it may not wait.
+    draining: Vec<(WorkerId, Option<Instant>)>,
+    pool: Pool,
+    demand: Demand,
+    /// Routes that fail at times may share a database, so they also have one brake among them.
+    shared_brake: ErrorBrake,
+    shared_in_flight: usize,
+    was_held_by_shared_brake: bool,
+    threads: windows::ThreadCount,
+    window_at: Instant,
+    second_at: Instant,
+    /// When a request last came.
+    active_at: Instant,
+    due: VecDeque<Action>,
+    wants_ticks: bool,
+    journal: Journal,
+}
+
+impl Scheduler {
+    pub fn new(policy: Policy, budget: CpuBudget, now: Instant) -> Self {
+        Self {
+            policy,
+            requests: FxHashMap::default(),
+            routes: Routes::new(now),
+            waiting: Vec::new(),
+            usage_floor: 0.0,
+            queued: 0,
+            queued_bytes: 0,
+            workers: Vec::new(),
+            draining: Vec::new(),
+            pool: Pool::new(&policy, budget, now),
+            demand: Demand::default(),
+            shared_brake: ErrorBrake::new(now),
+            shared_in_flight: 0,
+            was_held_by_shared_brake: false,
+            threads: windows::ThreadCount::new(now),
+            window_at: now,
+            second_at: now,
+            active_at: now,
+            due: VecDeque::new(),
+            wants_ticks: false,
+            journal: Journal::default(),
+        }
+    }
+
+    /// Workers that are already serving keep their range of threads.
+    pub fn handle_policy(&mut self, policy: Policy) {
+        self.policy = policy;
+        self.pool.wanted = policy.clamp_workers(self.pool.wanted);
+    }
+
+    pub fn handle_worker_ready(&mut self, id: WorkerId, now: Instant) {
+        self.workers.push(Worker::new(id, self.policy.threads));
+        self.open_least_links(now);
+    }
+
+    pub fn handle_worker_gone(&mut self, id: WorkerId) {
+        let is_there = |request: &Request| request.placement.is_some_and(|at| at.link.worker == id);
+        let lost: Vec<_> = self
+            .requests
+            .iter()
+            .filter(|(_, request)| is_there(request))
+            .map(|(id, _)| *id)
+            .collect();
+        for request in lost {
+            self.release(request, false);
+            self.forget(request);
+        }
+        self.workers.retain(|worker| worker.id != id);
+        self.draining.retain(|(worker, _)| *worker != id);
+        self.due.retain(|action| match action {
+            Action::Revoke(link) | Action::Open(link) | Action::Close(link) => link.worker != id,
+            Action::Release(worker) => *worker != id,
+            _ => true,
+        });
+        if self.draining.is_empty() && self.pool.wanted < self.policy.min_workers {
+            self.pool.wanted = self.policy.min_workers;
+            self.due.push_back(Action::Want(self.pool.wanted));
+        }
+    }
+
+    /// The link could not be opened, or its thread could not be started.
+    pub fn handle_link_lost(&mut self, link: LinkId, now: Instant) {
+        self.due.retain(|action| ![Action::Revoke(link), Action::Close(link)].contains(action));
+        if let Some(worker) = find(&mut self.workers, link.worker) {
+            worker.handle_link_lost(link.index, now);
+        }
+    }
+
+    /// Call after any event until it returns `None`.
+    #[inline]
+    pub fn poll_action(&mut self, now: Instant) -> Option<Action> {
+        match self.due.pop_front() {
+            None if self.waiting.is_empty() => None,
+            None => self.serve_the_queues(now),
+            action => action,
+        }
+    }
+
+    /// The next decision that has not been polled yet.
+    pub fn poll_decision(&mut self) -> Option<&Decision> {
+        self.journal.next_unread()
+    }
+
+    /// The latest decisions, oldest first.
+    pub fn decisions(&self) -> impl DoubleEndedIterator<Item = &Decision> {
+        self.journal.latest()
+    }
+}
+
+#[inline]
+fn find(workers: &mut [Worker], id: WorkerId) -> Option<&mut Worker> {
+    workers.iter_mut().find(|worker| worker.id == id)
+}

@@ -1,0 +1,227 @@
+//! Chooses the next request, and a worker for it.
+
+use std::time::{Duration, Instant};
+
+use super::{Action, Overload, Placement, Scheduler};
+use crate::gate::Company;
+use crate::link::Offer;
+use crate::queue::Waiting;
+use crate::route::{Class, Opening, RouteId};
+use crate::worker::Room;
+use crate::{LinkId, RequestId};
+
+/// How long a light request waits for a quiet interpreter before it takes one with a heavy request.
+const WAIT_FOR_QUIET: Duration = Duration::from_millis(25);
+/// Each request counts for at least this much service, so that free ones still take turns.
+const LEAST_USAGE: f64 = 50e-6;
+
+/// All that the choice of a worker depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Need {
+    class: Class,
+    is_newcomer: bool,
+    /// Its route holds many threads, and so must leave the last tenth to others.
+    is_greedy: bool,
+    may_join_a_hog: bool,
+}
+
+impl Need {
+    fn bit(self) -> u32 {
+        let flags = [self.is_newcomer, self.is_greedy, self.may_join_a_hog];
+        1 << flags.into_iter().fold(self.class as u32, |bits, flag| bits << 1 | u32::from(flag))
+    }
+}
+
+impl Scheduler {
+    pub(super) fn serve_the_queues(&mut self, now: Instant) -> Option<Action> {
+        let in_workers = self.requests.len() - self.queued;
+        let is_capped = self.policy.max_concurrency.is_some_and(|most| in_workers >= most);
+        let mut unmet_needs = 0;
+        for place in 0..self.waiting.len() {
+            let id = *self.waiting.get(place)?;
+            let queue = &self.routes.get(id)?.queue;
+            let (oldest, next) = (queue.oldest()?, queue.next()?);
+            if now >= oldest.arrived + self.policy.queue_timeout {
+                return Some(self.shed(id, oldest.id, Overload::Deadline, now));
+            }
+            let has_waited = now >= oldest.arrived + WAIT_FOR_QUIET;
+            let need = if is_capped { None } else { self.need(id, next, has_waited) };
+            let Some(need) = need.filter(|need| unmet_needs & need.bit() == 0) else { continue };
+            match self.choose_worker(need, now) {
+                Some((worker, Some(index))) => {
+                    return self.send(id, next, need.class, worker, index, now);
+                }
+                Some((worker, None)) => return self.open_link(worker, now),
+                None => unmet_needs |= need.bit(),
+            }
+        }
+        None
+    }
+
+    /// `None` if a limit holds the route back.
+    #[inline]
+    fn need(&mut self, id: RouteId, next: Waiting, may_join_a_hog: bool) -> Option<Need> {
+        let route = self.routes.get_mut(id)?;
+        let class = route.class(next.may_go_ahead);
+        let mut is_greedy = false;
+        if class != Class::Brief && !self.policy.is_pinned() {
+            if !route.limit.admits(route.in_flight) {
+                return None;
+            }
+            if route.is_under_shared_brake && self.shared_in_flight >= self.shared_brake.limit() {
+                self.was_held_by_shared_brake = true;
+                return None;
+            }
+            let range = self.policy.threads.filter(|threads| !threads.is_exact());
+            is_greedy = range.is_some_and(|threads| route.in_flight >= threads.max / 10);
+        }
+        Some(Need { class, is_newcomer: route.in_flight == 0, is_greedy, may_join_a_hog })
+    }
+
+    /// The worker's place in the list, and its link unless it needs a new one.
+    #[inline]
+    fn choose_worker(&mut self, need: Need, now: Instant) -> Option<(usize, Option<usize>)> {
+        let Need { class, is_newcomer, is_greedy, may_join_a_hog } = need;
+        let serving = || self.workers.iter().enumerate().filter(|(_, worker)| !worker.is_draining);
+        let (count, computing) = (serving().count(), self.pool.computing_workers(&self.policy));
+        let has_quiet = serving().any(|(_, worker)| worker.gate.company() != Company::Hog);
+        if class != Class::Heavy && (class != Class::Unknown || is_newcomer) {
+            self.demand.had_light_requests = true;
+            self.demand.lacked_quiet |= !has_quiet;
+        }
+        // Beyond one worker for each core, the last is kept free of heavy requests.
+        let eligible = if class == Class::Heavy && count > computing { count - 1 } else { count };
+        let tenth = |most: usize| if is_greedy { most / 10 } else { 0 };
+        let (kept_back, least) =
+            self.policy.threads.map_or((0, 0), |threads| (tenth(threads.max), threads.min));
+        let has_threads = class == Class::Brief
+            || self.policy.threads.and_then(|threads| threads.total).is_none_or(|total| {
+                self.workers.iter().map(|worker| worker.busy_links()).sum::<usize>() + tenth(total)
+                    < total
+            });
+        if !has_threads {
+            return None;
+        }
+        let avoids_new_threads = self.is_at_thread_cap();
+
+        let (mut best, mut without_thread) = (None, 0);
+        for (place, worker) in serving().take(eligible) {
+            let link = match worker.room(class == Class::Brief, kept_back, now) {
+                Room::Link(index) => Some(index),
+                Room::NewLink => None,
+                Room::NoThread => {
+                    without_thread += 1;
+                    continue;
+                }
+                Room::NotNow => continue,
+            };
+            let company = worker.gate.company();
+            let is_admitted = worker.gate.admits(class, is_newcomer, now);
+            // Threads that the user asked for are used, once no further worker can come.
+            if !is_admitted && (worker.load >= least || count < computing) {
+                continue;
+            }
+            let company = match class {
+                Class::Heavy => Company::None,
+                _ if company == Company::Hog && has_quiet && !may_join_a_hog => continue,
+                _ => company,
+            };
+            let costly = if class == Class::Heavy { worker.gate.costly_requests() } else { 0 };
+            let rank =
+                (!is_admitted, company, avoids_new_threads && link.is_none(), costly, worker.load);
+            if best.is_none_or(|(best, _)| rank < best) {
+                best = Some((rank, (place, link)));
+            }
+        }
+        self.demand.lacked_a_thread |= without_thread == eligible;
+        best.map(|(_, choice)| choice)
+    }
+
+    /// Each thread may hold a database connection, so idle ones count against a cap too.
+    #[inline]
+    fn is_at_thread_cap(&self) -> bool {
+        let Some(threads) = self.policy.threads.filter(|_| self.workers.len() > 1) else {
+            return false;
+        };
+        let cap = [threads.total, self.policy.max_concurrency].into_iter().flatten().min();
+        cap.is_some_and(|cap| {
+            self.workers.iter().map(|worker| worker.links()).sum::<usize>() >= cap
+        })
+    }
+
+    /// The request takes the new link at the next poll, if it has opened.
+    fn open_link(&mut self, place: usize, now: Instant) -> Option<Action> {
+        let mut surplus = None;
+        if self.is_at_thread_cap() {
+            surplus = self.workers.iter_mut().find_map(|worker| {
+                Some(LinkId { worker: worker.id, index: worker.close_idle_link(now, 0.0)? })
+            });
+        }
+        self.due.extend(surplus.map(Action::Close));
+        let worker = self.workers.get_mut(place)?;
+        self.due.push_back(Action::Open(LinkId { worker: worker.id, index: worker.open_link() }));
+        self.due.pop_front()
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        route_id: RouteId,
+        waiting: Waiting,
+        class: Class,
+        place: usize,
+        index: usize,
+        now: Instant,
+    ) -> Option<Action> {
+        let id = waiting.id;
+        self.dequeue(id);
+        let (route, worker) = (self.routes.get_mut(route_id)?, self.workers.get_mut(place)?);
+        let request = self.requests.get_mut(&id)?;
+        let (is_brief, cpu) = (class == Class::Brief, route.profile.expected_cpu(class));
+
+        let is_under_shared_brake = !is_brief && route.is_under_shared_brake;
+        if !is_brief {
+            route.in_flight += 1;
+            route.limit.handle_start(route.in_flight);
+        }
+        if is_under_shared_brake {
+            self.shared_in_flight += 1;
+            self.shared_brake.handle_start();
+        }
+        let link = LinkId { worker: worker.id, index };
+        request.placement = Some(Placement {
+            link,
+            sent_at: now,
+            charge: worker.gate.charge(class, cpu, now),
+            opening: match self.policy.threads {
+                None => worker.shares.enter(route_id),
+                Some(_) => Opening::default(),
+            },
+            company: route.in_flight,
+            is_under_shared_brake,
+            is_overstaying: false,
+            is_stream: false,
+            is_abandoned: false,
+        });
+        let deadline = waiting.arrived + self.policy.queue_timeout;
+        let offer =
+            Offer { id, work: if is_brief { cpu } else { 0.0 }, deadline, moves: request.moves };
+        worker.accept(index, offer, is_brief);
+        self.wants_ticks = true;
+
+        // Where slots are few, holding one is as much a service as CPU is.
+        self.usage_floor = self.usage_floor.max(route.usage);
+        route.usage += cpu.max(route.profile.wall / self.policy.slots() as f64).max(LEAST_USAGE);
+        route.sent_this_second += 1;
+        route.queue.order.handle_served();
+        if route.queue.len() > 0 && self.waiting.len() > 1 {
+            self.line_up(route_id);
+        }
+        Some(Action::Send { request: id, link, is_timed: !is_brief || is_sampled(id) })
+    }
+}
+
+/// One request in eight. The ids are scrambled, or a route that came in step might never be picked.
+fn is_sampled(request: RequestId) -> bool {
+    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61 == 0
+}

@@ -1,0 +1,149 @@
+//! Requests joining and leaving the queues.
+
+use std::time::Instant;
+
+use super::{Action, Arrival, MAX_QUEUED, Overload, Request, Scheduler};
+use crate::RequestId;
+use crate::journal::count_of;
+use crate::queue::Waiting;
+use crate::route::RouteId;
+
+/// Or an eighth of the memory limit, if that is less.
+const MAX_QUEUED_BYTES: u64 = 256 << 20;
+
+impl Scheduler {
+    #[inline]
+    pub fn handle_arrival(&mut self, arrival: Arrival<'_>, now: Instant) {
+        let Arrival { id, label, bytes, may_go_ahead } = arrival;
+        let route = self.routes.find(label, now);
+        if let Some(route) = self.routes.get_mut(route) {
+            route.requests += 1;
+            route.last_seen = now;
+        }
+        self.active_at = now;
+        let request =
+            Request { route, arrived: now, bytes, may_go_ahead, moves: 0, placement: None };
+        self.requests.insert(id, request);
+        self.enqueue(route, Waiting { id, arrived: now, may_go_ahead }, bytes);
+        while self.is_queue_overfull() && self.shed_for_room(now).is_some() {}
+    }
+
+    /// The client has left, or has probably left. A request in the queue is forgotten.
+    /// One in a worker still ends as any other does.
+    pub fn handle_departure(&mut self, id: RequestId, now: Instant) {
+        let Some(request) = self.requests.get_mut(&id) else { return };
+        let route = request.route;
+        match &mut request.placement {
+            None => {
+                self.dequeue(id);
+                self.forget(id);
+            }
+            Some(placement) if placement.is_stream || placement.is_abandoned => return,
+            Some(placement) => {
+                placement.is_abandoned = true;
+                if let Some(route) = self.routes.get_mut(route) {
+                    route.limit.handle_abandoned();
+                }
+                // Unless it spent a good part of its time in the queue, the order is not to blame.
+                if 4 * placement.sent_at.duration_since(request.arrived)
+                    < now.duration_since(request.arrived)
+                {
+                    return;
+                }
+            }
+        }
+        self.note_wait_in_vain(route, "clients are leaving before they are served", now);
+    }
+
+    #[inline]
+    pub(super) fn enqueue(&mut self, id: RouteId, waiting: Waiting, bytes: usize) {
+        let Some(route) = self.routes.get_mut(id) else { return };
+        route.queue.insert(waiting);
+        self.queued += 1;
+        self.queued_bytes += bytes;
+        if route.queue.len() == 1 {
+            route.usage = route.usage.max(self.usage_floor);
+            self.line_up(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn dequeue(&mut self, id: RequestId) {
+        let Some(request) = self.requests.get(&id) else { return };
+        let Some(route) = self.routes.get_mut(request.route) else { return };
+        route.queue.remove(id);
+        self.queued -= 1;
+        self.queued_bytes -= request.bytes;
+        if route.queue.len() == 0 {
+            self.waiting.retain(|other| *other != request.route);
+        }
+    }
+
+    /// Puts a route that has a queue in its place by usage.
+    #[inline]
+    pub(super) fn line_up(&mut self, id: RouteId) {
+        self.waiting.retain(|other| *other != id);
+        let usage = |id| self.routes.get(id).map_or(0.0, |route| route.usage);
+        let place = self.waiting.partition_point(|other| usage(*other) <= usage(id));
+        self.waiting.insert(place, id);
+    }
+
+    /// The request must be neither queued nor placed.
+    #[inline]
+    pub(super) fn forget(&mut self, id: RequestId) {
+        let request = self.requests.remove(&id);
+        if let Some(route) = request.and_then(|request| self.routes.get_mut(request.route)) {
+            route.requests -= 1;
+        }
+    }
+
+    pub(super) fn shed(
+        &mut self,
+        route: RouteId,
+        id: RequestId,
+        cause: Overload,
+        now: Instant,
+    ) -> Action {
+        self.dequeue(id);
+        self.forget(id);
+        let reason = match cause {
+            Overload::Deadline => "requests are waiting past --queue-timeout",
+            Overload::QueueFull => "the queue is full",
+        };
+        self.note_wait_in_vain(route, reason, now);
+        Action::Shed(id, cause)
+    }
+
+    pub(super) fn note_wait_in_vain(&mut self, route: RouteId, reason: &str, now: Instant) {
+        let Some(route) = self.routes.get_mut(route) else { return };
+        // With no queue there is no order to speak of.
+        if route.queue.len() > 0
+            && route.queue.order.handle_wait_in_vain()
+            && route.overload_reminder.is_due(now)
+        {
+            let text = format!(
+                "{} is overloaded, so its newest requests go first: {reason}, with {} waiting",
+                route.name,
+                count_of(route.queue.len(), "request"),
+            );
+            self.journal.write(now, "overload", text);
+        }
+    }
+
+    #[inline]
+    fn is_queue_overfull(&self) -> bool {
+        let most_bytes =
+            || self.pool.memory_limit().map_or(u64::MAX, |limit| limit / 8).min(MAX_QUEUED_BYTES);
+        self.queued > MAX_QUEUED || (self.queued > 1 && self.queued_bytes as u64 > most_bytes())
+    }
+
+    /// The longest queue loses its oldest, so that one flood cannot refuse other routes.
+    #[cold]
+    fn shed_for_room(&mut self, now: Instant) -> Option<()> {
+        let queues = self.waiting.iter().filter_map(|id| Some((*id, &self.routes.get(*id)?.queue)));
+        let (route, queue) = queues.max_by_key(|(_, queue)| queue.len())?;
+        let action = self.shed(route, queue.oldest()?.id, Overload::QueueFull, now);
+        self.due.push_back(action);
+        Some(())
+    }
+}

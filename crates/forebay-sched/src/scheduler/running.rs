@@ -1,0 +1,200 @@
+//! What becomes of a request once it has been sent.
+
+use std::time::{Duration, Instant};
+
+use super::{Action, Placement, Scheduler, TICK, find};
+use crate::queue::Waiting;
+use crate::route::{Class, Cost, Ending};
+use crate::worker::Stall;
+use crate::{LinkId, Outcome, Report, RequestId, seconds_between};
+
+/// A tick on a worker's core empties its caches, which costs a Flask app a few percent.
+const SATURATED_TICK: Duration = Duration::from_millis(2);
+/// What a stream is taken to have cost by the time of its head, when there is no measurement yet.
+const STREAM_CPU: f64 = 0.001;
+
+impl Scheduler {
+    #[inline]
+    pub fn handle_started(&mut self, link: LinkId, id: RequestId) {
+        if let Some(worker) = find(&mut self.workers, link.worker) {
+            worker.progress(link.index, |link| {
+                link.running += usize::from(link.take_unstarted(id));
+                link.last_started = Some(id);
+            });
+        }
+    }
+
+    pub fn handle_revoked(&mut self, link: LinkId, id: RequestId) {
+        if self.release(id, false).is_none() {
+            return;
+        }
+        if let Some(worker) = find(&mut self.workers, link.worker) {
+            worker.update(link.index, |link| link.revoked += usize::from(link.take_unstarted(id)));
+        }
+        let Some(request) = self.requests.get_mut(&id) else { return };
+        request.moves = request.moves.saturating_add(1);
+        let waiting = Waiting { id, arrived: request.arrived, may_go_ahead: request.may_go_ahead };
+        let (route, bytes) = (request.route, request.bytes);
+        self.enqueue(route, waiting, bytes);
+    }
+
+    pub fn handle_skipped(&mut self, link: LinkId) {
+        if let Some(worker) = find(&mut self.workers, link.worker) {
+            worker.progress(link.index, |link| link.revoked = link.revoked.saturating_sub(1));
+        }
+    }
+
+    /// The request has become an event stream or a WebSocket. It keeps its thread, and counts
+    /// towards `max_concurrency`, but no longer towards its route's limit or the gate.
+    pub fn handle_stream(&mut self, id: RequestId, now: Instant) {
+        let Some(placement) = self.placement(id).filter(|placement| !placement.is_stream) else {
+            return;
+        };
+        let wall = seconds_between(placement.sent_at, now);
+        self.learn(
+            id,
+            Outcome::Served,
+            wall,
+            Some(Cost { wall, cpu: wall.min(STREAM_CPU), has_waited: true }),
+            now,
+        );
+        self.release(id, true);
+        if let Some(request) = self.requests.get_mut(&id) {
+            request.placement = Some(Placement { is_stream: true, ..placement });
+        }
+        if let Some(worker) = find(&mut self.workers, placement.link.worker) {
+            worker.streams += 1;
+        }
+    }
+
+    #[inline]
+    pub fn handle_finished(&mut self, id: RequestId, report: Report, now: Instant) {
+        let Some(placement) = self.placement(id) else { return };
+        if !placement.is_stream {
+            let wall = report.wall.as_secs_f64();
+            let cost =
+                report.cpu.and_then(|cpu| self.cost(id, placement, wall, cpu.as_secs_f64(), now));
+            self.learn(id, report.outcome, wall, cost, now);
+        }
+        self.release(id, true);
+        self.forget(id);
+        if let Some(worker) = find(&mut self.workers, placement.link.worker) {
+            worker.progress(placement.link.index, |link| {
+                link.running = link.running.saturating_sub(1)
+            });
+        }
+    }
+
+    #[inline]
+    fn placement(&self, id: RequestId) -> Option<Placement> {
+        self.requests.get(&id)?.placement
+    }
+
+    fn cost(
+        &mut self,
+        id: RequestId,
+        placement: Placement,
+        wall: f64,
+        cpu: f64,
+        now: Instant,
+    ) -> Option<Cost> {
+        if self.policy.threads.is_some() {
+            return Some(Cost { wall, cpu, has_waited: wall > 2.0 * cpu + 20e-6 });
+        }
+        let worker = find(&mut self.workers, placement.link.worker)?;
+        let ending = Ending {
+            route: self.requests.get(&id)?.route,
+            class: placement.charge.class,
+            opening: placement.opening,
+            sent_at: placement.sent_at,
+            wall,
+            process_cpu: cpu,
+            costly_requests: worker.gate.costly_requests(),
+        };
+        Some(Cost { wall, cpu: worker.shares.attribute(ending, now)?, has_waited: false })
+    }
+
+    #[inline]
+    fn learn(
+        &mut self,
+        id: RequestId,
+        outcome: Outcome,
+        wall: f64,
+        cost: Option<Cost>,
+        now: Instant,
+    ) {
+        let Some(request) = self.requests.get(&id) else { return };
+        let (Some(route), Some(placement)) =
+            (self.routes.get_mut(request.route), &request.placement)
+        else {
+            return;
+        };
+        route.handle_outcome(outcome, cost, now);
+        if placement.charge.class != Class::Brief {
+            // As the front saw it, since that is the time for which it counted against the limit.
+            let wall = seconds_between(placement.sent_at, now);
+            route.limit.handle_finish(outcome, wall, placement.company);
+            if placement.is_under_shared_brake {
+                self.shared_brake.handle_finish(outcome, wall);
+            }
+        } else if cost.is_none() {
+            route.profile.handle_untimed(wall);
+        }
+    }
+
+    /// Undoes a request's placement, except for its place on its link.
+    #[inline]
+    pub(super) fn release(&mut self, id: RequestId, has_run: bool) -> Option<()> {
+        let request = self.requests.get_mut(&id)?;
+        let placement = request.placement.take()?;
+        let worker = find(&mut self.workers, placement.link.worker)?;
+        if placement.is_stream {
+            worker.streams -= 1;
+            return Some(());
+        }
+        worker.gate.refund(placement.charge, has_run);
+        if self.policy.threads.is_none() {
+            worker.shares.leave(request.route, placement.charge, has_run);
+        }
+        let route = self.routes.get_mut(request.route)?;
+        route.in_flight -= usize::from(placement.charge.class != Class::Brief);
+        route.overstayers -= usize::from(placement.is_overstaying);
+        self.shared_in_flight -= usize::from(placement.is_under_shared_brake);
+        Some(())
+    }
+
+    /// Tell the scheduler of every start and finish so far before calling this.
+    pub fn handle_tick(&mut self, now: Instant) {
+        let is_moving = |worker: &crate::worker::Worker| !worker.is_stuck() && !worker.is_draining;
+        let moving = self.workers.iter().filter(|worker| is_moving(worker)).count();
+        self.wants_ticks = false;
+        for worker in &mut self.workers {
+            let (id, is_another_moving) = (worker.id, moving > usize::from(is_moving(worker)));
+            self.wants_ticks |= worker.watch(now, is_another_moving, |stall| match stall {
+                Stall::Revoke(index) => {
+                    self.due.push_back(Action::Revoke(LinkId { worker: id, index }))
+                }
+                Stall::Overstay(request) => {
+                    if let Some(request) = self.requests.get_mut(&request)
+                        && let Some(placement) = &mut request.placement
+                        && let Some(route) = self.routes.get_mut(request.route)
+                        && !placement.is_stream
+                        && !std::mem::replace(&mut placement.is_overstaying, true)
+                    {
+                        route.overstayers += 1;
+                    }
+                }
+            });
+        }
+    }
+
+    pub fn wants_ticks(&self) -> bool {
+        self.wants_ticks
+    }
+
+    /// How soon to call [`Self::handle_tick`] again, while it [`Self::wants_ticks`].
+    pub fn tick_period(&self) -> Duration {
+        let is_saturated = self.workers.iter().all(|worker| worker.is_supplied_for(SATURATED_TICK));
+        if is_saturated { SATURATED_TICK } else { TICK }
+    }
+}

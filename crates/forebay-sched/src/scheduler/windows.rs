@@ -1,0 +1,230 @@
+//! What is done at the end of each window: the gates, the limits, the threads and the pool.
+
+use std::time::{Duration, Instant};
+
+use super::{Action, Scheduler, WINDOW, find};
+use crate::journal::count_of;
+use crate::limit::{Change, Load};
+use crate::pool::Resize;
+use crate::route::Class;
+use crate::{CpuBudget, CpuUse, LinkId, Memory, WorkerId, blend, seconds_between};
+
+const IDLE_WINDOW: Duration = Duration::from_secs(1);
+const LATE_WINDOWS: f64 = 3.0;
+/// Seconds that a thread may be idle. Django keeps a database connection in each, so they go
+/// sooner while errors are limiting a route, and at once after a cut.
+const IDLE_THREAD: f64 = 30.0;
+const IDLE_THREAD_WHILE_LIMITED: f64 = 1.0;
+const AFTER_A_CUT: Duration = Duration::from_secs(1);
+/// A queue is hopeless if it would take this many times the timeout to serve.
+const HOPELESS: f64 = 1.5;
+
+/// Threads come and go too often for a line each, so only doublings and halvings are told.
+pub(super) struct ThreadCount {
+    told: usize,
+    told_at: Instant,
+    cut_until: Instant,
+}
+
+impl ThreadCount {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { told: 0, told_at: now, cut_until: now }
+    }
+}
+
+impl Scheduler {
+    /// Call for each worker just before [`Self::handle_window`], if it can be read.
+    pub fn handle_cpu(&mut self, worker: WorkerId, reading: CpuUse) {
+        if let Some(worker) = find(&mut self.workers, worker) {
+            worker.reading = Some(reading);
+        }
+    }
+
+    pub fn handle_cpu_budget(&mut self, budget: CpuBudget) {
+        self.pool.handle_budget(budget);
+    }
+
+    pub fn handle_memory(&mut self, memory: Memory, now: Instant) {
+        self.pool.handle_memory(memory, now);
+    }
+
+    /// How soon the next window should end. If that shortens, end the present one at once.
+    #[inline]
+    pub fn window_period(&self) -> Duration {
+        let streams: usize = self.workers.iter().map(|worker| worker.streams).sum();
+        let is_idle =
+            self.requests.len() == streams && self.window_at > self.active_at + IDLE_WINDOW;
+        if is_idle && self.draining.is_empty() { IDLE_WINDOW } else { WINDOW }
+    }
+
+    /// `front_cpu` is the CPU time that the caller has used in the window.
+    pub fn handle_window(&mut self, now: Instant, front_cpu: Duration) {
+        let seconds = seconds_between(std::mem::replace(&mut self.window_at, now), now).max(1e-3);
+        let is_late = seconds > LATE_WINDOWS * WINDOW.as_secs_f64();
+        for worker in &mut self.workers {
+            let (reading, is_stuck) = (worker.reading.take(), worker.is_stuck());
+            worker.gate.handle_window(now, seconds, reading, is_stuck, is_late);
+        }
+        blend(&mut self.demand.front_cpu, front_cpu.as_secs_f64() / seconds, seconds / 0.1);
+        if seconds_between(self.second_at, now) >= 1.0 {
+            self.handle_second(now);
+        }
+        let has_error_limit = self.adjust_limits(now, seconds);
+        self.adjust_threads(now, has_error_limit);
+        self.adjust_pool(now, seconds);
+    }
+
+    fn handle_second(&mut self, now: Instant) {
+        let seconds = seconds_between(std::mem::replace(&mut self.second_at, now), now);
+        self.routes.handle_second(now);
+        let failing = self.routes.iter().filter(|route| route.fails_at_times(now)).count();
+        for route in self.routes.iter_mut() {
+            route.limit.handle_second(route.in_flight);
+            route.is_under_shared_brake = failing > 1 && route.fails_at_times(now);
+            let sent = std::mem::take(&mut route.sent_this_second) as f64;
+            blend(&mut route.sent_per_second, sent / seconds, 0.2);
+        }
+        let timeout = self.policy.queue_timeout.as_secs_f64();
+        for id in self.waiting.clone() {
+            let Some(route) = self.routes.get(id) else { continue };
+            let waited =
+                route.queue.oldest().map_or(0.0, |oldest| seconds_between(oldest.arrived, now));
+            // Slow requests start in waves, so the rate alone would be too low between two.
+            let rate =
+                route.sent_per_second.max(route.in_flight as f64 / route.profile.wall.max(waited));
+            if waited > timeout / 3.0 && route.queue.len() as f64 > HOPELESS * rate * timeout {
+                for _ in 0..(rate / 4.0).clamp(2.0, 1000.0) as usize {
+                    self.note_wait_in_vain(
+                        id,
+                        "the queue cannot drain within --queue-timeout",
+                        now,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Returns whether errors are limiting anything. Also counts the demand that is not held back.
+    fn adjust_limits(&mut self, now: Instant, seconds: f64) -> bool {
+        if self.policy.is_pinned() {
+            return false;
+        }
+        let mut tell = |name: &str, change| {
+            let text = match change {
+                Some(Change::Cut(text)) => {
+                    self.threads.cut_until = now + AFTER_A_CUT;
+                    text
+                }
+                Some(Change::Other(text)) => text,
+                None => return,
+            };
+            self.journal.write(now, "limits", format!("{name} {text}"));
+        };
+        let was_held = std::mem::take(&mut self.was_held_by_shared_brake);
+        let load = Load { seconds, in_flight: self.shared_in_flight, was_held };
+        tell(
+            "the routes that fail at times are together",
+            self.shared_brake.handle_window(now, load),
+        );
+        let has_shared_limit = self.shared_brake.limit() < usize::MAX;
+
+        let mut has_error_limit = has_shared_limit;
+        for route in self.routes.iter_mut() {
+            let change = route.limit.handle_window(now, seconds, route.in_flight);
+            tell(&route.name, change);
+            has_error_limit |= route.limit.has_error_limit();
+            if !(route.limit.is_braking() || (has_shared_limit && route.is_under_shared_brake)) {
+                self.demand.waiting += route.queue.len();
+                if matches!(route.profile.class(), Class::Light | Class::Unknown)
+                    || self.demand.lacked_a_thread
+                {
+                    self.demand.waiting_for_threads += route.queue.len();
+                }
+            }
+        }
+        has_error_limit
+    }
+
+    fn adjust_threads(&mut self, now: Instant, has_error_limit: bool) {
+        self.open_least_links(now);
+        let (patience, why) = if now < self.threads.cut_until {
+            (0.0, "idle ones may hold connections that others lack")
+        } else if has_error_limit {
+            (IDLE_THREAD_WHILE_LIMITED, "idle ones may hold connections that others lack")
+        } else {
+            (IDLE_THREAD, "the others were idle for 30 s")
+        };
+        for worker in &mut self.workers {
+            worker.note_idle_links(now);
+            while let Some(index) = worker.close_idle_link(now, patience) {
+                self.due.push_back(Action::Close(LinkId { worker: worker.id, index }));
+            }
+        }
+
+        let Some(threads) = self.policy.threads.filter(|threads| !threads.is_exact()) else {
+            return;
+        };
+        let count: usize = self.workers.iter().map(|worker| worker.links()).sum();
+        let told = self.threads.told.max(threads.min * self.policy.min_workers);
+        let why = if count >= 2 * told && count >= told + 8 {
+            "requests spend their time waiting, and there is CPU to spare"
+        } else if 2 * count <= told && count + 8 <= told {
+            why
+        } else {
+            return;
+        };
+        if seconds_between(self.threads.told_at, now) >= 1.0 {
+            (self.threads.told, self.threads.told_at) = (count, now);
+            let workers = count_of(self.workers.len(), "worker");
+            self.journal.write(
+                now,
+                "threads",
+                format!("threads {told} -> {count} in {workers}: {why}"),
+            );
+        }
+    }
+
+    pub(super) fn open_least_links(&mut self, now: Instant) {
+        for worker in &mut self.workers {
+            while worker.lacks_links(now) {
+                self.due.push_back(Action::Open(LinkId {
+                    worker: worker.id,
+                    index: worker.open_link(),
+                }));
+            }
+        }
+    }
+
+    fn adjust_pool(&mut self, now: Instant, seconds: f64) {
+        let fresh = crate::pool::Demand { front_cpu: self.demand.front_cpu, ..Default::default() };
+        let demand = std::mem::replace(&mut self.demand, fresh);
+        let resize = self.pool.handle_window(
+            now,
+            seconds,
+            &self.policy,
+            &self.workers,
+            demand,
+            &mut self.journal,
+        );
+        if resize.is_some() {
+            self.due.push_back(Action::Want(self.pool.wanted));
+        }
+        if let Some(Resize::Retire(id) | Resize::Evict(id)) = resize
+            && let Some(worker) = find(&mut self.workers, id)
+        {
+            worker.is_draining = true;
+            let is_urgent = resize == Some(Resize::Evict(id));
+            self.draining.push((id, is_urgent.then(|| now + self.policy.graceful_timeout)));
+            self.due.push_back(Action::Drain(id));
+        }
+        for &(id, deadline) in &self.draining {
+            let Some(worker) = find(&mut self.workers, id) else { continue };
+            // Streams never finish, so a worker that must go does not wait for them.
+            if worker.load == 0
+                || deadline.is_some_and(|deadline| now >= deadline || worker.load == worker.streams)
+            {
+                self.due.push_back(Action::Release(id));
+            }
+        }
+    }
+}
