@@ -5,7 +5,7 @@ mod world;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use forebay_sched::Concurrency::{self, EventLoop, Threads};
+use forebay_sched::{MAX_QUEUED, Overload, Policy, Threads};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use world::{Outcome, QUEUE_TIMEOUT, STEP, World};
@@ -16,9 +16,19 @@ fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+const EVENT_LOOP: Option<Threads> = None;
+
+fn threads(count: usize) -> Option<Threads> {
+    Some(Threads::exactly(count))
+}
+
+fn pinned(workers: usize, threads: Option<Threads>) -> Policy {
+    Policy { min_workers: workers, max_workers: Some(workers), threads, ..Policy::default() }
+}
+
 /// A world in which `/brief` is known to be brief.
-fn warm(workers: usize, concurrency: Concurrency) -> World {
-    let mut world = World::new(workers, concurrency);
+fn warm(policy: Policy) -> World {
+    let mut world = World::new(policy);
     for _ in 0..32 {
         world.arrive("/brief", STEP, STEP);
         world.settle();
@@ -34,22 +44,22 @@ fn links_used(world: &mut World, path: &str, wall: Duration, cpu: Duration) -> u
 
 #[test]
 fn brief_requests_share_one_thread() {
-    assert_eq!(links_used(&mut warm(1, Threads(4)), "/brief", STEP, STEP), 1);
+    assert_eq!(links_used(&mut warm(pinned(1, threads(4))), "/brief", STEP, STEP), 1);
 }
 
 #[test]
 fn an_idle_interpreter_comes_before_sending_ahead() {
-    assert_eq!(links_used(&mut warm(4, Threads(4)), "/brief", STEP, STEP), 4);
+    assert_eq!(links_used(&mut warm(pinned(4, threads(4))), "/brief", STEP, STEP), 4);
 }
 
 #[test]
 fn unknown_requests_are_not_sent_ahead() {
-    assert_eq!(links_used(&mut warm(1, Threads(4)), "/new", STEP, STEP), 4);
+    assert_eq!(links_used(&mut warm(pinned(1, threads(4))), "/new", STEP, STEP), 4);
 }
 
 #[test]
 fn requests_that_wait_briefly_keep_their_own_threads() {
-    let mut world = World::new(1, Threads(4));
+    let mut world = World::new(pinned(1, threads(4)));
     for _ in 0..10 {
         assert_eq!(links_used(&mut world, "/query", STEP * 5, STEP), 4);
     }
@@ -57,8 +67,8 @@ fn requests_that_wait_briefly_keep_their_own_threads() {
 
 #[test]
 fn what_waits_on_a_stuck_worker_moves_to_another() {
-    for concurrency in [Threads(2), EventLoop] {
-        let mut world = warm(2, concurrency);
+    for concurrency in [threads(2), EVENT_LOOP] {
+        let mut world = warm(pinned(2, concurrency));
         world.freeze(0, millis(500));
         let requests: Vec<_> = (0..4).map(|_| world.arrive("/brief", STEP, STEP)).collect();
         world.settle();
@@ -69,14 +79,60 @@ fn what_waits_on_a_stuck_worker_moves_to_another() {
 
 #[test]
 fn a_request_expires_even_if_it_was_sent() {
-    for concurrency in [Threads(1), EventLoop] {
-        let mut world = World::new(1, concurrency);
+    for concurrency in [threads(1), EVENT_LOOP] {
+        let mut world = World::new(pinned(1, concurrency));
         world.freeze(0, QUEUE_TIMEOUT * 2);
         let id = world.arrive("/", STEP, STEP);
         world.run_for(QUEUE_TIMEOUT + millis(2));
 
-        assert_eq!(world.requests[id].outcome, Some(Outcome::Expired));
+        assert_eq!(world.requests[id].outcome, Some(Outcome::Shed(Overload::Deadline)));
     }
+}
+
+#[test]
+fn a_full_queue_sheds_the_oldest_of_the_flood_and_nothing_else() {
+    let mut world = World::new(pinned(1, threads(1)));
+    world.arrive("/flood", millis(100), STEP);
+    let bystander = world.arrive("/other", STEP, STEP);
+    (0..MAX_QUEUED + 9).for_each(|_| _ = world.arrive("/flood", STEP, STEP));
+
+    let is_shed =
+        |id: &usize| world.requests[*id].outcome == Some(Outcome::Shed(Overload::QueueFull));
+    let shed: Vec<_> = (0..world.requests.len()).filter(is_shed).collect();
+    assert_eq!(shed, (bystander + 1..=bystander + 10).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_queue_is_bounded_in_bytes_too() {
+    let mut world = World::new(pinned(1, threads(1)));
+    (0..1000).for_each(|_| _ = world.arrive_with_bytes("/upload", STEP, STEP, 1 << 20));
+
+    let held = world.requests.iter().filter(|request| request.outcome.is_none()).count();
+    assert_eq!(held, 1 + 256);
+}
+
+#[test]
+fn what_was_sent_down_a_lost_link_is_served_on_another() {
+    for concurrency in [threads(1), Some(Threads::AUTOMATIC), EVENT_LOOP] {
+        let mut world = World::new(pinned(1, concurrency));
+        let id = world.arrive("/", STEP, STEP);
+        world.lose_link(0);
+        world.settle();
+
+        assert_eq!(world.requests[id].outcome, Some(Outcome::Served));
+    }
+}
+
+#[test]
+fn a_retired_worker_finishes_its_requests_first() {
+    let mut world = World::new(pinned(1, threads(1)));
+    let requests = [(); 3].map(|()| world.arrive("/", millis(100), STEP));
+    let before = world.workers();
+    world.bloat(0);
+    world.settle();
+
+    assert!(requests.iter().all(|id| world.requests[*id].outcome == Some(Outcome::Served)));
+    assert!(!world.workers().contains(&before[0]));
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +141,10 @@ enum Event {
     Depart(usize),
     Freeze(usize, u64),
     Crash(usize),
+    Stream(usize),
+    LoseLink(usize),
+    FailToOpen,
+    Bloat(usize),
     Pass(u32),
 }
 
@@ -97,9 +157,38 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         3 => (0..20usize).prop_map(Event::Depart),
         1 => (0..4usize, 1..30u64).prop_map(|(nth, length)| Event::Freeze(nth, length)),
         1 => (0..4usize).prop_map(Event::Crash),
+        2 => (0..20usize).prop_map(Event::Stream),
+        1 => (0..8usize).prop_map(Event::LoseLink),
+        1 => Just(Event::FailToOpen),
+        1 => (0..4usize).prop_map(Event::Bloat),
         8 => (1..40u32).prop_map(Event::Pass),
+        2 => (200..2000u32).prop_map(Event::Pass),
     ];
     prop::collection::vec(event, 1..40)
+}
+
+fn policies() -> impl Strategy<Value = Policy> {
+    let range = (2..8usize, prop::option::of(2..10usize));
+    let concurrency = prop_oneof![
+        (1..4usize).prop_map(threads),
+        range.prop_map(|(max, total)| Some(Threads { min: 1, max, total })),
+        Just(Some(Threads::AUTOMATIC)),
+        Just(EVENT_LOOP),
+    ];
+    (1..4usize, 0..3usize, concurrency, prop::option::of(1..12usize)).prop_map(
+        |(workers, more, threads, max_concurrency)| Policy {
+            max_workers: Some(workers + more),
+            max_concurrency,
+            ..pinned(workers, threads)
+        },
+    )
+}
+
+/// How many requests can certainly be inside the app at once, up to a dozen.
+fn slots(policy: Policy) -> usize {
+    let each = policy.threads.map_or(12, |threads| threads.max);
+    let caps = [policy.max_concurrency, policy.threads.and_then(|threads| threads.total)];
+    caps.into_iter().flatten().fold((policy.min_workers * each).min(12), usize::min)
 }
 
 proptest! {
@@ -110,15 +199,18 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
-    /// The world itself asserts that nothing starts twice or has two outcomes.
+    /// The world itself asserts that nothing starts twice or has two outcomes, that the caps on
+    /// requests, threads, workers and the queue hold, and that only idle links are closed.
     #[test]
     fn every_request_starts_at_most_once_and_has_one_outcome(
-        workers in 1..4usize,
-        concurrency in prop_oneof![(1..4usize).prop_map(Threads), Just(EventLoop)],
+        policy in policies(),
         events in events(),
     ) {
-        let mut world = warm(workers, concurrency);
+        let mut world = warm(policy);
+        let mut streams = HashSet::new();
+        let mut has_lost_links = false;
         for event in events {
+            has_lost_links |= matches!(event, Event::LoseLink(_) | Event::FailToOpen);
             match event {
                 Event::Arrive { path, steps, count } => {
                     (0..count).for_each(|_| _ = world.arrive(path, STEP * steps, STEP * steps));
@@ -126,32 +218,52 @@ proptest! {
                 Event::Depart(age) => world.depart(world.requests.len() - 1 - age),
                 Event::Freeze(nth, length) => world.freeze(nth, millis(length)),
                 Event::Crash(nth) => world.crash_and_replace(nth),
+                Event::Stream(age) => {
+                    let id = world.requests.len() - 1 - age;
+                    world.become_stream(id);
+                    streams.insert(id);
+                }
+                Event::LoseLink(nth) => world.lose_link(nth),
+                Event::FailToOpen => world.failing_opens = 1,
+                Event::Bloat(nth) => world.bloat(nth),
                 Event::Pass(steps) => world.run_for(STEP * steps),
             }
         }
         world.settle();
 
-        for request in &world.requests {
-            let ran = matches!(request.outcome, Some(Outcome::Served | Outcome::Crashed));
+        for (id, request) in world.requests.iter().enumerate() {
+            let outcome = request.outcome.unwrap();
+            let ran = matches!(outcome, Outcome::Served | Outcome::Crashed | Outcome::CutOff);
             prop_assert_eq!(request.started.is_some(), ran);
-            prop_assert_ne!(request.outcome, Some(Outcome::Expired));
+            prop_assert!(outcome != Outcome::CutOff || streams.contains(&id));
+            // Each lost link pauses its worker's opening for half of the queue's timeout.
+            prop_assert!(has_lost_links || !matches!(outcome, Outcome::Shed(_)));
         }
 
-        // No slot has leaked: every thread can still be filled at once.
-        world.run_for(millis(50));
-        let slots = workers * concurrency.links();
-        let last: Vec<_> = (0..slots).map(|_| world.arrive("/new", millis(5), STEP)).collect();
+        // No count has leaked: the server dozes, and its spare threads go.
+        world.failing_opens = 0;
+        world.run_for(Duration::from_secs(32));
+        let least = policy.threads.map_or(1, |threads| threads.min);
+        prop_assert!(world.is_dozing());
+        prop_assert_eq!(world.links().len(), least * world.workers().len());
+
+        // No slot has leaked: once the gate has seen that they only wait, all can be filled.
+        let last: Vec<_> =
+            (0..slots(policy)).map(|_| world.arrive("/new", millis(100), STEP)).collect();
         world.settle();
-        prop_assert!(last.into_iter().all(|id| world.waited(id).is_zero()));
+        let is_fixed = policy.max_workers == Some(policy.min_workers)
+            && policy.threads.is_some_and(|threads| threads.min == threads.max);
+        let patience = if is_fixed { Duration::ZERO } else { millis(90) };
+        prop_assert!(last.into_iter().all(|id| world.waited(id) <= patience));
     }
 
     #[test]
     fn nothing_waits_long_behind_a_slow_request_while_a_slot_is_free(
-        (workers, threads) in prop_oneof![(Just(1usize), 2..5usize), (2..4usize, 1..3usize)],
+        (workers, count) in prop_oneof![(Just(1usize), 2..5usize), (2..4usize, 1..3usize)],
         before in 0..5usize,
         gaps in prop::collection::vec(1..30u32, 1..20),
     ) {
-        let mut world = warm(workers, Threads(threads));
+        let mut world = warm(pinned(workers, threads(count)));
         (0..before).for_each(|_| _ = world.arrive("/brief", STEP, STEP));
         let first = world.arrive("/brief", millis(200), STEP);
         for gap in gaps {
