@@ -25,9 +25,14 @@ def eventually(condition, describe=lambda: ""):
     return value
 
 
-def is_alive(pid):
+def process_state(pid):
+    """The letter that `ps` shows, such as T for stopped. Empty if there is no such process."""
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    return state.stdout.strip()[:1]
+
+
+def is_alive(pid):
+    return process_state(pid) not in ("", "Z")
 
 
 class Server:
@@ -87,6 +92,10 @@ class Server:
             if int(group) == self.process.pid and state[0] != "Z" and name in command
         ]
 
+    def signal_group(self, number):
+        """Signal every process, as a terminal or a platform does."""
+        os.killpg(self.process.pid, number)
+
     def wait(self):
         return self.process.wait(PATIENCE)
 
@@ -98,5 +107,5 @@ class Server:
         self._resources.close()
         if self.process.poll() is None:
             with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                self.signal_group(signal.SIGKILL)
         self.process.communicate()

@@ -1,0 +1,64 @@
+import textwrap
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.apps.journal import Journal
+
+ROOT = Path(__file__).parents[2]
+PRELUDES = {
+    "wsgi": "from tests.e2e.apps.wsgi import app",
+    "asgi": "from tests.e2e.apps.asgi import app, reply, route, start, write",
+}
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return Journal(tmp_path)
+
+
+@pytest.fixture(params=["wsgi", "asgi"])
+def interface(request):
+    return request.param
+
+
+@pytest.fixture
+def write_app(write):
+    """Write main.py and return its name. `code` may add to the app from apps/, or replace it."""
+
+    def write_main(interface, code=""):
+        lines = [
+            f"import os, sys; sys.path.append({str(ROOT)!r})",
+            "from tests.e2e.apps.actions import action, journal",
+            PRELUDES[interface],
+            textwrap.dedent(code),
+        ]
+        write("main.py", "\n".join(lines))
+        return "main:app"
+
+    return write_main
+
+
+@pytest.fixture
+def serve_app(serve, write_app):
+    def start(interface, *arguments, code="", **options):
+        return serve(write_app(interface, code), *arguments, **options)
+
+    return start
+
+
+@pytest.fixture
+def serve_wsgi(serve_app):
+    return partial(serve_app, "wsgi")
+
+
+@pytest.fixture
+def serve_asgi(serve_app):
+    return partial(serve_app, "asgi")
+
+
+@pytest.fixture
+def serve_each(serve_app, interface):
+    """Run the test once for each interface."""
+    return partial(serve_app, interface)

@@ -1,0 +1,167 @@
+"""Stopping and pausing the server."""
+
+import time
+from signal import SIGINT, SIGQUIT, SIGTERM
+
+import pytest
+
+from tests.e2e.clients import (
+    ONE_THREAD,
+    blocks,
+    digest,
+    head,
+    read_head,
+    read_reply,
+    read_until_closed,
+    suspended,
+    wait_for_the_front,
+)
+from tests.server import eventually
+
+# Longer than any test waits, so an exit cannot be the timeout's doing.
+PATIENT = ("--graceful-timeout", "10m")
+
+
+@pytest.mark.parametrize("signals", [[SIGTERM, SIGTERM], [SIGINT]], ids=["TERM twice", "INT"])
+def test_signal_to_the_whole_group_lets_requests_finish(serve_each, journal, signals):
+    server = serve_each(*PATIENT)
+    connection = server.begin("/hold")
+    journal.wait("held")
+
+    for number in signals:
+        server.signal_group(number)
+        server.wait_for_log(f"stopping on {number.name}")
+    journal.add("release")
+
+    with read_head(connection) as reply:
+        assert (reply.read(), reply.getheader("connection")) == (b"released", "close")
+    assert server.wait() == 0
+    assert server.pids() == []
+    assert "error" not in server.log()
+
+
+def test_term_refuses_new_connections_but_serves_queued_requests(serve_each, journal):
+    server = serve_each(*ONE_THREAD, *PATIENT)
+    running = server.begin("/work?stall=1")
+    journal.wait("stalled")
+    queued = server.begin("/pid")
+
+    def is_refused():
+        try:
+            server.connect().close()
+        except ConnectionError:
+            return True
+        return False
+
+    server.process.terminate()
+    eventually(is_refused)
+    journal.add("release")
+
+    assert (read_reply(running)[0], read_reply(queued)[0]) == (200, 200)
+    assert server.wait() == 0
+
+
+def test_term_lets_an_upload_and_a_download_finish(serve_each):
+    server = serve_each(*PATIENT)
+    upload = server.connect(head("POST", "/digest", "Content-Length: 4", "Expect: 100-continue"))
+    assert upload.recv(1000).startswith(b"HTTP/1.1 100")
+    with read_head(server.begin("/blocks?count=256")) as download:
+        server.process.terminate()
+        server.wait_for_log("stopping on SIGTERM")
+        upload.sendall(b"late")
+
+        assert read_reply(upload) == (200, digest(b"late"))
+        assert digest(download.read()) == digest(blocks(256))
+    assert server.wait() == 0
+
+
+def test_idle_connections_do_not_delay_a_stop(serve_each):
+    server = serve_each(*PATIENT, "--header-timeout", "10m")
+    silent, used = server.connect(), server.begin("/pid")
+    read_reply(used)
+
+    assert server.stop() == 0
+    assert read_until_closed(silent) == read_until_closed(used) == b""
+
+
+@pytest.mark.parametrize("signals", [[SIGINT, SIGINT], [SIGQUIT]], ids=["INT twice", "QUIT"])
+def test_urgent_stop_does_not_wait_for_requests(serve_each, journal, signals):
+    server = serve_each(*PATIENT)
+    connection = server.begin("/work?stall=1")
+    journal.wait("stalled")
+
+    for number in signals:
+        server.signal_group(number)
+        server.wait_for_log("stopping")
+
+    assert server.wait() == 0
+    assert server.pids() == []
+    assert not read_until_closed(connection).startswith(b"HTTP/1.1 200")
+
+
+def test_graceful_timeout_ends_a_stuck_request(serve_each, journal):
+    server = serve_each("--graceful-timeout", "200ms")
+    connection = server.begin("/work?stall=1")
+    journal.wait("stalled")
+
+    assert server.stop() == 0
+    assert server.pids() == []
+    assert not read_until_closed(connection).startswith(b"HTTP/1.1 200")
+    assert "--graceful-timeout" in server.log()
+
+
+def test_term_during_the_import_ends_the_server(launch, write_app, journal):
+    app = write_app("wsgi", 'import time; journal.add("importing"); time.sleep(600)')
+    server = launch(app, "--bind", "127.0.0.1:0", *PATIENT)
+    journal.wait("importing")
+
+    assert server.stop() == 0
+    assert server.pids() == []
+    assert "ready on" not in server.log()
+
+
+@pytest.mark.parametrize("preload", ["--preload", "--no-preload"])
+def test_killed_supervisor_takes_even_a_busy_worker_with_it(serve_each, journal, preload):
+    server = serve_each(
+        preload,
+        code="""
+        import ctypes
+
+        @action
+        def hog():
+            journal.add("hogging")
+            ctypes.PyDLL(None).sleep(60)
+        """,
+    )
+    server.begin("/hog")
+    journal.wait("hogging")
+
+    server.process.kill()
+
+    assert eventually(lambda: server.pids() == [], server.log)
+
+
+def test_pausing_every_process_kills_nothing_and_times_nothing_out(serve_each, journal):
+    timeouts = [f"--{name}=2s" for name in ("queue-timeout", "header-timeout", "io-timeout")]
+    server = serve_each(*ONE_THREAD, *timeouts, "--keep-alive=2s")
+    processes = server.pids()
+    idle = server.begin("/pid")
+    read_reply(idle)
+    running = server.begin("/work?stall=1")
+    journal.wait("stalled")
+    queued = server.begin("/pid")
+    mid_head = server.connect(b"GET /pid HTTP/1.1\r\n")
+    mid_body = server.connect(head("POST", "/digest", "Content-Length: 2") + b"a")
+    wait_for_the_front(server)
+
+    with suspended(*processes):
+        time.sleep(2.5)  # The pause itself, longer than every timeout.
+    wait_for_the_front(server)
+    journal.add("release")
+    idle.sendall(head("GET", "/pid"))
+    mid_head.sendall(b"Host: test\r\n\r\n")
+    mid_body.sendall(b"b")
+
+    connections = (idle, running, queued, mid_head, mid_body)
+    assert [read_reply(connection)[0] for connection in connections] == [200] * 5
+    assert server.pids() == processes
