@@ -11,6 +11,9 @@ export BUILD_PROFILE := $(PROFILE)
 # maturin refuses to choose between a venv and an active conda environment.
 unexport CONDA_PREFIX
 
+# maturin configures PyO3 its own way, so in a shared directory each would rebuild it in turn.
+CLIPPY = cargo clippy --all-targets --locked --target-dir target/clippy
+
 .PHONY: build demo test lint bench fuzz
 
 # Always runs: cargo knows best what has changed.
@@ -27,8 +30,8 @@ test: .venv/dev.stamp build
 lint: .venv/dev.stamp
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
-	cargo clippy --manifest-path fuzz/Cargo.toml --no-default-features --locked -- -D warnings
+	$(CLIPPY) --workspace -- -D warnings
+	$(CLIPPY) --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
