@@ -30,6 +30,9 @@ def test_harmless_leftovers(workspace):
         memory = sqlite3.connect(":memory:")
         copy = inherited[0].dup()
         subprocess.run(["true"])
+        finished = subprocess.Popen(["true"], stdout=subprocess.PIPE)
+        finished.wait()
+        output = open(os.dup(1), "w")
         thread = threading.Thread(target=int)
         thread.start()
         thread.join()
@@ -39,6 +42,30 @@ def test_harmless_leftovers(workspace):
     """
 
     assert hazards(workspace, app, before="inherited = socket.socketpair()") == []
+
+
+def test_frameworks_and_numpy_leave_nothing(workspace):
+    app = """
+        import django.core.wsgi, django.core.asgi, fastapi, flask, numpy.random
+        apps = fastapi.FastAPI(), flask.Flask("app")
+    """
+
+    assert hazards(workspace, app, before="os.environ['OMP_NUM_THREADS'] = '1'") == []
+
+
+@pytest.mark.parametrize(
+    ("app", "hazard"),
+    [
+        ("ends = os.pipe()", "a pipe"),
+        ("import multiprocessing as mp; queue = mp.get_context('fork').Queue()", "a pipe"),
+        pytest.param("event = os.eventfd(0)", "(eventfd)", marks=needs_proc),
+        pytest.param("import select; poll = select.epoll()", "(eventpoll)", marks=needs_proc),
+    ],
+)
+def test_descriptor_that_carries_messages_within_the_process(workspace, app, hazard):
+    [found] = hazards(workspace, app)
+
+    assert hazard in found
 
 
 def test_thread(workspace):

@@ -34,7 +34,7 @@ class ForkAudit:
         return list(dict.fromkeys([*_threads(), *self._children(), *descriptors]))
 
     def _descriptors(self) -> list[str]:
-        opened = (fd for file, fd in open_files().items() if file not in self._inherited_files)
+        opened = (fds for file, fds in open_files().items() if file not in self._inherited_files)
         return [hazard for hazard in map(describe_hazard, opened) if hazard]
 
     def _children(self) -> list[str]:

@@ -16,22 +16,30 @@ from forebay import _procfs
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_MODULES = ("_sqlite3", "apsw", "pysqlite3")
+# Whichever process reads one of these first takes the event from all the others.
+_EVENTS = ("eventfd", "eventpoll", "inotify", "io_uring", "signalfd", "timerfd")
 
 
-def open_files() -> dict[tuple[int, int], int]:
-    """Return a descriptor for each open file, by device and inode."""
-    files: dict[tuple[int, int], int] = {}
+def open_files() -> dict[tuple[int, int, str], list[int]]:
+    """Return the descriptors of each open file, by device, inode and kind of event source."""
+    files: dict[tuple[int, int, str], list[int]] = {}
     for descriptor in _procfs.open_descriptors():
         with suppress(OSError):
             status = os.fstat(descriptor)
-            files.setdefault((status.st_dev, status.st_ino), descriptor)
+            file = (status.st_dev, status.st_ino, _event_source(descriptor))
+            files.setdefault(file, []).append(descriptor)
     return files
 
 
-def describe_hazard(descriptor: int) -> str | None:
-    """Say what the descriptor is, if two processes must not share it."""
+def describe_hazard(descriptors: list[int]) -> str | None:
+    """Say what the file with these descriptors is, if two processes must not share it."""
+    descriptor = descriptors[0]
     try:
         status = os.fstat(descriptor)
+        if source := _event_source(descriptor):
+            return source
+        if stat.S_ISFIFO(status.st_mode) and _has_both_ends(descriptors):
+            return "a pipe (as in a process pool or queue)"
         if stat.S_ISSOCK(status.st_mode):
             return f"a connected socket ({_peer(descriptor)})"
         if stat.S_ISREG(status.st_mode) and _is_sqlite(descriptor, status):
@@ -41,6 +49,19 @@ def describe_hazard(descriptor: int) -> str | None:
         # Not connected, not readable, or closed meanwhile.
         pass
     return None
+
+
+def _event_source(descriptor: int) -> str:
+    """These all have the same inode, so only their names tell them apart."""
+    kind, _, name = (_procfs.descriptor_path(descriptor) or "").partition(":")
+    name = name.strip("[]")
+    return f"an event descriptor ({name})" if kind == "anon_inode" and name in _EVENTS else ""
+
+
+def _has_both_ends(descriptors: list[int]) -> bool:
+    """One end alone is a log, or is left from a command that has run."""
+    modes = {fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE for each in descriptors}
+    return len(modes) > 1 or os.O_RDWR in modes
 
 
 def _peer(descriptor: int) -> str:

@@ -149,7 +149,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             values.boolean,
             "import once and fork, or in each worker",
             "Left unset, forebay forks unless the import leaves a thread, a child process, "
-            "a connected socket or an open SQLite file.",
+            "a connected socket, a pipe, an event descriptor or an open SQLite file.",
             unset="detected",
             negatable=True,
         ),
