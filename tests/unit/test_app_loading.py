@@ -62,6 +62,16 @@ def test_new_django_project(workspace, interface):
             "from flask import *\nsite = Flask('site')",
             "it has 'site' (WSGI), so give mysite.wsgi:site",
         ),
+        (
+            "mysite.wsgi",
+            "from django.urls import path\nfrom random import randint\ndef w(environ, reply): ...",
+            "it has 'w' (WSGI), so give mysite.wsgi:w",
+        ),
+        (
+            "mysite.wsgi",
+            "def w(environ, reply): ...\nasync def a(scope, receive, send): ...",
+            "it has 'w' (WSGI), 'a' (ASGI), so give mysite.wsgi:NAME",
+        ),
         ("mysite.wsgi:app", "app = {}", "is of type dict, which is not callable"),
         ("mysite.wsgi", "def app(): ...", "the result of mysite.wsgi:app() is None"),
         ("mysite.wsgi", "async def app(): ...", "is an async factory"),

@@ -1,7 +1,8 @@
 """Finds the app in its module, and says what is there when it is not."""
 
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 
 from forebay._app.detect import FACTORY_NAMES, detect_kind, required_arguments
 from forebay._app.modules import shadowed_file
@@ -41,7 +42,8 @@ def _describe_missing(owner: object, label: str, name: str | None) -> str:
     apps = list(_apps_in(owner).items())[:_MAX_LISTED]
     if apps:
         listed = ", ".join(f"{app!r} ({kind})" for app, kind in apps)
-        fix = "" if name else f", so give {label}:{apps[0][0]}"
+        choice = apps[0][0] if len(apps) == 1 else "NAME for the one to serve"
+        fix = "" if name else f", so give {label}:{choice}"
         return f"{problem}; it has {listed}{fix}"
     if name and (suggestion := did_you_mean(name, dir(owner))):
         return f"{problem}; {suggestion}"
@@ -67,6 +69,9 @@ def _looks_like_app(owner: object, name: str, value: object) -> bool:
         return not isinstance(value, type) or _is_defined_in(owner, value)
     if isinstance(value, FunctionType | type):
         return "app" in name.lower() and _is_defined_in(owner, value)
+    # Any function may happen to take two or three arguments, as Django's `path` does.
+    if isinstance(value, partial | MethodType | BuiltinFunctionType):
+        return "app" in name.lower()
     return detect_kind(value) != "factory"
 
 
