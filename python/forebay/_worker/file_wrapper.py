@@ -39,12 +39,14 @@ class FileWrapper(Iterator[bytes]):
         """Return the descriptor, offset and size from which the front can send the rest."""
         # Go by `read`, not `fileno`: a GzipFile has a descriptor too, but of other bytes.
         reader = getattr(getattr(self.filelike, "read", None), "__self__", None)
-        if not isinstance(reader, (io.FileIO, io.BufferedReader, io.BufferedRandom)):
+        if not isinstance(reader, (io.FileIO, io.BufferedReader)):
             return None
         if not _reads_bytes_as_stored(reader):
             return None
         try:
-            reader.flush()
+            # The front reads after `close`, which may empty a scratch file or lend it out again.
+            if reader.writable():
+                return None
             status, offset = os.fstat(reader.fileno()), reader.tell()
         except (OSError, ValueError):
             return None
@@ -54,5 +56,5 @@ class FileWrapper(Iterator[bytes]):
 
 
 def _reads_bytes_as_stored(reader: io.IOBase) -> bool:
-    is_buffer = type(reader) in (io.BufferedReader, io.BufferedRandom)
+    is_buffer = type(reader) is io.BufferedReader
     return type(getattr(reader, "raw", None) if is_buffer else reader) is io.FileIO

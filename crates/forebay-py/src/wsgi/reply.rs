@@ -4,6 +4,7 @@
 //! It is complete once its last piece is sent; one that ends before then was cut off.
 
 use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
 
 use forebay_link::{
     BodyLength, Frame, HeadWriter, MAX_PIECE, Piece, SendWindow, status_allows_body,
@@ -13,13 +14,18 @@ use pyo3::prelude::*;
 
 use super::inbox::{Client, Inbox};
 
+/// How long an app may go on calling `write` with a body that is thrown away.
+const DISCARD_GRACE: Duration = Duration::from_secs(1);
+
 enum Stage {
     Unstarted,
     Held(HeadWriter),
     Streaming(BodyLength),
     Complete,
     /// Complete at its head, because of its method or status.
-    Bodyless,
+    Bodyless {
+        first_write: Option<Instant>,
+    },
     /// The app is done with the request.
     Over,
 }
@@ -120,6 +126,13 @@ impl Reply {
         }
     }
 
+    /// Call for each `write` that is thrown away. Only an exception can stop an endless series,
+    /// and the client, which has its whole reply, may never leave.
+    pub(super) fn has_discarded_enough(&mut self) -> bool {
+        let Stage::Bodyless { first_write } = &mut self.stage else { return false };
+        first_write.get_or_insert_with(Instant::now).elapsed() > DISCARD_GRACE
+    }
+
     /// An app yields an empty chunk when it has nothing to send yet.
     pub(super) fn idle(&mut self) -> Flow {
         self.inbox.update(&mut self.client);
@@ -184,7 +197,7 @@ impl Reply {
             self.stage = Stage::Streaming(BodyLength::new(head.content_length()));
         } else {
             self.send_body(py, b"", true);
-            self.stage = Stage::Bodyless;
+            self.stage = Stage::Bodyless { first_write: None };
         }
         Ok(())
     }

@@ -69,7 +69,9 @@ struct Write {
 impl Write {
     fn __call__(&self, py: Python<'_>, data: Bound<'_, PyAny>) -> PyResult<()> {
         let data = into_bytes("the argument of write()", data)?;
-        match self.reply.lock(py).for_request(self.request)?.write(py, data.as_bytes(), false)? {
+        let mut reply = self.reply.lock(py);
+        match reply.for_request(self.request)?.write(py, data.as_bytes(), false)? {
+            Flow::Satisfied if reply.has_discarded_enough() => Err(client_gone()),
             Flow::ClientGone => Err(client_gone()),
             Flow::WantsMore | Flow::Satisfied => Ok(()),
         }
