@@ -53,7 +53,10 @@ class AsgiLink:
         If there are any of either, take another turn after the work that they cause.
         """
 
-    def start(self) -> tuple[Call, dict[str, Any]] | None:
+    def take_tasks_to_cancel(self) -> list[int]:
+        """Return numbers that were given to `start`. Ask after a turn that reports a change."""
+
+    def start(self, task: int) -> tuple[Call, dict[str, Any]] | None:
         """Claim the oldest request and return its scope, unless the front has taken it back."""
 
 @final
@@ -63,7 +66,16 @@ class Call:
     def receive(self) -> dict[str, Any] | None:
         """Return None to mean: wait for a change, and ask again."""
 
-    def send(self, message: Mapping[str, Any]) -> bool:
-        """Return False to mean: wait for a change, and send it again."""
+    def send(self, message: Mapping[str, Any]) -> bool | None:
+        """Return False to mean: wait for a change, and send it again.
+
+        None means that it was taken, but has left a backlog.
+        """
+
+    def has_backlog(self) -> bool:
+        """Return True to mean: wait for a change, and ask again."""
+
+    def is_deserted(self) -> bool:
+        """Whether the client left before the app had finished with it."""
 
     def finish(self, has_failed: bool) -> None: ...

@@ -97,7 +97,6 @@ def test_request_past_the_queue_timeout_gets_503_and_never_runs(serve_each, jour
     server.wait_for_log("GET /work got 503: no worker took it within --queue-timeout")
 
 
-@pytest.mark.parametrize("interface", ["wsgi"])
 def test_queued_request_whose_client_has_left_never_runs(serve_each, journal):
     server = serve_each(*ONE_THREAD)
     server.begin(STALL)

@@ -103,7 +103,6 @@ def test_endless_stream_ends_quietly_when_its_client_leaves(serve_each, journal)
     assert "error" not in server.log()
 
 
-@pytest.mark.parametrize("interface", ["wsgi"])
 def test_head_of_an_endless_stream_leaves_the_connection_usable(serve_each, journal):
     server = serve_each(*ONE_THREAD)
     connection = server.begin(f"/blocks?count={ENDLESS}", "HEAD")

@@ -55,6 +55,7 @@ struct State {
     outcome: Option<Result<(), Refusal>>,
     /// The app is done with the request, or the client has gone.
     is_over: bool,
+    is_upload_declined: bool,
     reply_window: ReceiveWindow,
     upload_window: SendWindow,
     spool_file: Weak<BodyFile>,
@@ -85,6 +86,7 @@ impl Exchange {
             output: VecDeque::new(),
             outcome: None,
             is_over: false,
+            is_upload_declined: false,
             reply_window: ReceiveWindow::default(),
             upload_window: SendWindow::CLOSED,
             spool_file: Weak::new(),
@@ -116,6 +118,12 @@ impl Exchange {
         state.wake();
     }
 
+    pub(crate) fn handle_upload_declined(&self) {
+        let mut state = self.state.borrow_mut();
+        state.is_upload_declined = true;
+        state.wake();
+    }
+
     /// Nothing more will come. `failure` is the outcome unless the reply is already complete.
     pub(crate) fn end(&self, failure: Refusal) {
         let mut state = self.state.borrow_mut();
@@ -140,6 +148,12 @@ impl Exchange {
             (None, Some(Ok(()))) => Poll::Ready(Err(Refusal::BadReply)),
             (None, None) => register(&mut state.reply_waker, context),
         }
+    }
+
+    /// The reply to a HEAD is complete at its head, whatever the app goes on to send.
+    pub(crate) fn may_be_streaming(&self) -> bool {
+        let state = self.state.borrow();
+        state.outcome != Some(Ok(())) || (self.kind == Kind::Head && !state.is_over)
     }
 
     /// The body, if it is complete and in one piece.
@@ -176,7 +190,7 @@ impl Exchange {
     /// True when the app has room for more of the request; false when it never will.
     pub(crate) fn poll_upload_wanted(&self, context: &Context<'_>) -> Poll<bool> {
         let mut state = self.state.borrow_mut();
-        match (state.is_over, state.upload_window.is_open()) {
+        match (state.is_over || state.is_upload_declined, state.upload_window.is_open()) {
             (false, false) => register(&mut state.upload_waker, context),
             (is_over, _) => Poll::Ready(!is_over),
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use crate::client::Client;
+use crate::client::{Client, Deserted};
 use crate::config::{Config, Interface};
 use crate::dispatch::Dispatcher;
 use crate::log::Log;
@@ -22,6 +22,7 @@ pub(crate) struct Front {
     /// Never borrowed across an await, and nothing that it calls borrows it again.
     pub(crate) dispatcher: RefCell<Dispatcher>,
     pub(crate) clients: RefCell<Slab<Rc<Client>>>,
+    pub(crate) deserted: Deserted,
     /// Headers whose dropping has been logged.
     pub(crate) dropped_headers: RefCell<HashSet<Box<str>>>,
 }
@@ -34,6 +35,7 @@ impl Front {
             is_draining: Cell::new(false),
             dispatcher: RefCell::new(Dispatcher::new(config.queue_timeout, log.clone())),
             clients: RefCell::default(),
+            deserted: Deserted::default(),
             dropped_headers: RefCell::default(),
             config,
             log,

@@ -22,6 +22,10 @@ pub enum Frame<'a> {
     /// To the worker: nothing more can reach the client.
     /// To the front: the app gave up, having been told that the client left.
     Gone,
+    /// To the worker, some time after `Gone`: stop an app that is streaming and has not noticed.
+    Cancel,
+    /// To the front: the app will read no more of the request's body.
+    Declined,
     /// Either way.
     Piece(Piece<'a>),
     /// Either way: the receiver has room for this many more bytes.
@@ -48,6 +52,8 @@ const HEAD: u8 = 7;
 const FILE: u8 = 8;
 const END: u8 = 9;
 const SKIPPED: u8 = 10;
+const CANCEL: u8 = 11;
+const DECLINED: u8 = 12;
 
 /// A frame in two parts, so that its bytes are copied only into the link.
 pub struct Encoded<'a> {
@@ -88,6 +94,8 @@ impl<'a> Frame<'a> {
             }
             Self::HalfClosed => start(HALF_CLOSED),
             Self::Gone => start(GONE),
+            Self::Cancel => start(CANCEL),
+            Self::Declined => start(DECLINED),
             Self::Piece(Piece { bytes, last, text }) => {
                 start(PIECE).field(&[last.into(), text.into()]).bytes(bytes)
             }
@@ -119,6 +127,8 @@ impl<'a> Frame<'a> {
             },
             HALF_CLOSED => Self::HalfClosed,
             GONE => Self::Gone,
+            CANCEL => Self::Cancel,
+            DECLINED => Self::Declined,
             PIECE => Self::Piece(Piece {
                 last: reader.flag()?,
                 text: reader.flag()?,

@@ -30,6 +30,8 @@ proptest! {
             Frame::Request { ticket: a, is_timed: b % 2 == 0, opening: &data },
             Frame::HalfClosed,
             Frame::Gone,
+            Frame::Cancel,
+            Frame::Declined,
             Frame::Piece(Piece { bytes: &data, last, text }),
             Frame::Credit(a as u32),
             Frame::Close { code: a as u16, reason: &reason },
@@ -44,7 +46,7 @@ proptest! {
     }
 
     #[test]
-    fn whatever_decodes_has_one_encoding(kind in 0..12u8, rest in vec(0..3u8, 0..20)) {
+    fn whatever_decodes_has_one_encoding(kind in 0..14u8, rest in vec(0..3u8, 0..20)) {
         let wire = [&[7; 8][..], &[kind], &rest].concat();
         if let Ok((request, frame)) = Frame::decode(&wire) {
             prop_assert_eq!(frame.encode(request).parts().concat(), wire);

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import itertools
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -39,11 +38,11 @@ class Requests:
         self._arrange_turn = partial(loop.call_soon, self._turn, context=contextvars.copy_context())
         self._link = AsgiLink(socket, memory, state, self._arrange_turn)
         self._newest: list[asyncio.Task[None]] = []
-        # The loop keeps only weak references.
-        self._unfinished: set[asyncio.Task[None]] = set()
+        self._newest_numbers = range(1, 1)
+        # With their numbers. The loop keeps only weak references.
+        self._unfinished: dict[asyncio.Task[None], int] = {}
         self._changes: dict[int, asyncio.Event] = {}
         self._senders: dict[int, _Senders] = {}
-        self._numbers = itertools.count(1)
         self._is_closed = False
         loop.add_reader(self._link.fileno(), self._answer_doorbell)
         self._arrange_turn()
@@ -54,39 +53,51 @@ class Requests:
 
     def _turn(self) -> None:
         # Most have finished in their first step, and so never need a callback.
-        for task in self._newest:
+        for number, task in enumerate(self._newest, self._newest_numbers.start):
             if not task.done():
-                self._unfinished.add(task)
+                self._unfinished[task] = number
                 task.add_done_callback(self._forget)
 
         count, changed = self._link.turn()
         for request in changed:
             if change := self._changes.pop(request, None):
                 change.set()
+        if changed and (numbers := self._link.take_tasks_to_cancel()):
+            self._cancel(set(numbers))
         self._newest = self._create_tasks(count)
         if count or changed:
             self._arrange_turn()
         elif self._link.is_closed():
             self._is_closed = True
             self._loop.remove_reader(self._link.fileno())
-            self._forget(None)
+            self._check_served()
 
     def _create_tasks(self, count: int) -> list[asyncio.Task[None]]:
         loop, run = self._loop, self._run
+        first = self._newest_numbers.stop
+        numbers = self._newest_numbers = range(first, first + count)
         if loop.get_task_factory() is not None:
-            return [loop.create_task(run()) for _ in range(count)]
+            return [loop.create_task(run(number)) for number in numbers]
         # Quicker than `create_task`, and than letting the task name itself.
-        numbers = itertools.islice(self._numbers, count)
-        return [asyncio.Task(run(), loop=loop, name=f"request-{number}") for number in numbers]
+        return [asyncio.Task(run(each), loop=loop, name=f"request-{each}") for each in numbers]
 
-    def _forget(self, task: asyncio.Task[None] | None) -> None:
-        self._unfinished.discard(task)
-        if self._is_closed and not self._unfinished and not self.served.done():
+    def _cancel(self, numbers: set[int]) -> None:
+        for task, number in self._unfinished.items():
+            if number in numbers:
+                task.cancel()
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        del self._unfinished[task]
+        if self._is_closed:
+            self._check_served()
+
+    def _check_served(self) -> None:
+        if not self._unfinished and not self.served.done():
             self.served.set_result(None)
 
-    async def _run(self) -> None:
+    async def _run(self, number: int) -> None:
         # Claimed only now, so that it can go to another worker while this loop is blocked.
-        started = self._link.start()
+        started = self._link.start(number)
         if started is None:
             return
         call, scope = started
@@ -98,8 +109,9 @@ class Requests:
             return message
 
         async def send(message: Mapping[str, Any]) -> None:
-            if (senders and call.request in senders) or not call.send(message):
-                await self._send_in_turn(call, message)
+            sent = False if senders and call.request in senders else call.send(message)
+            if not sent:
+                await self._finish_sending(call, message, sent)
 
         # Middleware may rewrite the scope.
         method, raw_path = scope.get("method", "WebSocket"), scope["raw_path"]
@@ -107,11 +119,15 @@ class Requests:
         try:
             await self._app(scope, receive, send)
             has_failed = False
-        except (asyncio.CancelledError, GeneratorExit):
+        except GeneratorExit:
+            raise
+        except asyncio.CancelledError as error:
+            # Cancelling is how a request without a client is ended, here and by frameworks.
+            if not call.is_deserted():
+                self._control.report(_label(method, raw_path), error)
             raise
         except BaseException as error:
-            path = raw_path[:_MAX_LABEL].decode(errors="replace")
-            self._control.report(f"{method[:_MAX_LABEL]} {path}", error)
+            self._control.report(_label(method, raw_path), error)
         finally:
             call.finish(has_failed)
 
@@ -121,6 +137,15 @@ class Requests:
             change = self._changes[call.request] = asyncio.Event()
         await change.wait()
 
+    async def _finish_sending(
+        self, call: Call, message: Mapping[str, Any], sent: bool | None
+    ) -> None:
+        if sent is False:
+            await self._send_in_turn(call, message)
+        # A backlog moves only while the loop turns, and the app may block or crash next.
+        while call.has_backlog():
+            await self._wait_for_change(call)
+
     async def _send_in_turn(self, call: Call, message: Mapping[str, Any]) -> None:
         senders = self._senders.get(call.request)
         if senders is None:
@@ -128,12 +153,18 @@ class Requests:
         senders.count += 1
         try:
             async with senders.turn:
-                while not call.send(message):
+                # A body that is thrown away is refused only once, to make it yield to the loop.
+                await asyncio.sleep(0)
+                while call.send(message) is False:
                     await self._wait_for_change(call)
         finally:
             senders.count -= 1
             if not senders.count:
                 del self._senders[call.request]
+
+
+def _label(method: str, raw_path: bytes) -> str:
+    return f"{method[:_MAX_LABEL]} {raw_path[:_MAX_LABEL].decode(errors='replace')}"
 
 
 class _Senders:

@@ -30,6 +30,8 @@ pub(crate) enum Verdict {
     TransferTooSlow,
     /// Its reply has no end, and the server is stopping.
     Endless,
+    /// It sends no more, and there has long been nothing to write that would show if it has left.
+    Departed,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +40,8 @@ pub(super) struct Limits {
     pub(super) head: Duration,
     pub(super) idle: Duration,
     pub(super) transfer: Duration,
+    /// How long a reply to a half-closed connection may pause.
+    pub(super) pause: Duration,
 }
 
 #[derive(Default)]
@@ -49,6 +53,8 @@ pub(crate) struct Activity {
     pub(crate) is_awaiting_body: Cell<bool>,
     /// Time spent waiting on the client, and the bytes moved when that count began.
     waited: Cell<Option<(Duration, u64)>>,
+    /// Once the client has closed its side, the bytes moved by the latest sweep.
+    half_closed_at: Cell<Option<u64>>,
 }
 
 impl Activity {
@@ -68,15 +74,15 @@ impl Activity {
         }
     }
 
-    /// Returns whether the bytes may belong to a head.
-    pub(super) fn handle_input(&self, bytes: &[u8]) -> bool {
-        // Some clients send a stray line break after a body.
-        if matches!(self.phase.get(), Phase::New | Phase::Idle)
-            && !bytes.trim_ascii_start().is_empty()
-        {
+    /// A head's time does not run until the request before it is over.
+    pub(super) fn handle_head_begun(&self) {
+        if matches!(self.phase.get(), Phase::New | Phase::Idle) {
             self.enter(Phase::Head);
         }
-        self.phase.get() == Phase::Head
+    }
+
+    pub(super) fn handle_half_close(&self) {
+        self.half_closed_at.set(self.half_closed_at.get().or(Some(0)));
     }
 
     pub(crate) fn handle_request(&self) {
@@ -117,12 +123,21 @@ impl Activity {
                 .is_too_slow(period, limits.transfer, moved())
                 .then_some(Verdict::TransferTooSlow);
         }
+        let is_half_closed = self.half_closed_at.get().is_some();
+        if is_half_closed && matches!(self.phase.get(), Phase::Request | Phase::Reply) {
+            let moved = Some(moved());
+            if self.half_closed_at.replace(moved) != moved {
+                self.age.set(None);
+            }
+        }
         let age = self.age.get().map_or(Duration::ZERO, |age| age + period);
         self.age.set(Some(age));
         match self.phase.get() {
             Phase::New if age >= limits.new => Some(Verdict::Unused),
             Phase::Idle if age >= limits.idle => Some(Verdict::Unused),
             Phase::Head if age >= limits.head => Some(Verdict::HeadTooSlow),
+            Phase::Request if is_half_closed && age >= limits.transfer => Some(Verdict::Departed),
+            Phase::Reply if is_half_closed && age >= limits.pause => Some(Verdict::Departed),
             _ => None,
         }
     }
@@ -148,6 +163,7 @@ mod tests {
         head: Duration::from_secs(30),
         idle: Duration::from_secs(620),
         transfer: Duration::from_secs(60),
+        pause: Duration::from_secs(10),
     };
 
     /// The second at which an upload at this rate is cut off.
@@ -169,11 +185,23 @@ mod tests {
     fn a_trickle_does_not_extend_the_time_for_a_head() {
         let activity = Activity::default();
         let cut_off = (0..1000).find(|_| {
-            activity.handle_input(b"x");
+            activity.handle_head_begun();
             activity.handle_sweep(SECOND, LIMITS, false, || 0) == Some(Verdict::HeadTooSlow)
         });
 
         assert_eq!(cut_off, Some(30));
+    }
+
+    #[test]
+    fn a_half_closed_client_is_served_until_its_reply_pauses() {
+        let activity = Activity::default();
+        activity.handle_reply();
+        activity.handle_half_close();
+        let cut_off = (0..1000).find(|second| {
+            activity.handle_sweep(SECOND, LIMITS, false, || 100.min(*second)).is_some()
+        });
+
+        assert_eq!(cut_off, Some(110));
     }
 
     #[test]

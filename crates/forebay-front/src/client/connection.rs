@@ -17,14 +17,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::{Activity, Client, ClientIo, Hangup, Socket, Verdict};
-use crate::config::Interface;
+use super::{Activity, Client, ClientIo, Hangup, Socket, Verdict, desert};
+use crate::exchange::Exchange;
 use crate::front::Front;
 use crate::log::Level;
-use crate::refusal::Refusal;
-use crate::request::RecentInput;
+use crate::request::Heads;
 use crate::{reply, request, websocket};
 
 /// The least that hyper may buffer in each direction.
@@ -38,7 +37,7 @@ pub(crate) fn spawn(front: &Rc<Front>, socket: OwnedFd, addresses: Addresses) ->
         socket: Socket::new(socket)?,
         addresses,
         activity: Activity::default(),
-        recent_input: RecentInput::default(),
+        heads: Heads::default(),
         exchange: RefCell::default(),
         is_upgraded: Cell::new(false),
         has_unread_input: Cell::new(false),
@@ -121,16 +120,27 @@ impl Connection {
         let Some(exchange) = &*self.client.exchange.borrow() else { return Poll::Pending };
         match self.client.socket.check_hangup(context) {
             Some(Hangup::Gone) => return Poll::Ready(()),
-            Some(Hangup::HalfClosed) => {
-                self.front.dispatcher.borrow_mut().handle_half_close(exchange.id)
-            }
+            Some(Hangup::HalfClosed) => self.handle_half_close(exchange),
             None => {}
         }
-        // Holding back an ASGI app costs no thread, so its replies are not spooled.
-        if self.client.socket.is_write_blocked() && self.front.interface.get() == Interface::Wsgi {
+        if self.client.socket.is_write_blocked() {
             reply::spool_backlog(&self.front, exchange);
         }
         Poll::Pending
+    }
+
+    /// A request can wait on the link of a blocked worker, where nothing else would drop it.
+    fn handle_half_close(&self, exchange: &Rc<Exchange>) {
+        self.client.activity.handle_half_close();
+        let patience = self.front.dispatcher.borrow_mut().handle_half_close(exchange.id);
+        let Some(patience) = patience else { return };
+        let (front, exchange) = (self.front.clone(), Rc::downgrade(exchange));
+        spawn_local(async move {
+            sleep(patience).await;
+            if let Some(exchange) = exchange.upgrade() {
+                front.dispatcher.borrow_mut().abandon_if_unstarted(&exchange);
+            }
+        });
     }
 
     /// hyper has answered a head that it could not parse, if there was anything to answer.
@@ -172,7 +182,7 @@ impl Connection {
 
     fn carry_out(&self, verdict: Verdict) {
         let cause = match verdict {
-            Verdict::Unused | Verdict::Endless => return,
+            Verdict::Unused | Verdict::Endless | Verdict::Departed => return,
             Verdict::HeadTooSlow => "its head did not arrive within --header-timeout",
             Verdict::TransferTooSlow => "it moved under 1 KB/s for --io-timeout",
         };
@@ -195,7 +205,7 @@ impl Connection {
 
     fn abandon_exchange(&self) {
         if let Some(exchange) = self.client.exchange.take() {
-            self.front.dispatcher.borrow_mut().abandon(&exchange, Refusal::Departed);
+            desert(&self.front, &exchange);
         }
     }
 }

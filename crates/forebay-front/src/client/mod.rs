@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod deserted;
 mod socket;
 mod sweeper;
 
@@ -11,19 +12,21 @@ use std::task::Waker;
 
 pub(crate) use activity::{Activity, Verdict};
 pub(crate) use connection::spawn;
+pub(crate) use deserted::{Deserted, desert};
 use forebay_link::Addresses;
-pub(crate) use socket::{ClientIo, Hangup, Socket};
+use socket::ClientIo;
+pub(crate) use socket::{Hangup, Socket};
 pub(crate) use sweeper::{evict_idle, sweep};
 
 use crate::exchange::Exchange;
-use crate::request::RecentInput;
+use crate::request::Heads;
 
 /// What a connection's task shares with its requests and with the sweeper.
 pub(crate) struct Client {
     pub(crate) socket: Socket,
     pub(crate) addresses: Addresses,
     pub(crate) activity: Activity,
-    pub(crate) recent_input: RecentInput,
+    pub(crate) heads: Heads,
     /// The latest request that went to the dispatcher.
     pub(crate) exchange: RefCell<Option<Rc<Exchange>>>,
     /// It has been accepted as a WebSocket.
@@ -41,6 +44,12 @@ impl Client {
     fn condemn(&self, verdict: Verdict) {
         self.verdict.set(Some(verdict));
         self.wake();
+    }
+
+    fn note_head(&self) {
+        if self.heads.is_one_begun() {
+            self.activity.handle_head_begun();
+        }
     }
 
     fn wake(&self) {

@@ -62,7 +62,7 @@ impl Socket {
     }
 
     /// Passes up to `limit` bytes to `deliver`; none at the end of the input.
-    pub(super) fn poll_read<T>(
+    pub(crate) fn poll_read<T>(
         &self,
         context: &mut Context<'_>,
         limit: usize,
@@ -94,7 +94,7 @@ impl Socket {
         })
     }
 
-    fn poll_write(
+    pub(crate) fn poll_write(
         &self,
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
@@ -164,8 +164,8 @@ impl Socket {
     }
 }
 
-/// The socket as hyper and tungstenite want it. Closing is left to the connection's task.
-pub(crate) struct ClientIo(pub(crate) Rc<Client>);
+/// The socket as hyper wants it. Closing is left to the connection's task.
+pub(super) struct ClientIo(pub(super) Rc<Client>);
 
 impl AsyncRead for ClientIo {
     fn poll_read(
@@ -175,9 +175,8 @@ impl AsyncRead for ClientIo {
     ) -> Poll<io::Result<()>> {
         let client = &self.0;
         client.socket.poll_read(context, buffer.remaining(), |bytes| {
-            if client.activity.handle_input(bytes) {
-                client.recent_input.record(bytes);
-            }
+            client.heads.handle_input(bytes);
+            client.note_head();
             buffer.put_slice(bytes);
         })
     }

@@ -7,8 +7,9 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::activity::Limits;
-use super::{Client, Verdict};
+use super::{Client, Verdict, deserted};
 use crate::front::Front;
+use crate::reply;
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
 const LONGEST_PERIOD: Duration = Duration::from_millis(500);
@@ -19,6 +20,8 @@ const DRAINING_IDLE: Duration = Duration::from_millis(250);
 const DRAINING_HEAD: Duration = Duration::from_secs(2);
 /// Event streams that have not ended this long into a drain are not going to.
 const DRAINING_EVENT_STREAM: Duration = Duration::from_secs(1);
+/// The pause that ends a half-closed client's event stream, or any of its replies while draining.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>) {
     let config = &front.config;
@@ -27,6 +30,7 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
         head: config.header_timeout,
         idle: config.keep_alive,
         transfer: config.io_timeout,
+        pause: config.io_timeout,
     };
     let timeouts = [limits.head, limits.idle, limits.transfer, config.queue_timeout];
     let shortest = timeouts.into_iter().filter(|timeout| !timeout.is_zero()).min();
@@ -44,6 +48,7 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
         new: DRAINING_IDLE,
         head: limits.head.min(DRAINING_HEAD),
         idle: DRAINING_IDLE,
+        pause: limits.pause.min(SHORT_PAUSE),
         ..limits
     };
     for sweeps in 0.. {
@@ -57,22 +62,29 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
     }
 }
 
-fn sweep_once(front: &Front, period: Duration, limits: Limits, ends_event_streams: bool) {
+fn sweep_once(front: &Rc<Front>, period: Duration, limits: Limits, ends_event_streams: bool) {
     front.dispatcher.borrow_mut().act();
+    deserted::cancel_overdue(front, period);
     for (_, client) in front.clients.borrow().iter() {
         let Client { socket, activity, .. } = &**client;
-        let verdict = activity
-            .handle_sweep(period, limits, socket.is_write_blocked(), || socket.bytes_moved());
+        let exchange = client.exchange.borrow();
+        let is_event_stream = exchange.as_ref().is_some_and(|it| it.is_event_stream.get());
+        let pause = if is_event_stream { limits.pause.min(SHORT_PAUSE) } else { limits.pause };
+        // One that was pipelined has no input of its own to announce it.
+        client.note_head();
+        let verdict = activity.handle_sweep(
+            period,
+            Limits { pause, ..limits },
+            socket.is_write_blocked(),
+            || socket.bytes_moved(),
+        );
         if let Some(verdict) = verdict {
             client.condemn(verdict);
-        } else if ends_event_streams
-            && client
-                .exchange
-                .borrow()
-                .as_ref()
-                .is_some_and(|exchange| exchange.is_event_stream.get())
-        {
+        } else if ends_event_streams && is_event_stream {
             client.condemn(Verdict::Endless);
+        } else if let Some(exchange) = exchange.as_ref().filter(|_| socket.is_write_blocked()) {
+            // Nothing else tells it that the spool has room again.
+            reply::spool_backlog(front, exchange);
         }
     }
 }

@@ -36,11 +36,12 @@ pub(crate) fn response(
         ReplyBody::Whole(Bytes::new())
     } else if exchange.kind == Kind::Head {
         headers.extend(head.content_length.map(|length| (CONTENT_LENGTH, length.into())));
+        note_event_stream(exchange, &headers);
         ReplyBody::Whole(Bytes::new())
     } else if let Some(bytes) = exchange.take_whole_body() {
         ReplyBody::Whole(bytes)
     } else {
-        exchange.is_event_stream.set(headers.get(CONTENT_TYPE).is_some_and(is_event_stream));
+        note_event_stream(exchange, &headers);
         ReplyBody::Stream(Box::new(Stream::new(
             front,
             client,
@@ -81,6 +82,10 @@ fn copy_headers(head: &Head<'_>, encoded: &Bytes, headers: &mut HeaderMap) -> Op
             .ok()?;
     }
     Some(())
+}
+
+fn note_event_stream(exchange: &Exchange, headers: &HeaderMap) {
+    exchange.is_event_stream.set(headers.get(CONTENT_TYPE).is_some_and(is_event_stream));
 }
 
 fn is_event_stream(content_type: &HeaderValue) -> bool {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use forebay_link::WINDOW;
 
+use crate::config::Interface;
 use crate::exchange::Exchange;
 use crate::front::Front;
 use crate::log::Level;
@@ -15,6 +16,10 @@ const THRESHOLD: usize = WINDOW as usize / 2;
 
 /// Call while the client's socket is full. Without room in the spool, the app simply waits.
 pub(crate) fn spool_backlog(front: &Rc<Front>, exchange: &Rc<Exchange>) {
+    // Holding back an ASGI app costs no thread.
+    if front.interface.get() == Interface::Asgi {
+        return;
+    }
     let begun = exchange
         .begin_spooling(THRESHOLD, |file, bytes| front.spool.has_room_for_reply(file, bytes));
     let Some((file, pieces)) = begun else { return };

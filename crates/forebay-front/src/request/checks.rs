@@ -4,15 +4,13 @@ use http::header::{HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderValue, Method, Version};
 
-use super::RecentInput;
 use crate::refusal::Refusal::{self, Malformed, Unsupported};
 
 /// Also makes the host of an absolute URL the request's Host, as §3.2.2 requires.
-pub(super) fn check(parts: &mut Parts, recent_input: &RecentInput) -> Result<(), Refusal> {
-    recent_input.handle_request();
+pub(super) fn check(parts: &mut Parts, has_one_framing: bool) -> Result<(), Refusal> {
     check_target(parts)?;
     check_host(parts)?;
-    check_framing(parts, recent_input)
+    check_framing(parts, has_one_framing)
 }
 
 fn check_target(parts: &Parts) -> Result<(), Refusal> {
@@ -55,13 +53,13 @@ fn is_host(text: &[u8]) -> bool {
 }
 
 /// hyper has made sure that the last coding is `chunked`.
-fn check_framing(parts: &Parts, recent_input: &RecentInput) -> Result<(), Refusal> {
+fn check_framing(parts: &Parts, has_one_framing: bool) -> Result<(), Refusal> {
     let fields = parts.headers.get_all(TRANSFER_ENCODING);
     let mut codings = fields.iter().flat_map(|field| field.as_bytes().split(|byte| *byte == b','));
     match (codings.next(), codings.next()) {
         (None, _) => Ok(()),
         (Some(_), Some(_)) => Err(Malformed("the only Transfer-Encoding allowed is one 'chunked'")),
-        (Some(_), None) if recent_input.has_two_framings() => {
+        (Some(_), None) if !has_one_framing => {
             Err(Malformed("it has both Content-Length and Transfer-Encoding"))
         }
         (Some(_), None) => Ok(()),

@@ -1,22 +1,23 @@
 //! Takes a request from hyper to the dispatcher, and returns the head of its reply.
 
 mod checks;
+mod framing;
+mod heads;
 mod opening;
-mod recent_input;
 mod upload;
 
 use std::future::poll_fn;
 use std::rc::Rc;
 
 use forebay_link::{Body, Protocol};
+pub(crate) use heads::Heads;
 use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::{Body as _, Incoming};
-pub(crate) use recent_input::RecentInput;
 use upload::Upload;
 
-use crate::client::{Busy, Client};
+use crate::client::{Busy, Client, desert};
 use crate::config::Interface;
 use crate::dispatch::Submission;
 use crate::exchange::{Exchange, Kind};
@@ -38,7 +39,7 @@ pub(crate) async fn respond(
     client.activity.handle_request();
     // The reply to a HEAD is complete at its head, but the app may still be streaming.
     if let Some(previous) = client.exchange.take().filter(|previous| previous.kind == Kind::Head) {
-        front.dispatcher.borrow_mut().abandon(&previous, Refusal::Departed);
+        desert(front, &previous);
     }
 
     let (mut parts, body) = request.into_parts();
@@ -80,7 +81,8 @@ async fn submit(
     body: Incoming,
     label: &mut String,
 ) -> Result<(Rc<Exchange>, Option<Handshake>), Refusal> {
-    checks::check(parts, &client.recent_input)?;
+    let has_one_framing = client.heads.handle_request(body.size_hint().exact());
+    checks::check(parts, has_one_framing)?;
     let interface = front.interface.get();
     let handshake = match interface {
         Interface::Asgi => Handshake::detect(parts, body.is_end_stream())?,

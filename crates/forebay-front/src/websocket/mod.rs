@@ -2,6 +2,7 @@
 
 mod handshake;
 mod session;
+mod transport;
 
 pub(crate) use handshake::Handshake;
 pub(crate) use session::serve;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forebay_link::{Frame, Piece};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
@@ -17,7 +17,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use crate::client::{Busy, Client, ClientIo, Hangup};
+use super::transport::Transport;
+use crate::client::{Busy, Client, Hangup};
 use crate::exchange::{Exchange, Output};
 use crate::front::Front;
 use crate::log::Level;
@@ -39,9 +40,9 @@ enum Ending {
 
 struct Session<'a> {
     front: &'a Front,
-    client: &'a Client,
+    client: &'a Rc<Client>,
     exchange: &'a Exchange,
-    socket: WebSocketStream<ClientIo>,
+    socket: WebSocketStream<Transport>,
     is_mid_message: bool,
     pings: Interval,
     silent_intervals: u32,
@@ -53,15 +54,8 @@ pub(crate) async fn serve(front: &Front, client: &Rc<Client>, unread: Bytes) {
     let Some(exchange) = client.exchange.borrow().clone() else { return };
     let _busy = Busy::new(client);
     client.activity.handle_reply();
-    let config = WebSocketConfig::default()
-        .read_buffer_size(4096)
-        .write_buffer_size(16 * 1024)
-        .max_write_buffer_size(1024 * 1024)
-        .max_message_size(Some(MAX_MESSAGE))
-        .max_frame_size(Some(MAX_MESSAGE));
-    let io = ClientIo(client.clone());
-    let socket =
-        WebSocketStream::from_partially_read(io, unread.into(), Role::Server, Some(config)).await;
+    let Some(socket) = open(client, &unread) else { return };
+    drop(unread);
     let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut session = Session {
@@ -80,6 +74,19 @@ pub(crate) async fn serve(front: &Front, client: &Rc<Client>, unread: Bytes) {
     session.close(ending).await;
 }
 
+/// Always succeeds: with no handshake to make, there is nothing to wait for.
+fn open(client: &Rc<Client>, unread: &[u8]) -> Option<WebSocketStream<Transport>> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(4096)
+        .write_buffer_size(16 * 1024)
+        .max_write_buffer_size(1024 * 1024)
+        .max_message_size(Some(MAX_MESSAGE))
+        .max_frame_size(Some(MAX_MESSAGE));
+    let transport = Transport::new(client.clone(), unread);
+    WebSocketStream::from_partially_read(transport, unread.into(), Role::Server, Some(config))
+        .now_or_never()
+}
+
 impl Session<'_> {
     /// Does all that can be done without waiting.
     fn relay(&mut self, context: &mut Context<'_>) -> ControlFlow<Ending> {
@@ -92,12 +99,21 @@ impl Session<'_> {
                 return Break(Ending::Lost);
             }
         }
-        self.transmit(context)?;
+        let is_flushed = self.transmit(context)?;
         if self.front.is_draining.get() {
             return Break(Ending::ByServer(CloseCode::Away, "the server is stopping".into()));
         }
         if !is_listening && self.client.socket.check_hangup(context) == Some(Hangup::Gone) {
             return Break(Ending::Lost);
+        }
+        if is_listening
+            && is_flushed
+            && self.socket.get_ref().has_buffers_to_shed()
+            && let Some(socket) = open(self.client, &[])
+        {
+            self.socket = socket;
+            // The old one had arranged the wake-ups.
+            context.waker().wake_by_ref();
         }
         Continue(())
     }
@@ -130,7 +146,8 @@ impl Session<'_> {
         Continue(false)
     }
 
-    fn transmit(&mut self, context: &mut Context<'_>) -> ControlFlow<Ending> {
+    /// Continues with whether all output has been written.
+    fn transmit(&mut self, context: &mut Context<'_>) -> ControlFlow<Ending, bool> {
         while let Poll::Ready(ready) = self.socket.poll_ready_unpin(context) {
             let Some(message) = self.next_message(context)? else { break };
             if ready.and_then(|()| self.socket.start_send_unpin(message)).is_err() {
@@ -139,7 +156,7 @@ impl Session<'_> {
         }
         match self.socket.poll_flush_unpin(context) {
             Poll::Ready(Err(_)) => Break(Ending::Lost),
-            _ => Continue(()),
+            flushed => Continue(flushed.is_ready()),
         }
     }
 

@@ -26,9 +26,17 @@ impl Call {
         event.map(|event| event.into_dict(py)).transpose()
     }
 
-    fn send(&self, message: &Bound<'_, PyAny>) -> PyResult<bool> {
+    fn send(&self, message: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
         let (py, message) = (message.py(), Message::parse(message)?);
         self.link.get().act(py, |hub| hub.send(py, self.request, message))?
+    }
+
+    fn has_backlog(&self, py: Python<'_>) -> PyResult<bool> {
+        self.link.get().act(py, |hub| hub.has_backlog(self.request))
+    }
+
+    fn is_deserted(&self, py: Python<'_>) -> PyResult<bool> {
+        self.link.get().act(py, |hub| hub.is_deserted(self.request))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

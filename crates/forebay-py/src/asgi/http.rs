@@ -11,6 +11,8 @@ pub(super) struct Http {
     /// What came of the body with the request.
     beginning: Option<Received>,
     has_whole_body: bool,
+    /// The front may be holding more of the body for the app.
+    is_upload_open: bool,
     pub(super) reply: Reply,
     was_told_of_departure: bool,
 }
@@ -18,7 +20,14 @@ pub(super) struct Http {
 impl Http {
     pub(super) fn new(beginning: Option<Received>, is_for_head: bool) -> Self {
         let reply = Reply::Unstarted { is_for_head };
-        Self { beginning, has_whole_body: false, reply, was_told_of_departure: false }
+        let is_upload_open = !beginning.as_ref().is_some_and(|piece| piece.last);
+        Self {
+            beginning,
+            has_whole_body: false,
+            is_upload_open,
+            reply,
+            was_told_of_departure: false,
+        }
     }
 
     pub(super) fn receive(
@@ -27,7 +36,8 @@ impl Http {
         wire: &mut Wire<'_, '_>,
     ) -> Option<Event> {
         if matches!(self.reply, Reply::Complete) {
-            return Some(Event::HttpDisconnect);
+            // Any sooner, and Django would cancel the task that is in its last `send`.
+            return (!channel.has_backlog()).then_some(Event::HttpDisconnect);
         }
         if let Some(piece) = self.beginning.take().or_else(|| channel.take(wire)) {
             self.has_whole_body = piece.last;
@@ -54,10 +64,21 @@ impl Http {
         wire: &mut Wire<'_, '_>,
         message: Message,
     ) -> PyResult<Sent> {
-        match message {
-            Message::Reply(part) => self.reply.send(channel, wire, part),
-            _ => Err(misuse("a WebSocket message was sent in reply to an HTTP request")),
+        let Message::Reply(part) = message else {
+            return Err(misuse("a WebSocket message was sent in reply to an HTTP request"));
+        };
+        let sent = self.reply.send(channel, wire, part)?;
+        // The connection must not wait for background tasks to be rid of the body.
+        if self.is_upload_open && matches!(self.reply, Reply::Complete) {
+            self.is_upload_open = false;
+            channel.send(wire, Frame::Declined);
         }
+        Ok(sent)
+    }
+
+    pub(super) fn is_deserted(&self, channel: &Channel) -> bool {
+        (channel.is_gone || self.was_told_of_departure)
+            && !matches!(self.reply, Reply::Full | Reply::Complete)
     }
 
     #[inline]

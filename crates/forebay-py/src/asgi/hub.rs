@@ -27,13 +27,28 @@ pub(super) enum Conversation {
 }
 
 struct Running {
+    /// The number by which the loop knows the request's task.
+    task: u64,
     channel: Channel,
     conversation: Conversation,
     began: Instant,
     /// A coroutine is waiting for a change.
     is_watched: bool,
+    /// `receive` or `send` has shown the app that its client left.
+    has_noticed: bool,
     /// Whether the app failed, if it has returned and only its backlog keeps the request here.
     has_failed: Option<bool>,
+}
+
+impl Running {
+    /// An app that has noticed is left to finish in its own way.
+    fn is_streaming_to_nobody(&self) -> bool {
+        let is_midway = match &self.conversation {
+            Conversation::Http(http) => http.reply.is_midway(),
+            Conversation::WebSocket(websocket) => websocket.is_midway(),
+        };
+        is_midway && !self.has_noticed
+    }
 }
 
 pub(super) struct Hub {
@@ -41,6 +56,7 @@ pub(super) struct Hub {
     unstarted: VecDeque<Unstarted>,
     running: FxHashMap<u64, Running>,
     woken: Vec<u64>,
+    pub(super) tasks_to_cancel: Vec<u64>,
     has_sent: bool,
     is_turn_due: bool,
 }
@@ -49,7 +65,15 @@ pub(super) struct Hub {
 impl Hub {
     pub(super) fn new(link: Link) -> Self {
         let (unstarted, running) = (VecDeque::new(), FxHashMap::default());
-        Self { link, unstarted, running, woken: Vec::new(), has_sent: false, is_turn_due: false }
+        Self {
+            link,
+            unstarted,
+            running,
+            woken: Vec::new(),
+            tasks_to_cancel: Vec::new(),
+            has_sent: false,
+            is_turn_due: false,
+        }
     }
 
     pub(super) fn is_turn_due(&self) -> bool {
@@ -119,6 +143,13 @@ impl Hub {
             Frame::Credit(credit) => running.channel.handle_credit(&mut wire, credit),
             Frame::HalfClosed => running.channel.is_half_closed = true,
             Frame::Gone => running.channel.handle_gone(),
+            Frame::Cancel if running.is_streaming_to_nobody() => {
+                // The loop looks for tasks to cancel only when something has changed.
+                running.is_watched = true;
+                let task = running.task;
+                self.tasks_to_cancel.push(task);
+            }
+            Frame::Cancel => {}
             Frame::Close { code, reason } => {
                 running.channel.handle_gone();
                 if let Conversation::WebSocket(websocket) = &mut running.conversation {
@@ -182,12 +213,20 @@ impl Hub {
         self.link.claim(py, oldest.request, oldest.ticket).then_some(oldest)
     }
 
-    pub(super) fn begin(&mut self, request: u64, channel: Channel, conversation: Conversation) {
+    pub(super) fn begin(
+        &mut self,
+        request: u64,
+        task: u64,
+        channel: Channel,
+        conversation: Conversation,
+    ) {
         let running = Running {
+            task,
             channel,
             conversation,
             began: Instant::now(),
             is_watched: false,
+            has_noticed: false,
             has_failed: None,
         };
         self.running.insert(request, running);
@@ -215,17 +254,20 @@ impl Hub {
             }
         };
         running.is_watched |= event.is_none();
+        running.has_noticed |=
+            matches!(event, Some(Event::HttpDisconnect | Event::Disconnect { .. }));
         event
     }
 
-    /// False means wait for a change, and send it again.
+    /// False means wait for a change, and send it again. `None` means that it was taken, but
+    /// that some is still in the backlog.
     #[inline]
     pub(super) fn send(
         &mut self,
         py: Python<'_>,
         request: u64,
         message: Message,
-    ) -> PyResult<bool> {
+    ) -> PyResult<Option<bool>> {
         let found = self.find(py, request).filter(|(running, _)| running.has_failed.is_none());
         let Some((running, mut wire)) = found else {
             return match message {
@@ -235,19 +277,36 @@ impl Hub {
         };
         let (sent, is_over) = match &mut running.conversation {
             Conversation::Http(http) => (
-                http.send(&mut running.channel, &mut wire, message)?,
+                http.send(&mut running.channel, &mut wire, message),
                 matches!(http.reply, Reply::Complete),
             ),
             Conversation::WebSocket(websocket) => (
-                websocket.send(&mut running.channel, &mut wire, message)?,
+                websocket.send(&mut running.channel, &mut wire, message),
                 websocket.is_closed_by_app(),
             ),
         };
+        let sent = sent.inspect_err(|_| running.has_noticed |= running.channel.is_gone)?;
+        let is_backlogged = sent == Sent::Yes && running.channel.has_backlog();
         running.is_watched |= sent != Sent::Yes;
         if running.is_watched && (is_over || sent == Sent::AfterTurn) {
             self.handle_change(py, request);
         }
-        Ok(sent == Sent::Yes)
+        Ok((!is_backlogged).then_some(sent == Sent::Yes))
+    }
+
+    /// True means wait for a change, and ask again.
+    pub(super) fn has_backlog(&mut self, request: u64) -> bool {
+        let Some(running) = self.running.get_mut(&request) else { return false };
+        running.is_watched |= running.channel.has_backlog();
+        running.channel.has_backlog()
+    }
+
+    /// Whether the client left before the app had finished with it.
+    pub(super) fn is_deserted(&self, request: u64) -> bool {
+        self.running.get(&request).is_some_and(|running| match &running.conversation {
+            Conversation::Http(http) => http.is_deserted(&running.channel),
+            Conversation::WebSocket(_) => running.channel.is_gone,
+        })
     }
 
     #[inline]

@@ -57,12 +57,19 @@ impl AsgiLink {
         self.hub(py).turn(py)
     }
 
+    fn take_tasks_to_cancel(&self, py: Python<'_>) -> Vec<u64> {
+        std::mem::take(&mut self.hub(py).tasks_to_cancel)
+    }
+
     /// Claims the oldest request, unless the front has taken it back.
-    fn start<'py>(this: &Bound<'py, Self>) -> PyResult<Option<(Call, Bound<'py, PyDict>)>> {
+    fn start<'py>(
+        this: &Bound<'py, Self>,
+        task: u64,
+    ) -> PyResult<Option<(Call, Bound<'py, PyDict>)>> {
         let (py, link) = (this.py(), this.get());
         let Some(claimed) = link.hub(py).claim(py) else { return Ok(None) };
         let request = claimed.request;
-        let started = Self::begin(this, claimed);
+        let started = Self::begin(this, task, claimed);
         if started.is_err() {
             link.hub(py).end(py, request, Duration::ZERO);
         }
@@ -91,6 +98,7 @@ impl AsgiLink {
 
     fn begin<'py>(
         this: &Bound<'py, Self>,
+        task: u64,
         claimed: Unstarted,
     ) -> PyResult<(Call, Bound<'py, PyDict>)> {
         let (py, link) = (this.py(), this.get());
@@ -117,7 +125,7 @@ impl AsgiLink {
             true => Conversation::WebSocket(WebSocket::new()),
             false => Conversation::Http(Http::new(beginning, is_for_head)),
         };
-        link.hub(py).begin(request, Channel::new(request, is_half_closed), conversation);
+        link.hub(py).begin(request, task, Channel::new(request, is_half_closed), conversation);
         Ok((Call { link: this.clone().unbind(), request, is_websocket }, scope))
     }
 }

@@ -46,6 +46,11 @@ impl Reply {
         !matches!(self, Self::Unstarted { .. } | Self::Streaming(_))
     }
 
+    /// Whether the app is in the middle of a body, even one that is thrown away.
+    pub(super) fn is_midway(self) -> bool {
+        matches!(self, Self::Streaming(_) | Self::Bodyless(_))
+    }
+
     #[inline]
     pub(super) fn send(
         &mut self,

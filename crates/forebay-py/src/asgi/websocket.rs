@@ -113,6 +113,14 @@ impl WebSocket {
         Ok(Sent::Yes)
     }
 
+    pub(super) fn is_midway(&self) -> bool {
+        match self.stage {
+            Stage::Open => true,
+            Stage::Denied(reply) => reply.is_midway(),
+            Stage::Connecting | Stage::ClosedByApp => false,
+        }
+    }
+
     pub(super) fn is_closed_by_app(&self) -> bool {
         matches!(self.stage, Stage::Denied(Reply::Complete) | Stage::ClosedByApp)
     }

@@ -99,6 +99,7 @@ impl Dispatcher {
                 entry.exchange.handle_output(Output::Close { code, reason: reason.into() }, true);
             }
             Frame::Gone => entry.exchange.end(Refusal::Departed),
+            Frame::Declined => entry.exchange.handle_upload_declined(),
             Frame::Credit(credit) => entry.exchange.handle_credit(credit),
             Frame::End { wall_micros, cpu_micros } => {
                 let micros = |count: u32| Duration::from_micros(count.into());

@@ -108,11 +108,20 @@ impl Dispatcher {
         exchange
     }
 
-    pub(crate) fn handle_half_close(&mut self, request: RequestId) {
-        if let Some(entry) = self.entries.get_mut(&request)
-            && !std::mem::replace(&mut entry.is_half_closed, true)
-        {
-            self.tell_worker(request, Frame::HalfClosed);
+    /// The first time, returns how soon to call `abandon_if_unstarted`.
+    pub(crate) fn handle_half_close(&mut self, request: RequestId) -> Option<Duration> {
+        let entry = self.entries.get_mut(&request).filter(|entry| !entry.is_half_closed)?;
+        entry.is_half_closed = true;
+        let waited = self.clock.now().duration_since(entry.arrived);
+        self.tell_worker(request, Frame::HalfClosed);
+        Some(HALF_CLOSED_PATIENCE.saturating_sub(waited))
+    }
+
+    pub(crate) fn abandon_if_unstarted(&mut self, exchange: &Exchange) {
+        match self.entries.get(&exchange.id).map(|entry| entry.place) {
+            Some(Place::Offered(link)) if !self.withdraw(link, exchange.id) => {}
+            Some(Place::Running(_)) | None => {}
+            Some(_) => self.abandon(exchange, Refusal::Departed),
         }
     }
 
