@@ -12,6 +12,9 @@ from forebay._app import format_app_error
 from forebay._channel import Channel
 from forebay._errors import ForebayError
 
+# A chain of causes may be a loop.
+_MAX_CAUSES = 32
+
 
 class Control:
     def __init__(self, channel: Channel) -> None:
@@ -59,12 +62,18 @@ class Control:
             self.log("error", f"{subject} failed:\n{format_app_error(error)}")
 
 
-def _is_departure(error: BaseException) -> bool:
-    if type(error).__name__.endswith("ExceptionGroup"):
-        return all(map(_is_departure, getattr(error, "exceptions", [None])))
-    # Frameworks turn the server's error into their own, such as Starlette's ClientDisconnect.
-    is_translation = "Disconnect" in type(error).__name__
-    return isinstance(error.__context__ if is_translation else error, _native.ClientGone)
+def _is_departure(error: BaseException | None, depth: int = 0) -> bool:
+    if error is None or depth == _MAX_CAUSES:
+        return False
+    if isinstance(error, _native.ClientGone):
+        return True
+    name = type(error).__name__
+    if name.endswith("ExceptionGroup"):
+        return all(_is_departure(each, depth + 1) for each in getattr(error, "exceptions", [None]))
+    # Frameworks turn the server's error into their own. Starlette's ClientDisconnect does so
+    # without `from`, but any other error that merely followed it is the app's own.
+    cause = error.__context__ if "Disconnect" in name else error.__cause__
+    return _is_departure(cause, depth + 1)
 
 
 def _exit_as_python_would(error: BaseException) -> NoReturn:

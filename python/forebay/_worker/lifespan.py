@@ -8,6 +8,9 @@ from forebay._app import format_app_error
 from forebay._errors import AppError
 from forebay._worker.control import Control
 
+# Seconds after which the log says what the server is waiting for.
+_PATIENCE = 3.0
+
 
 class Lifespan:
     def __init__(
@@ -25,7 +28,7 @@ class Lifespan:
         self._task: asyncio.Task[None] | None = None
 
     def start_up(self) -> asyncio.Future[str | None]:
-        self._events.put_nowait({"type": "lifespan.startup"})
+        self._announce()
         self._task = self._loop.create_task(self._run(), name="lifespan")
         return self._answer
 
@@ -37,17 +40,29 @@ class Lifespan:
         if self._task is None or self._task.done():
             return
         self._phase, self._answer = "shutdown", self._loop.create_future()
-        self._events.put_nowait({"type": "lifespan.shutdown"})
+        self._announce()
         if failure := await self._answer:
             self._control.log("error", f"the app's lifespan shutdown failed\n{failure}")
+
+    def _announce(self) -> None:
+        event = f"lifespan.{self._phase}"
+        self._events.put_nowait({"type": event})
+        text = (
+            f"still waiting for the app to answer {event}; "
+            "an app that has no lifespan should return or raise on that scope"
+        )
+        notice = self._loop.call_later(_PATIENCE, self._control.log, "warning", text)
+        self._answer.add_done_callback(lambda _: notice.cancel())
 
     async def _run(self) -> None:
         versions = {"version": "3.0", "spec_version": "2.0"}
         scope = {"type": "lifespan", "asgi": versions, "state": self.state}
         try:
             await self._app(scope, self._receive, self._send)
-        except asyncio.CancelledError:
-            pass
+        except asyncio.CancelledError as error:
+            # The server cancels what is left only once shutdown has been answered.
+            if self._phase == "startup" or not self._answer.done():
+                self._handle_error(error)
         except BaseException as error:
             self._handle_error(error)
         self._settle(None)
