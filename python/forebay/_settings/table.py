@@ -179,8 +179,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             values.boolean,
             "import once and fork, or in each worker",
             "Left unset, forebay forks unless the import leaves a thread, a child process, "
-            "a connected socket or an open SQLite file, or memory has no room for a spare copy "
-            "of the app.",
+            "a connected socket, a pipe, an event descriptor or an open SQLite file, or memory "
+            "has no room for a spare copy of the app.",
             unset="detected",
             negatable=True,
         ),

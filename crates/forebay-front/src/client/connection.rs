@@ -19,12 +19,10 @@ use hyper_util::rt::TokioIo;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::{Activity, Client, ClientIo, Hangup, Socket, Verdict};
-use crate::config::Interface;
+use super::{Activity, Client, ClientIo, Hangup, Socket, Verdict, desert};
 use crate::front::Front;
 use crate::log::Level;
-use crate::refusal::Refusal;
-use crate::request::RecentInput;
+use crate::request::Heads;
 use crate::{reply, request, websocket};
 
 /// The least that hyper may buffer in each direction.
@@ -38,7 +36,7 @@ pub(crate) fn spawn(front: &Rc<Front>, socket: OwnedFd, addresses: Addresses) ->
         socket: Socket::new(socket)?,
         addresses,
         activity: Activity::default(),
-        recent_input: RecentInput::default(),
+        heads: Heads::default(),
         exchange: RefCell::default(),
         is_upgraded: Cell::new(false),
         has_unread_input: Cell::new(false),
@@ -121,13 +119,10 @@ impl Connection {
         let Some(exchange) = &*self.client.exchange.borrow() else { return Poll::Pending };
         match self.client.socket.check_hangup(context) {
             Some(Hangup::Gone) => return Poll::Ready(()),
-            Some(Hangup::HalfClosed) => {
-                self.front.dispatcher.borrow_mut().handle_half_close(exchange.id)
-            }
+            Some(Hangup::HalfClosed) => { self.client.activity.handle_half_close(); self.front.dispatcher.borrow_mut().handle_half_close(exchange.id); }
             None => {}
         }
-        // Holding back an ASGI app costs no thread, so its replies are not spooled.
-        if self.client.socket.is_write_blocked() && self.front.interface.get() == Interface::Wsgi {
+        if self.client.socket.is_write_blocked() {
             reply::spool_backlog(&self.front, exchange);
         }
         Poll::Pending
@@ -172,7 +167,7 @@ impl Connection {
 
     fn carry_out(&self, verdict: Verdict) {
         let cause = match verdict {
-            Verdict::Unused | Verdict::Endless => return,
+            Verdict::Unused | Verdict::Endless | Verdict::Departed => return,
             Verdict::HeadTooSlow => "its head did not arrive within --header-timeout",
             Verdict::TransferTooSlow => "it moved under 1 KB/s for --io-timeout",
         };
@@ -195,7 +190,7 @@ impl Connection {
 
     fn abandon_exchange(&self) {
         if let Some(exchange) = self.client.exchange.take() {
-            self.front.dispatcher.borrow_mut().abandon(&exchange, Refusal::Departed);
+            desert(&self.front, &exchange);
         }
     }
 }

@@ -36,12 +36,13 @@ pub(crate) fn response(
         ReplyBody::Whole(Bytes::new())
     } else if exchange.kind == Kind::Head {
         headers.extend(head.content_length.map(|length| (CONTENT_LENGTH, length.into())));
+        note_event_stream(exchange, &headers);
         ReplyBody::Whole(Bytes::new())
     } else if let Some(bytes) = exchange.take_whole_body() {
         ReplyBody::Whole(bytes)
     } else {
-        if headers.get(CONTENT_TYPE).is_some_and(is_event_stream) {
-            exchange.is_event_stream.set(true);
+        note_event_stream(exchange, &headers);
+        if exchange.is_event_stream.get() {
             front.dispatcher.borrow_mut().handle_stream(exchange.id);
         }
         ReplyBody::Stream(Box::new(Stream::new(
@@ -84,6 +85,10 @@ fn copy_headers(head: &Head<'_>, encoded: &Bytes, headers: &mut HeaderMap) -> Op
             .ok()?;
     }
     Some(())
+}
+
+fn note_event_stream(exchange: &Exchange, headers: &HeaderMap) {
+    exchange.is_event_stream.set(headers.get(CONTENT_TYPE).is_some_and(is_event_stream));
 }
 
 fn is_event_stream(content_type: &HeaderValue) -> bool {
