@@ -72,6 +72,9 @@ class AsgiLink:
 class Call:
     @property
     def request(self) -> int: ...
+    @property
+    def is_timed(self) -> bool: ...
+    def add_cpu(self, nanoseconds: int) -> None: ...
     def receive(self) -> dict[str, Any] | None:
         """Return None to mean: wait for a change, and ask again."""
 

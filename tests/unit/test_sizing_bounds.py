@@ -95,7 +95,7 @@ def test_the_budget_is_the_least_of_the_options_and_the_system(workspace, monkey
     def budget(flags):
         return describe_budget(workspace.settings(*flags.split()))
 
-    assert budget("--cpu-limit 8 --memory-limit 8G") == "2 cores and 1.5G"
+    assert budget("--cpu-limit 8 --memory-limit 8G") == "8 cores and 1.5G"
     assert budget("--cpu-limit 1 --memory-limit 300M") == "1 core and 300M"
     monkeypatch.setattr(_native, "memory_limit", lambda: None)
     assert budget("") == "2 cores"

@@ -37,7 +37,8 @@ pub enum Frame<'a> {
     /// To the front: the rest of the body lies in the descriptor that was sent just before.
     File { offset: u64, length: u64 },
     /// To the front: the app is done with the request, having taken this long.
-    End { wall_micros: u32, cpu_micros: u32 },
+    /// Stray CPU is what an event loop's process used meanwhile outside any timed request's task.
+    End { wall_micros: u32, cpu_micros: u32, stray_micros: u32 },
     /// To the front: the request's ticket had been revoked.
     Skipped,
 }
@@ -107,9 +108,10 @@ impl<'a> Frame<'a> {
             Self::File { offset, length } => {
                 start(FILE).field(&offset.to_le_bytes()).field(&length.to_le_bytes())
             }
-            Self::End { wall_micros, cpu_micros } => {
-                start(END).field(&wall_micros.to_le_bytes()).field(&cpu_micros.to_le_bytes())
-            }
+            Self::End { wall_micros, cpu_micros, stray_micros } => start(END)
+                .field(&wall_micros.to_le_bytes())
+                .field(&cpu_micros.to_le_bytes())
+                .field(&stray_micros.to_le_bytes()),
             Self::Skipped => start(SKIPPED),
         }
     }
@@ -142,7 +144,11 @@ impl<'a> Frame<'a> {
             },
             HEAD => Self::Head(reader.rest()),
             FILE => Self::File { offset: reader.u64()?, length: reader.u64()? },
-            END => Self::End { wall_micros: reader.u32()?, cpu_micros: reader.u32()? },
+            END => Self::End {
+                wall_micros: reader.u32()?,
+                cpu_micros: reader.u32()?,
+                stray_micros: reader.u32()?,
+            },
             SKIPPED => Self::Skipped,
             _ => return Err(DecodeError::Invalid("kind")),
         };

@@ -11,6 +11,13 @@ use forebay_link::Frame;
 use forebay_sys::{Endpoint, Ticket, exit_if_forked_child};
 use pyo3::prelude::*;
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CpuTime {
+    pub(crate) own: Duration,
+    /// On a loop, what other tasks and threads used meanwhile, perhaps for this request.
+    pub(crate) stray: Duration,
+}
+
 pub(crate) struct Link {
     endpoint: Endpoint,
     is_closed: bool,
@@ -62,9 +69,10 @@ impl Link {
         }
     }
 
-    pub(crate) fn send_end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: Duration) {
+    pub(crate) fn send_end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         let micros = |time: Duration| u32::try_from(time.as_micros()).unwrap_or(u32::MAX);
-        self.send(py, request, Frame::End { wall_micros: micros(wall), cpu_micros: micros(cpu) });
+        let [wall_micros, cpu_micros, stray_micros] = [wall, cpu.own, cpu.stray].map(micros);
+        self.send(py, request, Frame::End { wall_micros, cpu_micros, stray_micros });
     }
 
     pub(crate) fn send_descriptor(

@@ -44,6 +44,9 @@ pub enum Outcome {
 pub struct Report {
     pub outcome: Outcome,
     pub wall: Duration,
-    /// Only for a timed request: its thread's CPU time, or on an event loop the whole process's.
+    /// Only for a timed request: the CPU time of its thread, or on an event loop of its own task.
     pub cpu: Option<Duration>,
+    /// On an event loop, what the process used meanwhile outside every timed request's own task:
+    /// in thread pools, in child tasks, and for untimed requests.
+    pub stray_cpu: Duration,
 }

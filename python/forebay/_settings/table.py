@@ -161,7 +161,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "CORES",
             values.cores,
             "cores to size for, such as 1.5 or 500m",
-            "It covers all of the server's processes. A lower affinity or cgroup quota wins.",
+            "It covers all of the server's processes. It replaces the affinity and the cgroup quota.",
             unset="detected",
         ),
         Option(

@@ -11,7 +11,7 @@ _USABLE_SHARE = 0.85
 
 
 def cpu_budget(settings: Settings) -> float:
-    return min(_native.cpu_budget(), settings.cpu_limit or float("inf"))
+    return settings.cpu_limit or _native.cpu_budget()
 
 
 def memory_budget(settings: Settings) -> int | None:

@@ -15,6 +15,7 @@ from typing import Any
 
 from forebay._native import AsgiLink, Call
 from forebay._worker.control import Control
+from forebay._worker.step_timer import time_steps
 
 _MAX_LABEL = 200
 
@@ -117,7 +118,10 @@ class Requests:
         method, raw_path = scope.get("method", "WebSocket"), scope["raw_path"]
         has_failed = True
         try:
-            await self._app(scope, receive, send)
+            if call.is_timed:
+                await time_steps(self._app(scope, receive, send), call.add_cpu)
+            else:
+                await self._app(scope, receive, send)
             has_failed = False
         except GeneratorExit:
             raise

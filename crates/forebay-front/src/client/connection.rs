@@ -119,7 +119,10 @@ impl Connection {
         let Some(exchange) = &*self.client.exchange.borrow() else { return Poll::Pending };
         match self.client.socket.check_hangup(context) {
             Some(Hangup::Gone) => return Poll::Ready(()),
-            Some(Hangup::HalfClosed) => { self.client.activity.handle_half_close(); self.front.dispatcher.borrow_mut().handle_half_close(exchange.id); }
+            Some(Hangup::HalfClosed) => {
+                self.client.activity.handle_half_close();
+                self.front.dispatcher.borrow_mut().handle_half_close(exchange.id);
+            }
             None => {}
         }
         if self.client.socket.is_write_blocked() {

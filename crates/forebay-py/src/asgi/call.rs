@@ -1,5 +1,7 @@
 //! One call of the app, as its task sees it.
 
+use std::time::Duration;
+
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -12,6 +14,8 @@ pub(crate) struct Call {
     pub(super) link: Py<AsgiLink>,
     #[pyo3(get)]
     pub(super) request: u64,
+    #[pyo3(get)]
+    pub(super) is_timed: bool,
     pub(super) is_websocket: bool,
 }
 
@@ -37,6 +41,11 @@ impl Call {
 
     fn is_deserted(&self, py: Python<'_>) -> PyResult<bool> {
         self.link.get().act(py, |hub| hub.is_deserted(self.request))
+    }
+
+    fn add_cpu(&self, py: Python<'_>, nanoseconds: i64) -> PyResult<()> {
+        let step = Duration::from_nanos(nanoseconds.try_into().unwrap_or(0));
+        self.link.get().act(py, |hub| hub.add_cpu(self.request, step))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

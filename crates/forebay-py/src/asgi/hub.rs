@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use forebay_link::{Frame, Piece};
-use forebay_sys::sensors::own_cpu_time;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::channel::{Channel, Received, Wire};
+use super::cpu::{Account, Ledger};
 use super::http::Http;
 use super::message::{Event, Message};
 use super::reply::{Reply, Sent, misuse};
 use super::websocket::WebSocket;
-use crate::link::Link;
+use crate::link::{CpuTime, Link};
 
 pub(super) struct Unstarted {
     pub(super) request: u64,
@@ -34,8 +34,8 @@ struct Running {
     channel: Channel,
     conversation: Conversation,
     began: Instant,
-    /// The process's CPU clock at that time, if the front wants to know.
-    cpu_before: Option<Duration>,
+    /// Only if the front wants to know its CPU time.
+    account: Option<Account>,
     /// A coroutine is waiting for a change.
     is_watched: bool,
     /// `receive` or `send` has shown the app that its client left.
@@ -60,6 +60,7 @@ pub(super) struct Hub {
     unstarted: VecDeque<Unstarted>,
     running: FxHashMap<u64, Running>,
     woken: Vec<u64>,
+    ledger: Ledger,
     pub(super) tasks_to_cancel: Vec<u64>,
     has_sent: bool,
     is_turn_due: bool,
@@ -74,6 +75,7 @@ impl Hub {
             unstarted,
             running,
             woken: Vec::new(),
+            ledger: Ledger::default(),
             tasks_to_cancel: Vec::new(),
             has_sent: false,
             is_turn_due: false,
@@ -195,7 +197,7 @@ impl Hub {
             }
         }
         let wall = running.began.elapsed();
-        let cpu = running.cpu_before.map(|before| own_cpu_time().saturating_sub(before));
+        let cpu = running.account.as_ref().map(|account| self.ledger.close(account));
         self.running.remove(&request);
         self.end(py, request, wall, cpu.unwrap_or_default());
     }
@@ -232,7 +234,7 @@ impl Hub {
             channel,
             conversation,
             began: Instant::now(),
-            cpu_before: is_timed.then(own_cpu_time),
+            account: is_timed.then(|| self.ledger.open()),
             is_watched: false,
             has_noticed: false,
             has_failed: None,
@@ -240,7 +242,13 @@ impl Hub {
         self.running.insert(request, running);
     }
 
-    pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: Duration) {
+    pub(super) fn add_cpu(&mut self, request: u64, step: Duration) {
+        if let Some(account) = self.running.get_mut(&request).and_then(|it| it.account.as_mut()) {
+            self.ledger.add(account, step);
+        }
+    }
+
+    pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         self.link.send_end(py, request, wall, cpu);
         self.has_sent = true;
     }

@@ -16,7 +16,7 @@ use super::http::Http;
 use super::hub::{Conversation, Hub, Unstarted};
 use super::scope::Scopes;
 use super::websocket::WebSocket;
-use crate::link::Link;
+use crate::link::{CpuTime, Link};
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct AsgiLink {
@@ -71,7 +71,7 @@ impl AsgiLink {
         let request = claimed.request;
         let started = Self::begin(this, task, claimed);
         if started.is_err() {
-            link.hub(py).end(py, request, Duration::ZERO, Duration::ZERO);
+            link.hub(py).end(py, request, Duration::ZERO, CpuTime::default());
         }
         started.map(Some)
     }
@@ -127,6 +127,6 @@ impl AsgiLink {
         };
         let channel = Channel::new(request, is_half_closed);
         link.hub(py).begin(request, task, is_timed, channel, conversation);
-        Ok((Call { link: this.clone().unbind(), request, is_websocket }, scope))
+        Ok((Call { link: this.clone().unbind(), request, is_timed, is_websocket }, scope))
     }
 }

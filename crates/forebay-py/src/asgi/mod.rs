@@ -5,6 +5,7 @@
 
 mod call;
 mod channel;
+mod cpu;
 mod http;
 mod hub;
 mod link;

@@ -15,7 +15,7 @@ use super::inbox::{Claimed, Inbox};
 use super::reply::{Flow, Reply};
 use super::start_response::{SharedReply, StartResponse};
 use crate::errors::wrong_type;
-use crate::link::Link;
+use crate::link::{CpuTime, Link};
 use crate::text::{into_bytes, label};
 
 const CHUNK: &str = "each chunk of the body";
@@ -86,11 +86,12 @@ impl<'py> Thread<'_, 'py> {
 
             let cpu_before = claimed.is_timed.then(thread_cpu_time);
             self.answer(py, claimed);
-            let cpu = cpu_before.map(|before| thread_cpu_time().saturating_sub(before));
+            let own = cpu_before.map(|before| thread_cpu_time().saturating_sub(before));
+            let cpu = CpuTime { own: own.unwrap_or_default(), ..CpuTime::default() };
 
             let mut reply = self.reply.lock(py);
             reply.end();
-            reply.inbox.link.send_end(py, request, began.elapsed(), cpu.unwrap_or_default());
+            reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
             reply.inbox.link.ring_unless_polled();
         }
     }

@@ -19,6 +19,8 @@ const MOST_UNKNOWN: f64 = 128.0;
 /// How long a debt may stand still before it is written off.
 const PATIENCE: f64 = 0.1;
 const UNKNOWN_PATIENCE: f64 = 1.0;
+/// What a brief request costs its worker besides the app's own time, at most.
+pub(crate) const BRIEF_OVERHEAD: f64 = 20e-6;
 /// An interpreter that is busy for more than this share of the time is full.
 pub(crate) const FULL: f64 = 0.8;
 
@@ -80,6 +82,11 @@ impl Gate {
         }
     }
 
+    /// Whether a heavy or unknown request is in it that has not been seen to wait.
+    pub(crate) fn may_be_hogged(&self) -> bool {
+        !self.heavy.has_room() || !self.unknown.has_room()
+    }
+
     /// The requests that may be using much of the CPU.
     pub(crate) fn costly_requests(&self) -> usize {
         self.heavy.requests + self.unknown.requests
@@ -105,7 +112,7 @@ impl Gate {
     #[inline]
     pub(crate) fn refund(&mut self, charge: Charge, has_run: bool) {
         match charge.class {
-            Class::Brief if has_run => self.brief_cpu += charge.cpu,
+            Class::Brief if has_run => self.brief_cpu += charge.cpu + BRIEF_OVERHEAD,
             Class::Light if has_run => self.light_cpu += charge.cpu,
             _ => {}
         }
@@ -163,7 +170,9 @@ impl Gate {
         self.light.handle_window(now, light_window, false);
         self.heavy.handle_window(now, window, true);
         let was_closed = !self.unknown.has_room();
-        if self.unknown.handle_window(now, window, true) {
+        let known_share = share_of(brief_cpu + light_cpu);
+        let unknown_window = Window { seconds, busy_seconds: busy_seconds * (1.0 - known_share) };
+        if self.unknown.handle_window(now, unknown_window, true) {
             self.unknown_growths = (self.unknown_growths + i32::from(was_closed)).min(4);
         } else if self.unknown.is_full || self.unknown.requests == 0 {
             self.unknown_growths = 0;

@@ -13,6 +13,7 @@ use crate::{Outcome, blend, seconds_between};
 
 const NO_LIMIT: usize = usize::MAX;
 const CUT: f64 = 0.9;
+const DEEPER_CUT: f64 = 0.7;
 /// Errors among fewer at once than this are not for lack of room.
 const FEWEST_IN_FLIGHT: f64 = 3.0;
 const LONGEST_MEASUREMENT: f64 = 10.0;
@@ -25,10 +26,22 @@ const UNUSED_SECONDS: f64 = 60.0;
 #[derive(Clone, Copy, Debug)]
 enum Phase {
     Off,
-    Observing { first_in_flight: usize },
-    Testing { ceiling: usize, before: Tally },
-    Climbing { ceiling: usize, step: usize },
-    Staying { requests: f64 },
+    Observing {
+        first_in_flight: usize,
+    },
+    /// With how many deeper cuts may follow if this one does not help.
+    Testing {
+        ceiling: usize,
+        before: Tally,
+        tries: u32,
+    },
+    Climbing {
+        ceiling: usize,
+        step: usize,
+    },
+    Staying {
+        requests: f64,
+    },
 }
 
 pub(crate) struct ErrorBrake {
@@ -115,7 +128,7 @@ impl ErrorBrake {
         match self.phase {
             Phase::Off => self.watch(now, load),
             Phase::Observing { first_in_flight } => self.observe(now, load, first_in_flight),
-            Phase::Testing { ceiling, before } => self.test(now, ceiling, before),
+            Phase::Testing { ceiling, before, tries } => self.test(now, ceiling, before, tries),
             Phase::Climbing { ceiling, step } => self.climb(now, load, ceiling, step),
             Phase::Staying { .. } if self.is_alarmed() => self.begin_observing(now, load),
             Phase::Staying { requests } => {
@@ -157,7 +170,10 @@ impl ErrorBrake {
             return None;
         }
         if self.is_alarmed() && self.tally.mean_in_flight() >= FEWEST_IN_FLIGHT {
-            return self.cut(now);
+            // When most fail, what seems to be succeeding is a poor guess, so one cut proves little.
+            let tries =
+                if self.tally.share() > 0.4 { 2 } else { u32::from(self.limit != NO_LIMIT) };
+            return self.cut(now, CUT, tries);
         }
         match self.limit {
             NO_LIMIT => self.enter(now, Phase::Off, NO_LIMIT),
@@ -166,12 +182,12 @@ impl ErrorBrake {
         None
     }
 
-    fn cut(&mut self, now: Instant) -> Option<Change> {
+    fn cut(&mut self, now: Instant, kept: f64, tries: u32) -> Option<Change> {
         let before = self.tally;
         let succeeding = before.mean_succeeding().min(self.limit as f64);
-        let limit = ((CUT * succeeding) as usize).max(1);
+        let limit = ((kept * succeeding) as usize).max(1);
         self.held_at = now;
-        self.enter(now, Phase::Testing { ceiling: succeeding as usize, before }, limit);
+        self.enter(now, Phase::Testing { ceiling: succeeding as usize, before, tries }, limit);
         Some(Change::Cut(format!(
             "limited to {limit} at once: {:.0}% failed at {:.0}; --max-concurrency sets a hard cap",
             (100.0 * before.share()).max(1.0),
@@ -179,20 +195,24 @@ impl ErrorBrake {
         )))
     }
 
-    fn test(&mut self, now: Instant, ceiling: usize, before: Tally) -> Option<Change> {
+    fn test(&mut self, now: Instant, ceiling: usize, before: Tally, tries: u32) -> Option<Change> {
         let requests = self.tally.requests();
         let has_enough = requests * before.share() >= 16.0
             || (self.tally.seconds >= LONGEST_MEASUREMENT && requests >= 4.0);
         if !has_enough || self.tally.seconds < self.period() * 2.0 / 3.0 {
             return None;
         }
-        if self.tally.share() > 0.9 && self.limit == 1 || self.tally.odds() > before.odds() / 2.0 {
-            self.usual_share = self.tally.share().max(before.share());
+        let has_helped = self.tally.odds() <= before.odds() / 2.0 && self.tally.share() < 0.95;
+        if has_helped && self.is_alarmed() && self.limit > 1 {
+            return self.cut(now, CUT, tries.max(1));
+        }
+        if !has_helped && tries > 0 && self.limit > 1 {
+            return self.cut(now, DEEPER_CUT, tries - 1);
+        }
+        if !has_helped {
+            self.usual_share = self.tally.share().midpoint(before.share());
             self.false_alarms += 1;
             return self.lift(now, "as many failed with fewer at once, so load is not the cause");
-        }
-        if self.is_alarmed() && self.limit > 1 {
-            return self.cut(now);
         }
         self.false_alarms = 0;
         self.begin_climbing(now, ceiling);

@@ -206,10 +206,9 @@ impl LatencyBrake {
         }
         Some(Change::Other(if is_cut {
             format!(
-                "limited to {limit} at once: {:.0} were served no faster and each took {}, not {}",
+                "limited to {limit} at once: {:.0} gave no more replies, and only waited longer than the usual {}",
                 before.in_flight(),
-                describe_time(before.latency()),
-                describe_time(after.latency()),
+                describe_time(self.baseline),
             )
         } else {
             format!("raised to {limit} at once: that serves {:.0}% more", 100.0 * (gain - 1.0))

@@ -2,17 +2,22 @@
 
 mod errors;
 mod latency;
+mod shared;
 mod tally;
 
 use std::time::Instant;
 
-pub(crate) use errors::ErrorBrake;
+use errors::ErrorBrake;
 use latency::LatencyBrake;
+pub(crate) use shared::SharedBrake;
 
 use crate::{Outcome, seconds_between};
 
 const FIRST_LIMIT: usize = 32;
 const DOUBLING_SECONDS: f64 = 0.035;
+/// A route is failing if it has had this many failures, none of them long after the one before.
+const FAILURES_TO_BE_FAILING: u32 = 3;
+const FAILING_SECONDS: f64 = 10.0;
 
 /// What a limit's requests were doing at the end of a window.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +43,10 @@ pub(crate) struct RouteLimit {
     opened_at: Instant,
     peak: usize,
     was_held: bool,
+    /// The latest run of failures, and when it was last added to.
+    failures: (u32, Instant),
+    /// The shared brake stands in for `errors`.
+    is_shared: bool,
     errors: ErrorBrake,
     latency: LatencyBrake,
 }
@@ -49,6 +58,8 @@ impl RouteLimit {
             opened_at: now,
             peak: 0,
             was_held: false,
+            failures: (0, now),
+            is_shared: false,
             errors: ErrorBrake::new(now),
             latency: LatencyBrake::new(now),
         }
@@ -69,16 +80,45 @@ impl RouteLimit {
         self.errors.limit() < usize::MAX
     }
 
+    fn is_failing(&self, now: Instant) -> bool {
+        let (count, last) = self.failures;
+        self.has_error_limit()
+            || (count >= FAILURES_TO_BE_FAILING && seconds_between(last, now) < FAILING_SECONDS)
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    fn set_shared(&mut self, is_shared: bool, now: Instant) {
+        if self.has_error_limit() {
+            self.failures = (FAILURES_TO_BE_FAILING, now);
+        }
+        (self.is_shared, self.errors) = (is_shared, ErrorBrake::new(now));
+    }
+
     pub(crate) fn handle_start(&mut self, in_flight: usize) {
         self.peak = self.peak.max(in_flight);
         self.errors.handle_start();
     }
 
     /// `company` is how many were in flight when it was admitted.
-    pub(crate) fn handle_finish(&mut self, outcome: Outcome, wall: f64, company: usize) {
+    pub(crate) fn handle_finish(
+        &mut self,
+        outcome: Outcome,
+        wall: f64,
+        company: usize,
+        now: Instant,
+    ) {
         self.errors.handle_finish(outcome, wall);
-        if outcome == Outcome::Served {
-            self.latency.handle_success(wall, company);
+        match outcome {
+            Outcome::Served => self.latency.handle_success(wall, company),
+            Outcome::Failed => {
+                let (count, last) = self.failures;
+                let count = if seconds_between(last, now) < FAILING_SECONDS { count } else { 0 };
+                self.failures = (count.saturating_add(1), now);
+            }
+            Outcome::NotFound => {}
         }
     }
 
@@ -91,19 +131,23 @@ impl RouteLimit {
         now: Instant,
         seconds: f64,
         in_flight: usize,
+        may_open_shared: bool,
     ) -> Option<Change> {
         let was_held = std::mem::take(&mut self.was_held);
         let brakes = self.errors.limit().min(self.latency.limit());
         let period = self.latency.when_slow().unwrap_or(0.0).max(DOUBLING_SECONDS);
         if was_held
             && self.open <= brakes
-            && !self.errors.needs_steady_load(now)
+            && if self.is_shared { may_open_shared } else { !self.errors.needs_steady_load(now) }
             && seconds_between(self.opened_at, now) >= period
         {
             (self.open, self.opened_at) = (self.open.saturating_mul(2), now);
         }
         let load = |limit| Load { seconds, in_flight, was_held: was_held && limit == brakes };
-        let change = self.errors.handle_window(now, load(self.errors.limit()));
+        let change = match self.is_shared {
+            true => None,
+            false => self.errors.handle_window(now, load(self.errors.limit())),
+        };
         if self.errors.is_measuring() {
             self.latency.restart(now);
             return change;

@@ -13,13 +13,12 @@ use profile::Profile;
 pub(crate) use profile::{Class, Cost, HEAVY_CPU};
 pub(crate) use table::{MAX_ROUTES, RouteId, Routes};
 
+use crate::Outcome;
 use crate::limit::RouteLimit;
 use crate::queue::Queue;
-use crate::{Outcome, seconds_between};
 
 /// With this many of its requests past their time at once, a route is no longer trusted as brief.
 const MAX_OVERSTAYERS: usize = 3;
-const FAILING_SECONDS: f64 = 60.0;
 
 pub(crate) struct Route {
     pub(crate) name: String,
@@ -27,7 +26,6 @@ pub(crate) struct Route {
     pub(crate) last_seen: Instant,
     /// Requests that were found and did not fail.
     served: u64,
-    failed_at: Option<Instant>,
     pub(crate) profile: Profile,
     pub(crate) queue: Queue,
     pub(crate) limit: RouteLimit,
@@ -40,7 +38,6 @@ pub(crate) struct Route {
     pub(crate) usage: f64,
     pub(crate) sent_this_second: usize,
     pub(crate) sent_per_second: f64,
-    pub(crate) is_under_shared_brake: bool,
     pub(crate) overload_reminder: crate::journal::Reminder,
 }
 
@@ -51,7 +48,6 @@ impl Route {
             prefixes,
             last_seen: now,
             served: 0,
-            failed_at: None,
             profile: Profile::default(),
             queue: Queue::default(),
             limit: RouteLimit::new(now),
@@ -61,7 +57,6 @@ impl Route {
             usage: 0.0,
             sent_this_second: 0,
             sent_per_second: 0.0,
-            is_under_shared_brake: false,
             overload_reminder: Default::default(),
         }
     }
@@ -77,25 +72,18 @@ impl Route {
 
     /// Errors and missing pages are often quick, so they stand for a route only until it succeeds.
     #[inline]
-    pub(crate) fn handle_outcome(&mut self, outcome: Outcome, cost: Option<Cost>, now: Instant) {
+    pub(crate) fn handle_outcome(&mut self, outcome: Outcome, cost: Option<Cost>) {
         match outcome {
             Outcome::Served if self.served == 0 => {
                 (self.served, self.profile) = (1, Profile::default());
             }
             Outcome::Served => self.served += 1,
-            Outcome::Failed => self.failed_at = Some(now),
-            Outcome::NotFound => {}
+            Outcome::NotFound | Outcome::Failed => {}
         }
         if let Some(cost) = cost.filter(|_| outcome == Outcome::Served || self.served == 0) {
             // A brief route has no limit, and one that fails may need it.
             let has_waited = cost.has_waited || outcome == Outcome::Failed;
             self.profile.handle_cost(Cost { has_waited, ..cost });
         }
-    }
-
-    /// A route that never succeeds is broken, and says nothing of what it shares with others.
-    pub(crate) fn fails_at_times(&self, now: Instant) -> bool {
-        self.served > 0
-            && self.failed_at.is_some_and(|at| seconds_between(at, now) < FAILING_SECONDS)
     }
 }

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 
 use crate::gate::Charge;
 use crate::journal::Journal;
-use crate::limit::ErrorBrake;
+use crate::limit::SharedBrake;
 use crate::pool::{Demand, Pool};
 use crate::route::{Opening, RouteId, Routes};
 use crate::worker::Worker;
@@ -91,7 +91,6 @@ struct Placement {
     opening: Opening,
     /// How many of its route were in flight, itself included.
     company: usize,
-    is_under_shared_brake: bool,
     is_overstaying: bool,
     is_stream: bool,
     is_abandoned: bool,
@@ -113,10 +112,7 @@ pub struct Scheduler {
     draining: Vec<(WorkerId, Option<Instant>)>,
     pool: Pool,
     demand: Demand,
-    /// Routes that fail at times may share a database, so they also have one brake among them.
-    shared_brake: ErrorBrake,
-    shared_in_flight: usize,
-    was_held_by_shared_brake: bool,
+    shared_brake: SharedBrake,
     threads: windows::ThreadCount,
     window_at: Instant,
     second_at: Instant,
@@ -141,9 +137,7 @@ impl Scheduler {
             draining: Vec::new(),
             pool: Pool::new(&policy, budget, now),
             demand: Demand::default(),
-            shared_brake: ErrorBrake::new(now),
-            shared_in_flight: 0,
-            was_held_by_shared_brake: false,
+            shared_brake: SharedBrake::new(now),
             threads: windows::ThreadCount::new(now),
             window_at: now,
             second_at: now,

@@ -36,7 +36,7 @@ impl Scheduler {
     pub(super) fn serve_the_queues(&mut self, now: Instant) -> Option<Action> {
         let in_workers = self.requests.len() - self.queued;
         let is_capped = self.policy.max_concurrency.is_some_and(|most| in_workers >= most);
-        let mut unmet_needs = 0;
+        let (mut unmet_needs, mut is_light_overdue) = (0, false);
         for place in 0..self.waiting.len() {
             let id = *self.waiting.get(place)?;
             let queue = &self.routes.get(id)?.queue;
@@ -47,12 +47,21 @@ impl Scheduler {
             let has_waited = now >= oldest.arrived + WAIT_FOR_QUIET;
             let need = if is_capped { None } else { self.need(id, next, has_waited) };
             let Some(need) = need.filter(|need| unmet_needs & need.bit() == 0) else { continue };
+            // A heavy request stops a whole event loop, so it may not pass a route that is owed a turn.
+            if need.class == Class::Heavy && is_light_overdue {
+                continue;
+            }
             match self.choose_worker(need, now) {
                 Some((worker, Some(index))) => {
                     return self.send(id, next, need.class, worker, index, now);
                 }
                 Some((worker, None)) => return self.open_link(worker, now),
-                None => unmet_needs |= need.bit(),
+                None => {
+                    unmet_needs |= need.bit();
+                    is_light_overdue |= has_waited
+                        && self.policy.threads.is_none()
+                        && matches!(need.class, Class::Brief | Class::Light);
+                }
             }
         }
         None
@@ -65,11 +74,9 @@ impl Scheduler {
         let class = route.class(next.may_go_ahead);
         let mut is_greedy = false;
         if class != Class::Brief && !self.policy.is_pinned() {
-            if !route.limit.admits(route.in_flight) {
-                return None;
-            }
-            if route.is_under_shared_brake && self.shared_in_flight >= self.shared_brake.limit() {
-                self.was_held_by_shared_brake = true;
+            if (route.limit.is_shared() && !self.shared_brake.admits())
+                || !route.limit.admits(route.in_flight)
+            {
                 return None;
             }
             let range = self.policy.threads.filter(|threads| !threads.is_exact());
@@ -179,14 +186,12 @@ impl Scheduler {
         let request = self.requests.get_mut(&id)?;
         let (is_brief, cpu) = (class == Class::Brief, route.profile.expected_cpu(class));
 
-        let is_under_shared_brake = !is_brief && route.is_under_shared_brake;
         if !is_brief {
             route.in_flight += 1;
             route.limit.handle_start(route.in_flight);
-        }
-        if is_under_shared_brake {
-            self.shared_in_flight += 1;
-            self.shared_brake.handle_start();
+            if route.limit.is_shared() {
+                self.shared_brake.handle_start();
+            }
         }
         let link = LinkId { worker: worker.id, index };
         request.placement = Some(Placement {
@@ -194,11 +199,10 @@ impl Scheduler {
             sent_at: now,
             charge: worker.gate.charge(class, cpu, now),
             opening: match self.policy.threads {
-                None => worker.shares.enter(route_id),
+                None => worker.shares.enter(route_id, class, now),
                 Some(_) => Opening::default(),
             },
             company: route.in_flight,
-            is_under_shared_brake,
             is_overstaying: false,
             is_stream: false,
             is_abandoned: false,
@@ -221,7 +225,7 @@ impl Scheduler {
     }
 }
 
-/// One request in eight. The ids are scrambled, or a route that came in step might never be picked.
+/// One request in 32. The ids are scrambled, or a route that came in step might never be picked.
 fn is_sampled(request: RequestId) -> bool {
-    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61 == 0
+    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59 == 0
 }

@@ -72,8 +72,7 @@ impl Scheduler {
         let Some(placement) = self.placement(id) else { return };
         if !placement.is_stream {
             let wall = report.wall.as_secs_f64();
-            let cost =
-                report.cpu.and_then(|cpu| self.cost(id, placement, wall, cpu.as_secs_f64(), now));
+            let cost = report.cpu.and_then(|_| self.cost(id, placement, report, now));
             self.learn(id, report.outcome, wall, cost, now);
         }
         self.release(id, true);
@@ -94,24 +93,24 @@ impl Scheduler {
         &mut self,
         id: RequestId,
         placement: Placement,
-        wall: f64,
-        cpu: f64,
+        report: Report,
         now: Instant,
     ) -> Option<Cost> {
+        let (wall, cpu) = (report.wall.as_secs_f64(), report.cpu?.as_secs_f64());
         if self.policy.threads.is_some() {
             return Some(Cost { wall, cpu, has_waited: wall > 2.0 * cpu + 20e-6 });
         }
         let worker = find(&mut self.workers, placement.link.worker)?;
         let ending = Ending {
             route: self.requests.get(&id)?.route,
-            class: placement.charge.class,
             opening: placement.opening,
             sent_at: placement.sent_at,
             wall,
-            process_cpu: cpu,
-            costly_requests: worker.gate.costly_requests(),
+            own_cpu: cpu,
+            stray_cpu: report.stray_cpu.as_secs_f64(),
+            has_hog: worker.gate.may_be_hogged(),
         };
-        Some(Cost { wall, cpu: worker.shares.attribute(ending, now)?, has_waited: false })
+        Some(Cost { wall, cpu: worker.shares.attribute(ending, now), has_waited: false })
     }
 
     #[inline]
@@ -129,12 +128,12 @@ impl Scheduler {
         else {
             return;
         };
-        route.handle_outcome(outcome, cost, now);
+        route.handle_outcome(outcome, cost);
         if placement.charge.class != Class::Brief {
             // As the front saw it, since that is the time for which it counted against the limit.
             let wall = seconds_between(placement.sent_at, now);
-            route.limit.handle_finish(outcome, wall, placement.company);
-            if placement.is_under_shared_brake {
+            route.limit.handle_finish(outcome, wall, placement.company, now);
+            if route.limit.is_shared() {
                 self.shared_brake.handle_finish(outcome, wall);
             }
         } else if cost.is_none() {
@@ -157,9 +156,13 @@ impl Scheduler {
             worker.shares.leave(request.route, placement.charge, has_run);
         }
         let route = self.routes.get_mut(request.route)?;
-        route.in_flight -= usize::from(placement.charge.class != Class::Brief);
+        if placement.charge.class != Class::Brief {
+            route.in_flight -= 1;
+            if route.limit.is_shared() {
+                self.shared_brake.handle_leave();
+            }
+        }
         route.overstayers -= usize::from(placement.is_overstaying);
-        self.shared_in_flight -= usize::from(placement.is_under_shared_brake);
         Some(())
     }
 

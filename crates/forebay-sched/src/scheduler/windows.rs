@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Action, Scheduler, WINDOW, find};
 use crate::journal::count_of;
-use crate::limit::{Change, Load};
+use crate::limit::Change;
 use crate::pool::Resize;
 use crate::route::Class;
 use crate::{CpuBudget, CpuUse, LinkId, Memory, WorkerId, blend, seconds_between};
@@ -77,10 +77,8 @@ impl Scheduler {
     fn handle_second(&mut self, now: Instant) {
         let seconds = seconds_between(std::mem::replace(&mut self.second_at, now), now);
         self.routes.handle_second(now);
-        let failing = self.routes.iter().filter(|route| route.fails_at_times(now)).count();
         for route in self.routes.iter_mut() {
             route.limit.handle_second(route.in_flight);
-            route.is_under_shared_brake = failing > 1 && route.fails_at_times(now);
             let sent = std::mem::take(&mut route.sent_this_second) as f64;
             blend(&mut route.sent_per_second, sent / seconds, 0.2);
         }
@@ -120,20 +118,17 @@ impl Scheduler {
             };
             self.journal.write(now, "limits", format!("{name} {text}"));
         };
-        let was_held = std::mem::take(&mut self.was_held_by_shared_brake);
-        let load = Load { seconds, in_flight: self.shared_in_flight, was_held };
-        tell(
-            "the routes that fail at times are together",
-            self.shared_brake.handle_window(now, load),
-        );
-        let has_shared_limit = self.shared_brake.limit() < usize::MAX;
+        let change = self.shared_brake.handle_window(now, seconds, &mut self.routes);
+        tell(&self.shared_brake.name, change);
+        let has_shared_limit = self.shared_brake.has_limit();
+        let may_open_shared = !self.shared_brake.needs_steady_load(now);
 
         let mut has_error_limit = has_shared_limit;
         for route in self.routes.iter_mut() {
-            let change = route.limit.handle_window(now, seconds, route.in_flight);
+            let change = route.limit.handle_window(now, seconds, route.in_flight, may_open_shared);
             tell(&route.name, change);
             has_error_limit |= route.limit.has_error_limit();
-            if !(route.limit.is_braking() || (has_shared_limit && route.is_under_shared_brake)) {
+            if !(route.limit.is_braking() || (has_shared_limit && route.limit.is_shared())) {
                 self.demand.waiting += route.queue.len();
                 if matches!(route.profile.class(), Class::Light | Class::Unknown)
                     || self.demand.lacked_a_thread

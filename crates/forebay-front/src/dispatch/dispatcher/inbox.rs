@@ -106,7 +106,7 @@ impl Dispatcher {
             Frame::Gone => entry.exchange.end(Refusal::Departed),
             Frame::Declined => entry.exchange.handle_upload_declined(),
             Frame::Credit(credit) => entry.exchange.handle_credit(credit),
-            Frame::End { wall_micros, cpu_micros } => {
+            Frame::End { wall_micros, cpu_micros, stray_micros } => {
                 let micros = |count: u32| Duration::from_micros(count.into());
                 let outcome = match entry.status {
                     Some(404) => Outcome::NotFound,
@@ -117,7 +117,12 @@ impl Dispatcher {
                 let cpu = entry.is_timed.then(|| micros(cpu_micros));
                 self.scheduler.handle_finished(
                     request,
-                    Report { outcome, wall: micros(wall_micros), cpu },
+                    Report {
+                        outcome,
+                        wall: micros(wall_micros),
+                        cpu,
+                        stray_cpu: micros(stray_micros),
+                    },
                     now,
                 );
                 self.refuse(request, Refusal::AppFailed);
