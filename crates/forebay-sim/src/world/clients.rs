@@ -1,0 +1,61 @@
+//! Clients asking, and what they make of the answer.
+
+use super::World;
+use super::views::Request;
+use crate::agenda::{Event, FrontEvent};
+use crate::history::Record;
+use crate::{Clients, Fate};
+
+/// From a reply to the same client's next request.
+const TURNAROUND: f64 = 0.0005;
+
+impl World<'_> {
+    pub(super) fn invite_clients(&mut self) {
+        for (index, load) in self.scenario.loads.iter().enumerate() {
+            let (count, ramp) = match load.clients {
+                Clients::Open { .. } => (1, 0.0),
+                Clients::Closed { count, ramp } => (count, ramp),
+            };
+            for client in 0..count {
+                let at = load.during.start + ramp * client as f64 / count as f64;
+                self.agenda.add(at, Event::Ask { load: index, attempt: 0 });
+            }
+        }
+    }
+
+    pub(super) fn ask(&mut self, index: usize, attempt: u32) {
+        let (load, now) = (&self.scenario.loads[index], self.now);
+        if now >= load.during.end || self.asked[index] >= load.most_requests {
+            return;
+        }
+        self.asked[index] += 1;
+        if let (Clients::Open { per_second }, 0) = (load.clients, attempt) {
+            self.agenda.add(now + self.random.gap(per_second), Event::Ask { load: index, attempt });
+        }
+        let replica = (self.random.share() * self.replicas.len() as f64) as usize;
+        let (request, never) = (self.requests.len(), f64::INFINITY);
+        self.requests.push(Request { load: index, replica, attempt, ..Request::default() });
+        let record = Record { load: index, arrived: now, started: never, ended: never, fate: None };
+        self.history.records.push(record);
+        self.tell_front(replica, 0.0, FrontEvent::Arrive { request });
+        if let Some(patience) = load.patience {
+            self.tell_front(replica, patience, FrontEvent::Leave { request });
+        }
+    }
+
+    /// A client that has left hears nothing more.
+    pub(super) fn tell_client(&mut self, request: usize, fate: Fate) {
+        let record = &mut self.history.records[request];
+        if record.fate.is_some() {
+            return;
+        }
+        (record.ended, record.fate) = (self.now, Some(fate));
+        let Request { load, attempt, .. } = self.requests[request];
+        let attempt = match self.scenario.loads[load].clients {
+            Clients::Closed { .. } => 0,
+            _ if fate != Fate::Served && attempt < self.scenario.loads[load].retries => attempt + 1,
+            _ => return,
+        };
+        self.agenda.add(self.now + self.random.near(TURNAROUND), Event::Ask { load, attempt });
+    }
+}

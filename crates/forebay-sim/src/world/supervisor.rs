@@ -1,0 +1,87 @@
+//! Workers starting and ending.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use forebay_sched::{LinkId, WorkerId};
+
+use super::World;
+use super::threads::{Role, Thread};
+use super::views::Place;
+use crate::Fate;
+use crate::agenda::FrontEvent;
+use crate::interpreter::Interpreter;
+
+const FORK_SECONDS: f64 = 0.03;
+const IMPORT_SECONDS: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    #[default]
+    Starting,
+    Serving,
+    Draining,
+}
+
+#[derive(Default)]
+pub(super) struct Worker {
+    pub(super) replica: usize,
+    pub(super) stage: Stage,
+    pub(super) interpreter: Interpreter,
+    pub(super) main_thread: usize,
+    /// The thread of each link.
+    pub(super) links: BTreeMap<usize, usize>,
+    /// The threads that run an event loop's synchronous views, and the views that wait for one.
+    pub(super) pool: Vec<usize>,
+    pub(super) pool_backlog: VecDeque<usize>,
+    pub(super) requests_started: usize,
+    pub(super) timed_cpu: f64,
+    /// Its time on a core and waiting for one, at the last reading.
+    pub(super) cpu_read: (f64, f64),
+}
+
+impl World<'_> {
+    pub(super) fn start_wanted_workers(&mut self, replica: usize) {
+        let front = &self.replicas[replica];
+        let counts = |worker: &&usize| self.workers[**worker].stage != Stage::Draining;
+        let seconds = if self.scenario.policy.is_preloaded { FORK_SECONDS } else { IMPORT_SECONDS };
+        for _ in front.workers.iter().filter(counts).count()..front.wanted {
+            let (worker, main_thread) = (self.workers.len(), self.threads.len());
+            let interpreter = Interpreter::new(worker);
+            self.workers.push(Worker { replica, interpreter, main_thread, ..Worker::default() });
+            self.threads.push(Thread::new(worker, Role::Main));
+            self.replicas[replica].workers.push(worker);
+            self.history.worker_changes.push(self.now);
+            // The server does not listen until its first workers are ready.
+            let delay = if self.now == 0.0 { 0.0 } else { self.random.near(seconds) };
+            self.tell_front(replica, delay, FrontEvent::Ready { worker });
+        }
+    }
+
+    pub(super) fn add_worker(&mut self, worker: usize) {
+        let (now, replica) = (self.instant(), self.workers[worker].replica);
+        self.workers[worker].stage = Stage::Serving;
+        self.replicas[replica].scheduler.handle_worker_ready(WorkerId(worker as u32), now);
+    }
+
+    pub(super) fn release_worker(&mut self, worker: usize) {
+        let (id, replica) = (WorkerId(worker as u32), self.workers[worker].replica);
+        assert_eq!(self.workers[worker].stage, Stage::Draining, "released without draining");
+        for (index, thread) in self.workers[worker].links.clone() {
+            self.revoke(LinkId { worker: id, index }, |_| true);
+            self.end_thread(thread);
+        }
+        for request in 0..self.requests.len() {
+            if matches!(self.requests[request].place, Place::Running(link) if link.worker == id) {
+                self.conclude(request, Fate::Failed);
+            }
+        }
+        for thread in std::mem::take(&mut self.workers[worker].pool) {
+            self.end_thread(thread);
+        }
+        let front = &mut self.replicas[replica];
+        self.workers[worker].interpreter.end(&mut front.cores, self.now);
+        front.workers.retain(|other| *other != worker);
+        front.scheduler.handle_worker_gone(id);
+        self.history.worker_changes.push(self.now);
+    }
+}

@@ -1,0 +1,186 @@
+//! What each thread of a worker does when it has the GIL.
+
+use std::collections::VecDeque;
+
+use forebay_sched::LinkId;
+
+use super::World;
+use super::views::Place;
+
+/// Starting a thread takes the GIL several times, so it is slow beside one that computes.
+const TURNS_TO_START: u32 = 3;
+const WORK_PER_TURN: f64 = 25e-6;
+/// As in Starlette.
+const POOL_THREADS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Starts the others.
+    Main,
+    /// Runs one request at a time.
+    Blocking,
+    Loop,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Job {
+    Claim { request: usize, link: LinkId },
+    Skip(LinkId),
+    Resume(usize),
+    Start { thread: usize, turns_left: u32 },
+    LetOthersRun,
+}
+
+pub(super) struct Thread {
+    pub(super) worker: usize,
+    pub(super) role: Role,
+    pub(super) jobs: VecDeque<Job>,
+    /// The jobs that claim or skip a request.
+    pub(super) offers: usize,
+    /// Those that it has begun and not finished.
+    pub(super) requests: usize,
+    /// It has yet to start, or its request is waiting.
+    pub(super) is_blocked: bool,
+    /// It holds the GIL or is in line for it.
+    is_awake: bool,
+    pub(super) has_connection: bool,
+}
+
+impl Thread {
+    pub(super) fn new(worker: usize, role: Role) -> Self {
+        Self {
+            worker,
+            role,
+            jobs: VecDeque::new(),
+            offers: 0,
+            requests: 0,
+            is_blocked: role == Role::Blocking,
+            is_awake: false,
+            has_connection: false,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.offers + self.requests == 0
+    }
+}
+
+impl World<'_> {
+    pub(super) fn start_thread(&mut self, worker: usize, role: Role) -> usize {
+        let thread = self.threads.len();
+        self.threads.push(Thread::new(worker, role));
+        if role == Role::Blocking {
+            let job = Job::Start { thread, turns_left: TURNS_TO_START };
+            self.give(self.workers[worker].main_thread, job);
+        }
+        thread
+    }
+
+    pub(super) fn end_thread(&mut self, thread: usize) {
+        if std::mem::take(&mut self.threads[thread].has_connection) {
+            self.database.disconnect();
+        }
+    }
+
+    pub(super) fn give(&mut self, thread: usize, job: Job) {
+        self.threads[thread].jobs.push_back(job);
+        self.wake(thread);
+    }
+
+    /// A request's wait is over.
+    pub(super) fn resume(&mut self, request: usize) {
+        if self.requests[request].place == Place::Over {
+            return;
+        }
+        let thread = self.requests[request].thread;
+        if self.threads[thread].role == Role::Loop {
+            return self.give(thread, Job::Resume(request));
+        }
+        self.threads[thread].jobs.push_front(Job::Resume(request));
+        self.threads[thread].is_blocked = false;
+        self.wake(thread);
+    }
+
+    fn wake(&mut self, index: usize) {
+        let thread = &mut self.threads[index];
+        if !thread.is_awake && !thread.is_blocked && !thread.jobs.is_empty() {
+            thread.is_awake = true;
+            let worker = &mut self.workers[thread.worker];
+            worker.interpreter.enter(index, &mut self.replicas[worker.replica].cores, self.now);
+        }
+    }
+
+    /// The worker has reached its stop on the cores.
+    pub(super) fn run_worker(&mut self, worker: usize) {
+        let (replica, now) = (self.workers[worker].replica, self.now);
+        let cores = &mut self.replicas[replica].cores;
+        let Some(thread) = self.workers[worker].interpreter.handle_stop(cores, now) else { return };
+        let work = self.next_work(thread);
+        let interpreter = &mut self.workers[worker].interpreter;
+        let cores = &mut self.replicas[replica].cores;
+        match work {
+            Some(work) => interpreter.go_on(thread, work, cores, now),
+            None => {
+                interpreter.leave(cores, now);
+                self.threads[thread].is_awake = false;
+                self.wake(thread);
+            }
+        }
+        self.act(replica);
+    }
+
+    /// Does the thread's jobs up to the next that takes CPU. `None` gives up the GIL.
+    fn next_work(&mut self, thread: usize) -> Option<f64> {
+        while !self.threads[thread].is_blocked {
+            match self.threads[thread].jobs.pop_front()? {
+                Job::Claim { request, link } => {
+                    self.threads[thread].offers -= 1;
+                    return Some(self.claim(request, link, thread));
+                }
+                Job::Skip(link) => {
+                    self.threads[thread].offers -= 1;
+                    let replica = self.workers[self.threads[thread].worker].replica;
+                    self.replicas[replica].scheduler.handle_skipped(link);
+                }
+                Job::Resume(request) => {
+                    if let Some(work) = self.run_view(request) {
+                        self.threads[thread].jobs.push_front(Job::Resume(request));
+                        return Some(work);
+                    }
+                }
+                Job::Start { thread: new, turns_left: 0 } => {
+                    self.threads[new].is_blocked = false;
+                    self.wake(new);
+                }
+                Job::Start { thread: new, turns_left } => {
+                    let jobs = &mut self.threads[thread].jobs;
+                    jobs.push_front(Job::Start { thread: new, turns_left: turns_left - 1 });
+                    jobs.push_front(Job::LetOthersRun);
+                    return Some(WORK_PER_TURN);
+                }
+                Job::LetOthersRun => return None,
+            }
+        }
+        None
+    }
+
+    /// Hands the views that wait for the worker's pool to its idle threads, or to new ones.
+    pub(super) fn feed_pool(&mut self, worker: usize) {
+        while let Some(&request) = self.workers[worker].pool_backlog.front() {
+            let pool = &self.workers[worker].pool;
+            let thread = match pool.iter().find(|thread| self.threads[**thread].is_idle()) {
+                Some(&thread) => thread,
+                None if pool.len() < POOL_THREADS => {
+                    let thread = self.start_thread(worker, Role::Blocking);
+                    self.workers[worker].pool.push(thread);
+                    thread
+                }
+                None => return,
+            };
+            self.workers[worker].pool_backlog.pop_front();
+            self.requests[request].thread = thread;
+            self.threads[thread].requests += 1;
+            self.give(thread, Job::Resume(request));
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The marks that automatic sizing must reach, in simulation.
+
+#![cfg(test)]
+
+mod database;
+mod failures;
+mod marks;
+mod overload;
+mod pool;
+mod throughput;
