@@ -118,7 +118,7 @@ def test_replacement_that_cannot_import_is_tried_until_it_can(serve_each, write_
     write_app(interface, "import missing_module")
 
     kill(worker)
-    server.wait_for_log("cannot replace a worker")
+    server.wait_for_log("a worker did not start")
     waiting = server.begin("/pid")
     write_app(interface)
 

@@ -44,6 +44,10 @@ impl Call {
     }
 
     fn add_cpu(&self, py: Python<'_>, nanoseconds: i64) -> PyResult<()> {
+        // The app's child must live to report how it ended.
+        if forebay_sys::is_forked_child() {
+            return Ok(());
+        }
         let step = Duration::from_nanos(nanoseconds.try_into().unwrap_or(0));
         self.link.get().act(py, |hub| hub.add_cpu(self.request, step))
     }

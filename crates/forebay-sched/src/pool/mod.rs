@@ -134,7 +134,8 @@ impl Pool {
                 let since = self.lasting_shortage(now, seconds, shortage)?;
                 let size = self.memory.full_grown(policy.app_size, policy.is_preloaded, since);
                 let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
-                let more = (most.min(2 * self.wanted) - self.wanted).min(room);
+                let doubled = 2 * self.wanted + usize::from(shortage == Shortage::Quiet);
+                let more = (most.min(doubled) - self.wanted).min(room);
                 self.explain_growth(now, shortage, demand, more, size, journal)?;
                 (self.wanted, self.shortage, self.short_seconds) = (self.wanted + more, None, 0.0);
                 self.lull.handle_growth(now);
@@ -161,7 +162,10 @@ impl Pool {
         let has_spare_cpu = !self.budget.is_throttled && demand.front_cpu < FRONT_IS_FULL;
 
         let (shortage, most) = if full == workers.len() && demand.lacked_quiet {
-            (Shortage::Quiet, if self.wanted < cores { cores } else { cores + 1 })
+            (
+                Shortage::Quiet,
+                requests.clamp(self.wanted + 1, cores.max(self.wanted) + 1).min(cores + 1),
+            )
         } else if full == workers.len() {
             (Shortage::Cpu, if has_spare_cpu && requests > workers.len() { cores } else { 0 })
         } else {

@@ -12,6 +12,8 @@ use crate::{LinkId, RequestId};
 
 /// How long a light request waits for a quiet interpreter before it takes one with a heavy request.
 const WAIT_FOR_QUIET: Duration = Duration::from_millis(25);
+/// On an event loop it would wait for the whole of a heavy request at each `await`.
+const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
 /// Each request counts for at least this much service, so that free ones still take turns.
 const LEAST_USAGE: f64 = 50e-6;
 
@@ -45,7 +47,9 @@ impl Scheduler {
                 return Some(self.shed(id, oldest.id, Overload::Deadline, now));
             }
             let has_waited = now >= oldest.arrived + WAIT_FOR_QUIET;
-            let need = if is_capped { None } else { self.need(id, next, has_waited) };
+            let may_join_a_hog = has_waited
+                && (self.policy.threads.is_some() || now >= oldest.arrived + WAIT_FOR_A_QUIET_LOOP);
+            let need = if is_capped { None } else { self.need(id, next, may_join_a_hog) };
             let Some(need) = need.filter(|need| unmet_needs & need.bit() == 0) else { continue };
             // A heavy request stops a whole event loop, so it may not pass a route that is owed a turn.
             if need.class == Class::Heavy && is_light_overdue {
