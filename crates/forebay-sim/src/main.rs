@@ -6,7 +6,10 @@ use forebay_sim::workloads::{self, HEAVY_SECONDS, PAGE_SECONDS, ROUND_TRIPS};
 use forebay_sim::{History, MB, Scenario};
 
 const CPUS: [f64; 7] = [0.5, 1.0, 1.5, 2.0, 4.0, 16.0, 64.0];
-const THREADS: [usize; 6] = [1, 4, 16, 32, 100, 256];
+/// 28, 60 and 116 bring four, two and one workers close to what the database allows.
+const THREADS: [usize; 7] = [1, 4, 16, 28, 60, 116, 256];
+/// No workload here has use for more threads in all, and such settings are slow to simulate.
+const MOST_THREADS: usize = 1100;
 const SEEDS: u64 = 3;
 
 struct Workload {
@@ -138,6 +141,8 @@ impl Workload {
         counts.sort_unstable();
         counts.dedup();
         let grid = counts.iter().flat_map(|&workers| THREADS.map(|threads| (workers, threads)));
+        let grid =
+            grid.filter(|(workers, threads)| scenario.replicas * workers * threads <= MOST_THREADS);
         let scored = grid.map(|(workers, threads)| {
             (self.score(&scenario.clone().pinned(workers, threads), SEEDS), (workers, threads))
         });

@@ -46,6 +46,14 @@ fn an_overloaded_downstream_delivers_and_recovers() {
     });
 }
 
+/// Each query takes a third of the shorter patience, so a limit that is a little high loses all.
+#[test]
+fn an_overloaded_slow_downstream_delivers_and_recovers() {
+    check(DOWNSTREAM_CAPACITY, |times, patience| {
+        workloads::downstream_overload(30, times, patience)
+    });
+}
+
 #[test]
 fn retries_do_not_keep_an_overload_going() {
     check(1.0 / PAGE_SECONDS, |times, patience| {

@@ -2,7 +2,7 @@
 
 use forebay_sched::Threads;
 use forebay_sim::Step::{Compute, Wait};
-use forebay_sim::workloads::{self, HEAVY, LIGHT, PAGE, SLEEPER};
+use forebay_sim::workloads::{self, HEAVY, HEAVY_SECONDS, LIGHT, PAGE, SLEEPER};
 use forebay_sim::{Load, MB, Scenario};
 
 use crate::marks::{ALL, Marks, THREADS, UNPOOLED};
@@ -26,6 +26,14 @@ fn memory_stays_within_its_limit_and_everything_is_answered() {
         scenario.policy.is_preloaded = false;
         check_memory(&mut marks, "imported", &scenario);
     }
+}
+
+#[test]
+fn a_lone_worker_does_not_take_a_whole_burst_of_unknown_hogs() {
+    Marks::default().run("512 MB", UNPOOLED, &workloads::memory(512 * MB), |marks, history| {
+        // The burst is of eight, and together they would hold the GIL for eight times as long as one.
+        marks.expect("p99 of the pages", history.all().of(0).p99(), ..4.0 * HEAVY_SECONDS);
+    });
 }
 
 #[test]
