@@ -171,7 +171,9 @@ impl Gate {
         self.heavy.handle_window(now, window, true);
         let was_closed = !self.unknown.has_room();
         let known_share = share_of(brief_cpu + light_cpu);
-        let unknown_window = Window { seconds, busy_seconds: busy_seconds * (1.0 - known_share) };
+        // A hog leaves known work its turns at the GIL, so only a small remainder shows room.
+        let unexplained = 3.0 * busy_seconds * (1.0 - known_share);
+        let unknown_window = Window { seconds, busy_seconds: window.busy_seconds.min(unexplained) };
         if self.unknown.handle_window(now, unknown_window, true) {
             self.unknown_growths = (self.unknown_growths + i32::from(was_closed)).min(4);
         } else if self.unknown.is_full || self.unknown.requests == 0 {

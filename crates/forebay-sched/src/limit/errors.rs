@@ -13,13 +13,19 @@ use crate::{Outcome, blend, seconds_between};
 
 const NO_LIMIT: usize = usize::MAX;
 const CUT: f64 = 0.9;
+/// A share of failures that one step down is likely to cure.
+const MILD: f64 = 0.1;
 const DEEPER_CUT: f64 = 0.7;
 /// Errors among fewer at once than this are not for lack of room.
 const FEWEST_IN_FLIGHT: f64 = 3.0;
 const LONGEST_MEASUREMENT: f64 = 10.0;
-/// Each failure of a climb is paid for with this many requests before the next, or with a minute.
+/// Each failure of a climb is paid for with this many requests before the next, or with some time.
 const REQUESTS_PER_FAILURE: f64 = 400.0;
-const LONGEST_STAY: f64 = 60.0;
+const LONGEST_STAY: f64 = 10.0;
+/// Near the ceiling, a step waits for this many requests or this long.
+const REQUESTS_PER_STEP: f64 = 150.0;
+const LONGEST_STEP: f64 = 3.0;
+const CLEAN_REQUESTS: f64 = 40.0;
 /// A limit that has held nobody back for this long is lifted.
 const UNUSED_SECONDS: f64 = 60.0;
 
@@ -59,6 +65,8 @@ pub(crate) struct ErrorBrake {
     recent: Tally,
     /// Cuts in a row that have not helped.
     false_alarms: u32,
+    /// It has been seen to work without errors, so they are more likely to be for load.
+    has_run_clean: bool,
 }
 
 impl ErrorBrake {
@@ -74,6 +82,7 @@ impl ErrorBrake {
             tally: Tally::default(),
             recent: Tally::default(),
             false_alarms: 0,
+            has_run_clean: false,
         }
     }
 
@@ -122,6 +131,7 @@ impl ErrorBrake {
         self.tally.seconds += load.seconds;
         self.tally.slot_seconds += load.seconds * load.in_flight as f64;
         self.recent.fade(1.0 - (load.seconds / 2.0).min(1.0));
+        self.has_run_clean |= self.tally.finished >= CLEAN_REQUESTS && self.tally.failed == 0.0;
         if self.limit != NO_LIMIT && seconds_between(self.held_at, now) >= UNUSED_SECONDS {
             return self.lift(now, "it has not been reached for a minute");
         }
@@ -130,6 +140,7 @@ impl ErrorBrake {
             Phase::Observing { first_in_flight } => self.observe(now, load, first_in_flight),
             Phase::Testing { ceiling, before, tries } => self.test(now, ceiling, before, tries),
             Phase::Climbing { ceiling, step } => self.climb(now, load, ceiling, step),
+            Phase::Staying { .. } if self.is_mildly_alarmed() => self.step_down(now, 1),
             Phase::Staying { .. } if self.is_alarmed() => self.begin_observing(now, load),
             Phase::Staying { requests } => {
                 if self.tally.finished >= requests || self.tally.seconds >= LONGEST_STAY {
@@ -171,12 +182,19 @@ impl ErrorBrake {
         }
         if self.is_alarmed() && self.tally.mean_in_flight() >= FEWEST_IN_FLIGHT {
             // When most fail, what seems to be succeeding is a poor guess, so one cut proves little.
-            let tries =
-                if self.tally.share() > 0.4 { 2 } else { u32::from(self.limit != NO_LIMIT) };
+            let tries = if self.tally.share() > 0.4 || self.has_run_clean {
+                2
+            } else {
+                u32::from(self.limit != NO_LIMIT)
+            };
             return self.cut(now, CUT, tries);
         }
         match self.limit {
             NO_LIMIT => self.enter(now, Phase::Off, NO_LIMIT),
+            // Too few are left to cut, and they still fail.
+            _ if self.is_alarmed() && self.tally.share() > MILD => {
+                return self.give_up(now, self.tally);
+            }
             limit => self.begin_climbing(now, limit),
         }
         None
@@ -185,7 +203,9 @@ impl ErrorBrake {
     fn cut(&mut self, now: Instant, kept: f64, tries: u32) -> Option<Change> {
         let before = self.tally;
         let succeeding = before.mean_succeeding().min(self.limit as f64);
-        let limit = ((kept * succeeding) as usize).max(1);
+        // If the errors are a bug, each deeper cut would lose the failing share all over again.
+        let least = if kept < CUT { self.limit / 2 } else { 0 };
+        let limit = ((kept * succeeding) as usize).max(least).max(1);
         self.held_at = now;
         self.enter(now, Phase::Testing { ceiling: succeeding as usize, before, tries }, limit);
         Some(Change::Cut(format!(
@@ -203,6 +223,9 @@ impl ErrorBrake {
             return None;
         }
         let has_helped = self.tally.odds() <= before.odds() / 2.0 && self.tally.share() < 0.95;
+        if has_helped && self.is_mildly_alarmed() {
+            return self.step_down(now, 1);
+        }
         if has_helped && self.is_alarmed() && self.limit > 1 {
             return self.cut(now, CUT, tries.max(1));
         }
@@ -210,9 +233,7 @@ impl ErrorBrake {
             return self.cut(now, DEEPER_CUT, tries - 1);
         }
         if !has_helped {
-            self.usual_share = self.tally.share().midpoint(before.share());
-            self.false_alarms += 1;
-            return self.lift(now, "as many failed with fewer at once, so load is not the cause");
+            return self.give_up(now, before);
         }
         self.false_alarms = 0;
         self.begin_climbing(now, ceiling);
@@ -221,24 +242,38 @@ impl ErrorBrake {
 
     fn climb(&mut self, now: Instant, load: Load, ceiling: usize, step: usize) -> Option<Change> {
         if self.is_alarmed() {
-            let requests = REQUESTS_PER_FAILURE * self.tally.failed;
-            let limit = self.limit.saturating_sub(step.max(self.limit / 25)).max(1);
-            self.enter(now, Phase::Staying { requests }, limit);
-            return None;
+            return self.step_down(now, step);
         }
         let is_clean = self.tally.failed <= 1.5 * self.usual_share * self.tally.requests();
         let wait = if is_clean { self.period() } else { LONGEST_MEASUREMENT };
-        if !load.was_held || self.tally.seconds < wait || self.tally.started == 0.0 {
+        let is_past_ceiling = self.limit > ceiling + ceiling / 8 + 2;
+        // Few requests cannot show a small share of errors, and the next step would add to it.
+        let has_enough = is_past_ceiling
+            || self.tally.finished >= REQUESTS_PER_STEP
+            || self.tally.seconds >= LONGEST_STEP;
+        if !load.was_held || !has_enough || self.tally.seconds < wait || self.tally.started == 0.0 {
             return None;
         }
         if self.limit > 2 * ceiling + 16 {
             return self.lift(now, "the errors have stopped");
         }
-        let is_past_ceiling = self.limit > ceiling + ceiling / 8 + 2;
         let step = if is_past_ceiling { 2 * step } else { step };
         self.enter(now, Phase::Climbing { ceiling, step }, self.limit + step);
         // Whatever fails from now on is this step's doing, or the last one's.
         self.is_settled = true;
+        None
+    }
+
+    fn give_up(&mut self, now: Instant, before: Tally) -> Option<Change> {
+        self.usual_share = self.tally.share().midpoint(before.share());
+        self.false_alarms += 1;
+        self.lift(now, "as many failed with fewer at once, so load is not the cause")
+    }
+
+    fn step_down(&mut self, now: Instant, step: usize) -> Option<Change> {
+        let requests = REQUESTS_PER_FAILURE * self.tally.failed;
+        let limit = self.limit.saturating_sub(step.max(self.limit / 25)).max(1);
+        self.enter(now, Phase::Staying { requests }, limit);
         None
     }
 
@@ -265,6 +300,10 @@ impl ErrorBrake {
     fn is_alarmed(&self) -> bool {
         let usual = self.usual_share.min(0.99);
         self.recent.is_clearly_above(usual) || self.tally.is_clearly_above(usual)
+    }
+
+    fn is_mildly_alarmed(&self) -> bool {
+        self.is_alarmed() && self.recent.share() < self.usual_share + MILD
     }
 
     /// Long enough for a change to settle and then to show.

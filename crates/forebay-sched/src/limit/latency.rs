@@ -25,11 +25,18 @@ struct Measurement {
     abandoned: f64,
     wall_seconds: f64,
     slot_seconds: f64,
+    /// A limit kept requests waiting, or their number in flight was rising.
+    is_pressed: bool,
 }
 
 impl Measurement {
     fn rate(&self) -> f64 {
         self.successes / self.seconds
+    }
+
+    /// Many clients left while their requests were inside the app.
+    fn is_in_vain(&self) -> bool {
+        self.abandoned > self.successes / 4.0
     }
 
     fn latency(&self) -> f64 {
@@ -160,18 +167,23 @@ impl LatencyBrake {
         }
         self.measurement.seconds += load.seconds;
         self.measurement.slot_seconds += load.seconds * load.in_flight as f64;
+        self.measurement.is_pressed |=
+            load.was_held || load.in_flight as f64 > 1.1 * self.measurement.in_flight();
         let Measurement { seconds, successes, .. } = self.measurement;
         let has_enough = successes >= 50.0 || (successes >= 8.0 && seconds >= 3.0);
-        (has_enough && seconds >= self.latency.max(0.25))
+        // Each moment spent measuring lets in more that will be served in vain.
+        let is_urgent = self.experiment.is_none() && self.measurement.is_in_vain();
+        (has_enough && seconds >= if is_urgent { 0.25 } else { self.latency.max(0.25) })
             .then(|| std::mem::take(&mut self.measurement))
     }
 
     fn next_experiment(&self, now: Instant, measured: Measurement) -> Option<usize> {
         let in_flight = measured.in_flight();
-        if self.when_slow().is_some() && self.cuts.is_over(now, 5.0) {
+        let pause = if measured.is_in_vain() { 0.5 } else { 5.0 };
+        if self.when_slow().is_some() && self.cuts.is_over(now, pause) {
             // By Little's law, this many keep the downstream busy twice over.
             let enough = (2.0 * measured.rate() * self.baseline).max(in_flight / 8.0);
-            let is_sure = self.limit != NO_LIMIT || measured.abandoned > measured.successes / 4.0;
+            let is_sure = self.limit != NO_LIMIT || measured.is_in_vain();
             let limit = if is_sure { enough } else { enough.max(0.7 * in_flight) };
             if limit.max(2.0 * UNCROWDED as f64) <= 0.75 * in_flight {
                 return Some((limit as usize).max(UNCROWDED));
@@ -189,15 +201,29 @@ impl LatencyBrake {
         after: Measurement,
     ) -> Option<Change> {
         let Experiment { previous_limit, before } = experiment;
-        let (limit, gain) = (self.limit, after.rate() / before.rate());
+        let (limit, mut gain) = (self.limit, after.rate() / before.rate());
         let is_cut = limit < previous_limit;
+        // Replies pause when a downstream slows, so the rate before may be too low. With a steady
+        // number in flight, a cut that has shortened no wait has only cost replies.
+        if is_cut && !before.is_pressed && after.latency() > 0.9 * before.latency() {
+            gain = gain.min(after.in_flight() / before.in_flight());
+        }
+        // Replies that nobody waited for are no gain.
+        if is_cut && before.is_in_vain() && !after.is_in_vain() {
+            gain = gain.max(1.0);
+        }
         // A cut that nobody ran into, because the load fell, has shown nothing.
         let was_reached = seconds_between(self.held_at, now) < after.seconds;
-        let is_kept = if is_cut { gain >= 0.88 && was_reached } else { gain >= 1.12 };
+        let is_kept =
+            if is_cut { gain >= 0.88 && was_reached } else { gain >= 1.12 && !after.is_in_vain() };
         if is_cut { &mut self.cuts } else { &mut self.raises }.handle_result(now, is_kept);
+        // A raise would probably lose every reply while it lasted, so try one seldom.
+        if before.is_in_vain() || after.is_in_vain() {
+            self.raises = Backoff { since: now, failures: self.raises.failures.max(4) };
+        }
         if !is_kept {
             (self.limit, self.unsettled_at) = (previous_limit, Some(now));
-            if is_cut && gain < 0.88 {
+            if is_cut && gain < 0.88 && !before.is_in_vain() {
                 // The route is simply slower than it was, and may well need more.
                 self.baseline = self.baseline.max(after.latency() / 1.5);
                 self.raises.failures = 0;
