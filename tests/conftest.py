@@ -8,8 +8,9 @@ from tests.server import Server
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, program):
     """Start forebay without waiting for it. It is ended after the test."""
+    program("ps")
     servers = []
 
     def start(*arguments, cwd=None, **options):

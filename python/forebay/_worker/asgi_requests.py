@@ -80,7 +80,7 @@ class Requests:
         if loop.get_task_factory() is not None:
             return [loop.create_task(run(number)) for number in numbers]
         # Quicker than `create_task`, and than letting the task name itself.
-        return [asyncio.Task(run(each), loop=loop, name=f"request-{each}") for each in numbers]
+        return [asyncio.Task(run(number), loop=loop, name="request") for number in numbers]
 
     def _cancel(self, numbers: set[int]) -> None:
         for task, number in self._unfinished.items():

@@ -12,14 +12,13 @@ POLL = 0.005
 class Journal:
     def __init__(self, directory):
         self._path = Path(directory).absolute() / "journal"
-        self._path.touch()
 
     def add(self, *words):
         with self._path.open("a") as file:
             file.write(" ".join(map(str, words)) + "\n")
 
     def lines(self):
-        return self._path.read_text().split("\n")[:-1]
+        return self._path.read_text().split("\n")[:-1] if self._path.exists() else []
 
     def find(self, word):
         """The rest of every line that starts with `word`."""

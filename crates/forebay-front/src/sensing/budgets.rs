@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use forebay_sched::{CpuBudget, Memory, WorkerId};
 use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree};
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use super::or_explain;
 use crate::front::Front;
@@ -16,6 +17,7 @@ use crate::log::Log;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PERIOD_WHEN_TIGHT: Duration = Duration::from_millis(250);
+const PERIOD_WHEN_AMPLE: Duration = Duration::from_secs(3);
 const PERIOD_WHEN_IDLE: Duration = Duration::from_secs(10);
 /// Reading may take no more than one part in this many of a core.
 const THRIFT: u32 = 30;
@@ -30,6 +32,7 @@ pub(crate) async fn watch_budgets(front: Rc<Front>) {
         throttled: None,
         log: front.log.clone(),
     };
+    let signals = front.dispatcher.borrow().signals.clone();
     loop {
         let workers = front.dispatcher.borrow().worker_pids();
         let read = spawn_blocking(move || {
@@ -39,14 +42,23 @@ pub(crate) async fn watch_budgets(front: Rc<Front>) {
         });
         let Ok((returned, (cpu, memory), cost)) = read.await else { return };
         reader = returned;
-        let is_tight = memory.as_ref().is_some_and(|memory| memory.used > memory.limit / 2);
+        let period = match memory.as_ref().map(|memory| memory.used as f64 / memory.limit as f64) {
+            Some(0.5..) => PERIOD_WHEN_TIGHT,
+            Some(0.1..) => PERIOD,
+            _ => PERIOD_WHEN_AMPLE,
+        };
         front.dispatcher.borrow_mut().handle_budgets(cpu, memory);
 
         let read_at = Instant::now();
-        let period = if is_tight { PERIOD_WHEN_TIGHT } else { PERIOD };
-        tokio::time::sleep(period.max(cost * THRIFT)).await;
-        while front.dispatcher.borrow().is_dozing() && read_at.elapsed() < PERIOD_WHEN_IDLE {
-            tokio::time::sleep(period).await;
+        let pause = async {
+            sleep(period.max(cost * THRIFT)).await;
+            while front.dispatcher.borrow().is_dozing() && read_at.elapsed() < PERIOD_WHEN_IDLE {
+                sleep(period).await;
+            }
+        };
+        tokio::select! {
+            () = pause => {}
+            () = signals.weighing_wanted.notified() => {}
         }
     }
 }

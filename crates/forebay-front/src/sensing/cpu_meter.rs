@@ -24,8 +24,9 @@ impl CpuMeter {
         Self { pid, ran, run_queue: RunQueue::new(pid), failures: 0 }
     }
 
-    pub(crate) fn read(&mut self, log: &Log) -> Option<CpuUse> {
-        let (total, waited) = (process_cpu_time(self.pid), self.run_queue.waited());
+    pub(crate) fn read(&mut self, with_run_queue: bool, log: &Log) -> Option<CpuUse> {
+        let total = process_cpu_time(self.pid);
+        let waited = if with_run_queue { self.run_queue.waited() } else { Ok(Duration::ZERO) };
         self.failures =
             if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let (total, waited) = if self.failures < FAILURES_TO_TELL {

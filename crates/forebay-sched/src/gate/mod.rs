@@ -87,6 +87,11 @@ impl Gate {
         !self.heavy.has_room() || !self.unknown.has_room()
     }
 
+    /// Other than brief ones, now or earlier in this window.
+    pub(crate) fn has_requests(&self) -> bool {
+        self.light.requests + self.costly_requests() > 0 || self.light_cpu > 0.0
+    }
+
     /// The requests that may be using much of the CPU.
     pub(crate) fn costly_requests(&self) -> usize {
         self.heavy.requests + self.unknown.requests

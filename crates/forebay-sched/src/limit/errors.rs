@@ -67,6 +67,8 @@ pub(crate) struct ErrorBrake {
     false_alarms: u32,
     /// It has been seen to work without errors, so they are more likely to be for load.
     has_run_clean: bool,
+    /// A climb has run into errors since the last cut. Until then the ceiling is only a guess.
+    has_met_ceiling: bool,
 }
 
 impl ErrorBrake {
@@ -83,6 +85,7 @@ impl ErrorBrake {
             recent: Tally::default(),
             false_alarms: 0,
             has_run_clean: false,
+            has_met_ceiling: false,
         }
     }
 
@@ -112,6 +115,7 @@ impl ErrorBrake {
         }
         for tally in [&mut self.tally, &mut self.recent] {
             tally.finished += 1.0;
+            tally.finished_seconds += wall;
             if has_failed {
                 tally.failed += 1.0;
                 tally.failed_seconds += wall;
@@ -159,9 +163,9 @@ impl ErrorBrake {
         if self.recent.requests() >= 10.0 && self.recent.share() < 1.5 * self.usual_share {
             blend(&mut self.usual_share, self.recent.share(), load.seconds / 10.0);
         }
-        // When most requests fail, a wrong verdict costs more than another test does.
-        let doubt = 10.0 * f64::from(1 << self.false_alarms.min(6));
-        if self.usual_share > 0.5 && seconds_between(self.changed_at, now) >= doubt {
+        // A verdict can be wrong, and a test now and then costs little.
+        let doubt = (10.0 * self.period()).max(7.0) * f64::from(1 << self.false_alarms.min(8));
+        if seconds_between(self.changed_at, now) >= doubt {
             self.usual_share = 0.0;
         }
         if self.tally.seconds >= 30.0 {
@@ -206,7 +210,7 @@ impl ErrorBrake {
         // If the errors are a bug, each deeper cut would lose the failing share all over again.
         let least = if kept < CUT { self.limit / 2 } else { 0 };
         let limit = ((kept * succeeding) as usize).max(least).max(1);
-        self.held_at = now;
+        (self.held_at, self.has_met_ceiling) = (now, false);
         self.enter(now, Phase::Testing { ceiling: succeeding as usize, before, tries }, limit);
         Some(Change::Cut(format!(
             "limited to {limit} at once: {:.0}% failed at {:.0}; --max-concurrency sets a hard cap",
@@ -229,8 +233,8 @@ impl ErrorBrake {
         if has_helped && self.is_alarmed() && self.limit > 1 {
             return self.cut(now, CUT, tries.max(1));
         }
-        if !has_helped && tries > 0 && self.limit > 1 {
-            return self.cut(now, DEEPER_CUT, tries - 1);
+        if !has_helped && (tries > 0 || self.tally.lost_little_since(&before)) && self.limit > 1 {
+            return self.cut(now, DEEPER_CUT, tries.saturating_sub(1));
         }
         if !has_helped {
             return self.give_up(now, before);
@@ -249,6 +253,8 @@ impl ErrorBrake {
         let is_past_ceiling = self.limit > ceiling + ceiling / 8 + 2;
         // Few requests cannot show a small share of errors, and the next step would add to it.
         let has_enough = is_past_ceiling
+            || (!self.has_met_ceiling
+                && self.tally.finished >= (self.limit as f64).min(REQUESTS_PER_STEP))
             || self.tally.finished >= REQUESTS_PER_STEP
             || self.tally.seconds >= LONGEST_STEP;
         if !load.was_held || !has_enough || self.tally.seconds < wait || self.tally.started == 0.0 {
@@ -273,6 +279,7 @@ impl ErrorBrake {
     fn step_down(&mut self, now: Instant, step: usize) -> Option<Change> {
         let requests = REQUESTS_PER_FAILURE * self.tally.failed;
         let limit = self.limit.saturating_sub(step.max(self.limit / 25)).max(1);
+        self.has_met_ceiling = true;
         self.enter(now, Phase::Staying { requests }, limit);
         None
     }

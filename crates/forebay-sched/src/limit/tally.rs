@@ -11,8 +11,9 @@ pub(super) struct Tally {
     pub(super) started: f64,
     pub(super) finished: f64,
     pub(super) failed: f64,
-    /// The time that all requests spent in flight, and that the failed ones did.
+    /// The time that all requests spent in flight, that the finished did, and the failed.
     pub(super) slot_seconds: f64,
+    pub(super) finished_seconds: f64,
     pub(super) failed_seconds: f64,
 }
 
@@ -44,7 +45,26 @@ impl Tally {
 
     /// The mean number in flight that were not on their way to failing.
     pub(super) fn mean_succeeding(&self) -> f64 {
-        (self.slot_seconds - self.failed_seconds).max(0.0) / self.seconds.max(1e-3)
+        // The first is right before any success is back, and the second while failures are uneven.
+        let seconds = self.slot_seconds.max(self.finished_seconds) - self.failed_seconds;
+        seconds.clamp(0.0, self.slot_seconds) / self.seconds.max(1e-3)
+    }
+
+    /// Whether fewer in flight gave about as many successes, which would not be so of a bug.
+    pub(super) fn lost_little_since(&self, before: &Self) -> bool {
+        let successes = |tally: &Self| tally.finished - tally.failed;
+        let kept = self.mean_in_flight() / before.mean_in_flight();
+        // Successes come in waves, so a rate means little over less than a couple of latencies.
+        let is_long = |tally: &Self| {
+            successes(tally) >= 8.0
+                && tally.seconds * successes(tally)
+                    >= 1.5 * (tally.finished_seconds - tally.failed_seconds)
+        };
+        is_long(before)
+            && is_long(self)
+            && kept < 0.9
+            && successes(self) / self.seconds
+                >= successes(before) / before.seconds * kept.midpoint(1.0)
     }
 
     /// Keeps this fraction of the counts.

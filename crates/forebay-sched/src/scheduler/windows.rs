@@ -40,6 +40,13 @@ impl Scheduler {
         }
     }
 
+    /// Whether [`CpuUse::waited`], which is costly to read, could change any decision.
+    pub fn needs_run_queue(&self, worker: WorkerId) -> bool {
+        let could_grow = self.workers.len() < self.pool.computing_workers(&self.policy);
+        let worker = self.workers.iter().find(|other| other.id == worker);
+        worker.is_some_and(|worker| could_grow || worker.gate.has_requests())
+    }
+
     pub fn handle_cpu_budget(&mut self, budget: CpuBudget) {
         self.pool.handle_budget(budget);
     }
@@ -147,7 +154,7 @@ impl Scheduler {
         } else if has_error_limit {
             (IDLE_THREAD_WHILE_LIMITED, "idle ones may hold connections that others lack")
         } else {
-            (IDLE_THREAD, "the others were idle for 30 s")
+            (IDLE_THREAD, "the others were idle, or their worker has gone")
         };
         for worker in &mut self.workers {
             worker.note_idle_links(now);

@@ -63,10 +63,11 @@ struct Entry {
 
 /// Wakes the dispatcher's helper tasks.
 #[derive(Default)]
-pub(super) struct Signals {
+pub(crate) struct Signals {
     pub(super) doorbells_due: Notify,
     pub(super) ticks_wanted: Notify,
     pub(super) windows_wanted: Notify,
+    pub(crate) weighing_wanted: Notify,
 }
 
 pub(crate) struct Dispatcher {
@@ -80,7 +81,7 @@ pub(crate) struct Dispatcher {
     supervisor: UnboundedSender<ToSupervisor>,
     doorbells_due: Vec<LinkId>,
     polled: Vec<LinkId>,
-    pub(super) signals: Rc<Signals>,
+    pub(crate) signals: Rc<Signals>,
     is_ticking: bool,
     /// The present window is a long one, for an idle server.
     is_dozing: bool,

@@ -71,6 +71,8 @@ impl Dispatcher {
         if !self.is_closed {
             self.workers.insert(id, Worker { pid, new_links, meter: CpuMeter::new(pid) });
             self.scheduler.handle_worker_ready(id, now);
+            // Its growth is measured from its size before any request.
+            self.signals.weighing_wanted.notify_one();
             self.act_at(now);
         }
         id
@@ -163,7 +165,8 @@ impl Dispatcher {
 
     pub(super) fn read_workers_cpu(&mut self) {
         for (id, worker) in &mut self.workers {
-            if let Some(reading) = worker.meter.read(&self.log) {
+            if let Some(reading) = worker.meter.read(self.scheduler.needs_run_queue(*id), &self.log)
+            {
                 self.scheduler.handle_cpu(*id, reading);
             }
         }
