@@ -65,6 +65,8 @@ pub(crate) struct ErrorBrake {
     recent: Tally,
     /// Cuts in a row that have not helped.
     false_alarms: u32,
+    /// How long the last such verdict stands.
+    trust_seconds: f64,
     /// It has been seen to work without errors, so they are more likely to be for load.
     has_run_clean: bool,
     /// A climb has run into errors since the last cut. Until then the ceiling is only a guess.
@@ -84,6 +86,7 @@ impl ErrorBrake {
             tally: Tally::default(),
             recent: Tally::default(),
             false_alarms: 0,
+            trust_seconds: 0.0,
             has_run_clean: false,
             has_met_ceiling: false,
         }
@@ -163,9 +166,7 @@ impl ErrorBrake {
         if self.recent.requests() >= 10.0 && self.recent.share() < 1.5 * self.usual_share {
             blend(&mut self.usual_share, self.recent.share(), load.seconds / 10.0);
         }
-        // A verdict can be wrong, and a test now and then costs little.
-        let doubt = (10.0 * self.period()).max(7.0) * f64::from(1 << self.false_alarms.min(8));
-        if seconds_between(self.changed_at, now) >= doubt {
+        if seconds_between(self.changed_at, now) >= self.trust_seconds {
             self.usual_share = 0.0;
         }
         if self.tally.seconds >= 30.0 {
@@ -273,6 +274,10 @@ impl ErrorBrake {
     fn give_up(&mut self, now: Instant, before: Tally) -> Option<Change> {
         self.usual_share = self.tally.share().midpoint(before.share());
         self.false_alarms += 1;
+        // A verdict can be wrong, and a test costs little if it is rare beside a request's time.
+        let latency = (before.mean_in_flight() * before.seconds / before.requests().max(1.0))
+            .max(self.tally.finished_seconds / self.tally.finished.max(1.0));
+        self.trust_seconds = (20.0 * latency).max(7.0) * f64::from(1 << self.false_alarms.min(8));
         self.lift(now, "as many failed with fewer at once, so load is not the cause")
     }
 
