@@ -221,3 +221,84 @@ def test_a_worker_that_fills_the_memory_is_replaced_without_loss(serve_each, pre
     assert "replacing a worker that has grown to" in server.log()
     eventually(lambda: first not in server.pids())
     assert " error: " not in server.log()
+
+
+def test_an_app_that_blocks_its_loop_gets_more_workers_than_cores(serve_asgi, journal):
+    server = serve_asgi("--cpu-limit", 1, code=SPIN)
+
+    connections = [server.begin("/where") for _ in range(4)]
+
+    journal.wait("held", 4)
+    assert "the app blocks its event loop" in server.log()
+    assert finish(journal, connections) == {200}
+
+
+def test_fastapi_def_routes_are_not_held_to_anyios_forty_threads(serve_asgi, journal):
+    server = serve_asgi(
+        "--workers",
+        "1-1",
+        code="""
+        import fastapi, time
+        app = fastapi.FastAPI()
+
+        @app.get("/sleep")
+        def sleep():
+            journal.add("held")
+            time.sleep(60)
+        """,
+    )
+
+    for _ in range(60):
+        server.begin("/sleep")
+
+    journal.wait("held", 60)
+
+
+def test_event_streams_leave_threads_for_other_routes(serve_wsgi, journal):
+    server = serve_wsgi(
+        "--workers",
+        1,
+        "--threads",
+        "1-40",
+        code="""
+        from tests.e2e.apps.wsgi import ROUTES
+
+        def events(environ, start_response):
+            start_response("200 OK", [("Content-Type", "text/event-stream")])
+            yield b"data: first\\n\\n"
+            journal.add("held")
+            journal.wait("release")
+
+        ROUTES["events"] = events
+        """,
+    )
+    for _ in range(50):
+        server.begin("/events")
+    server.wait_for_log("requests are waiting for a thread, with 36 in use")
+
+    assert server.get("/pid").status_code == 200
+
+
+def test_passing_errors_do_not_shut_a_route_of_long_polls(serve_wsgi, journal):
+    server = serve_wsgi(
+        code="""
+        @action
+        def poll(mode=""):
+            if mode == "fail":
+                raise ValueError
+            if mode == "wait":
+                journal.add("held")
+                journal.wait("release")
+        """
+    )
+    polls = [server.begin("/poll?mode=wait") for _ in range(10)]
+    journal.wait("held", 10)
+
+    def fail_until_limited():
+        server.begin("/poll?mode=fail")
+        return "limited to" in server.log()
+
+    eventually(fail_until_limited, server.log)
+
+    assert server.get("/poll").status_code == 200
+    assert finish(journal, polls) == {200}

@@ -38,7 +38,8 @@ pub enum Frame<'a> {
     File { offset: u64, length: u64 },
     /// To the front: the app is done with the request, having taken this long.
     /// Stray CPU is what an event loop's process used meanwhile outside any timed request's task.
-    End { wall_micros: u32, cpu_micros: u32, stray_micros: u32 },
+    /// Blocked time is how long the request held the loop without computing.
+    End { wall_micros: u32, cpu_micros: u32, stray_micros: u32, blocked_micros: u32 },
     /// To the front: the request's ticket had been revoked.
     Skipped,
 }
@@ -108,10 +109,11 @@ impl<'a> Frame<'a> {
             Self::File { offset, length } => {
                 start(FILE).field(&offset.to_le_bytes()).field(&length.to_le_bytes())
             }
-            Self::End { wall_micros, cpu_micros, stray_micros } => start(END)
+            Self::End { wall_micros, cpu_micros, stray_micros, blocked_micros } => start(END)
                 .field(&wall_micros.to_le_bytes())
                 .field(&cpu_micros.to_le_bytes())
-                .field(&stray_micros.to_le_bytes()),
+                .field(&stray_micros.to_le_bytes())
+                .field(&blocked_micros.to_le_bytes()),
             Self::Skipped => start(SKIPPED),
         }
     }
@@ -148,6 +150,7 @@ impl<'a> Frame<'a> {
                 wall_micros: reader.u32()?,
                 cpu_micros: reader.u32()?,
                 stray_micros: reader.u32()?,
+                blocked_micros: reader.u32()?,
             },
             SKIPPED => Self::Skipped,
             _ => return Err(DecodeError::Invalid("kind")),

@@ -16,6 +16,8 @@ pub(crate) struct CpuTime {
     pub(crate) own: Duration,
     /// On a loop, what other tasks and threads used meanwhile, perhaps for this request.
     pub(crate) stray: Duration,
+    /// How long it held a loop without computing.
+    pub(crate) blocked: Duration,
 }
 
 pub(crate) struct Link {
@@ -71,8 +73,13 @@ impl Link {
 
     pub(crate) fn send_end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         let micros = |time: Duration| u32::try_from(time.as_micros()).unwrap_or(u32::MAX);
-        let [wall_micros, cpu_micros, stray_micros] = [wall, cpu.own, cpu.stray].map(micros);
-        self.send(py, request, Frame::End { wall_micros, cpu_micros, stray_micros });
+        let [wall_micros, cpu_micros, stray_micros, blocked_micros] =
+            [wall, cpu.own, cpu.stray, cpu.blocked].map(micros);
+        self.send(
+            py,
+            request,
+            Frame::End { wall_micros, cpu_micros, stray_micros, blocked_micros },
+        );
     }
 
     pub(crate) fn send_descriptor(

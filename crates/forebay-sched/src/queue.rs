@@ -47,7 +47,7 @@ impl Queue {
     }
 
     pub(crate) fn next(&self) -> Option<Waiting> {
-        if self.order.is_newest_first { self.waiting.back().copied() } else { self.oldest() }
+        if self.order.reason.is_some() { self.waiting.back().copied() } else { self.oldest() }
     }
 }
 
@@ -59,7 +59,8 @@ impl Queue {
 #[derive(Default)]
 pub(crate) struct ServingOrder {
     share_in_vain: f64,
-    is_newest_first: bool,
+    /// Why the newest goes first, if it does.
+    reason: Option<&'static str>,
 }
 
 impl ServingOrder {
@@ -67,16 +68,20 @@ impl ServingOrder {
     const NEWEST_ABOVE: f64 = 0.12;
     const OLDEST_BELOW: f64 = 0.005;
 
-    pub(crate) fn handle_served(&mut self) {
-        blend(&mut self.share_in_vain, 0.0, Self::WEIGHT);
-        self.is_newest_first &= self.share_in_vain > Self::OLDEST_BELOW;
+    pub(crate) fn reason(&self) -> Option<&'static str> {
+        self.reason
     }
 
-    /// A request was left, refused, or is bound to be. Returns whether the order has changed.
-    pub(crate) fn handle_wait_in_vain(&mut self) -> bool {
+    pub(crate) fn handle_served(&mut self) {
+        blend(&mut self.share_in_vain, 0.0, Self::WEIGHT);
+        self.reason = self.reason.filter(|_| self.share_in_vain > Self::OLDEST_BELOW);
+    }
+
+    /// A request was left, refused, or is bound to be.
+    pub(crate) fn handle_wait_in_vain(&mut self, reason: &'static str) {
         blend(&mut self.share_in_vain, 1.0, Self::WEIGHT);
-        let changes = !self.is_newest_first && self.share_in_vain > Self::NEWEST_ABOVE;
-        self.is_newest_first |= changes;
-        changes
+        if self.share_in_vain > Self::NEWEST_ABOVE {
+            self.reason = Some(reason);
+        }
     }
 }

@@ -49,4 +49,6 @@ pub struct Report {
     /// On an event loop, what the process used meanwhile outside every timed request's own task:
     /// in thread pools, in child tasks, and for untimed requests.
     pub stray_cpu: Duration,
+    /// How long its task held an event loop without computing, as a call that blocks does.
+    pub blocked: Duration,
 }

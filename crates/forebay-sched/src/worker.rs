@@ -85,6 +85,10 @@ impl Worker {
         self.links.len() - self.idle.len()
     }
 
+    pub(crate) fn has_unstarted(&self) -> bool {
+        self.links.iter().any(|(_, link)| link.oldest_unstarted().is_some())
+    }
+
     pub(crate) fn is_stuck(&self) -> bool {
         self.stuck_links > 0
     }

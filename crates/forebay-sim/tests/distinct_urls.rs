@@ -37,6 +37,7 @@ fn a_million_distinct_urls_take_bounded_memory() {
                     wall,
                     cpu: is_timed.then_some(wall / 2),
                     stray_cpu: Duration::ZERO,
+                    blocked: Duration::ZERO,
                 };
                 scheduler.handle_finished(request, report, now + wall);
                 finished += 1;

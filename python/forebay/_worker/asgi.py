@@ -10,6 +10,7 @@ from forebay._worker.asgi_requests import Requests
 from forebay._worker.base import Worker
 from forebay._worker.control import Control
 from forebay._worker.lifespan import Lifespan
+from forebay._worker.thread_pool import widen_anyio_pool
 
 # How long the tasks that the app has left running get to answer their cancellation.
 _CANCEL_PATIENCE = 1.0
@@ -27,6 +28,8 @@ class AsgiWorker(Worker):
         def run(awaitable: Awaitable[object]) -> None:
             _run_to_the_end(loop, asyncio.ensure_future(awaitable, loop=loop), control)
 
+        if not isinstance(self.settings.workers, int):
+            run(widen_anyio_pool())
         lifespan = Lifespan(self.app, loop, control)
         run(lifespan.start_up())
         lifespan.check_start_up()

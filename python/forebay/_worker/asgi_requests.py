@@ -119,7 +119,7 @@ class Requests:
         has_failed = True
         try:
             if call.is_timed:
-                await time_steps(self._app(scope, receive, send), call.add_cpu)
+                await time_steps(self._app(scope, receive, send), call.add_step)
             else:
                 await self._app(scope, receive, send)
             has_failed = False

@@ -43,13 +43,19 @@ impl Call {
         self.link.get().act(py, |hub| hub.is_deserted(self.request))
     }
 
-    fn add_cpu(&self, py: Python<'_>, nanoseconds: i64) -> PyResult<()> {
+    fn add_step(
+        &self,
+        py: Python<'_>,
+        cpu_nanoseconds: i64,
+        wall_nanoseconds: i64,
+    ) -> PyResult<()> {
         // The app's child must live to report how it ended.
         if forebay_sys::is_forked_child() {
             return Ok(());
         }
-        let step = Duration::from_nanos(nanoseconds.try_into().unwrap_or(0));
-        self.link.get().act(py, |hub| hub.add_cpu(self.request, step))
+        let [cpu, wall] = [cpu_nanoseconds, wall_nanoseconds]
+            .map(|count| Duration::from_nanos(count.try_into().unwrap_or(0)));
+        self.link.get().act(py, |hub| hub.add_step(self.request, cpu, wall))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

@@ -12,22 +12,28 @@ pub(super) struct Ledger(Duration);
 
 pub(super) struct Account {
     own: Duration,
+    blocked: Duration,
     /// What the process had used outside timed tasks when the request began.
     stray_before: Duration,
 }
 
 impl Ledger {
     pub(super) fn open(&self) -> Account {
-        Account { own: Duration::ZERO, stray_before: self.stray() }
+        Account { own: Duration::ZERO, blocked: Duration::ZERO, stray_before: self.stray() }
     }
 
-    pub(super) fn add(&mut self, account: &mut Account, step: Duration) {
-        self.0 = self.0.saturating_add(step);
-        account.own = account.own.saturating_add(step);
+    pub(super) fn add(&mut self, account: &mut Account, cpu: Duration, wall: Duration) {
+        self.0 = self.0.saturating_add(cpu);
+        account.own = account.own.saturating_add(cpu);
+        account.blocked = account.blocked.saturating_add(wall.saturating_sub(cpu));
     }
 
     pub(super) fn close(&self, account: &Account) -> CpuTime {
-        CpuTime { own: account.own, stray: self.stray().saturating_sub(account.stray_before) }
+        CpuTime {
+            own: account.own,
+            blocked: account.blocked,
+            stray: self.stray().saturating_sub(account.stray_before),
+        }
     }
 
     fn stray(&self) -> Duration {

@@ -242,9 +242,9 @@ impl Hub {
         self.running.insert(request, running);
     }
 
-    pub(super) fn add_cpu(&mut self, request: u64, step: Duration) {
+    pub(super) fn add_step(&mut self, request: u64, cpu: Duration, wall: Duration) {
         if let Some(account) = self.running.get_mut(&request).and_then(|it| it.account.as_mut()) {
-            self.ledger.add(account, step);
+            self.ledger.add(account, cpu, wall);
         }
     }
 

@@ -93,6 +93,11 @@ impl Debt {
         has_room
     }
 
+    /// Lets a few more in, without the trust that clearing the debt would show.
+    pub(super) fn ease(&mut self) {
+        self.owed = (self.owed - MOST_OWED / 10.0).max(0.0);
+    }
+
     /// A request that runs far past its charge, or a thread of the app's own that never rests,
     /// must not shut the others out. Each write-off in a row takes twice as long.
     pub(super) fn write_off_if_stalled(&mut self, seconds: f64, patience: f64) {

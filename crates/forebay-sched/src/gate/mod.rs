@@ -21,6 +21,9 @@ const PATIENCE: f64 = 0.1;
 const UNKNOWN_PATIENCE: f64 = 1.0;
 /// What a brief request costs its worker besides the app's own time, at most.
 pub(crate) const BRIEF_OVERHEAD: f64 = 20e-6;
+const BESIDE_OTHER_WORK: f64 = 0.3;
+const MOSTLY: f64 = 0.5;
+const SHORTEST_BLOCK: f64 = 0.001;
 /// An interpreter that is busy for more than this share of the time is full.
 pub(crate) const FULL: f64 = 0.8;
 
@@ -47,8 +50,13 @@ pub(crate) struct Gate {
     /// The expected CPU of what has finished in this window.
     brief_cpu: f64,
     light_cpu: f64,
-    /// Shares of the last tenth of a second: on a core, and on or waiting for one.
+    /// Time for which finished requests blocked the loop, not yet counted in a window.
+    blocked_seconds: f64,
+    /// Shares of the last tenth of a second: on a core; on or waiting for one; blocked by a call
+    /// that holds the loop or the GIL; and any of these.
     pub(crate) cpu: f64,
+    runnable: f64,
+    pub(crate) blocked: f64,
     pub(crate) busy: f64,
     /// The share of the last second for which heavy work kept it busy.
     hogged: f64,
@@ -136,6 +144,15 @@ impl Gate {
         }
     }
 
+    /// Returns as much of the time as can be believed: waiting for a core or the GIL looks the same.
+    pub(crate) fn handle_blocking(&mut self, seconds: f64) -> f64 {
+        if self.runnable >= MOSTLY || seconds < SHORTEST_BLOCK {
+            return 0.0;
+        }
+        self.blocked_seconds = (self.blocked_seconds + seconds).min(1.0);
+        seconds
+    }
+
     /// With no reading, it goes by what has finished and by whether the worker is picking up work.
     /// A window that `is_late` says nothing of room, as whatever delayed it stopped the worker too.
     pub(crate) fn handle_window(
@@ -154,7 +171,14 @@ impl Gate {
             None => (brief_cpu + light_cpu, 0.0),
         };
         // Time that is reported late must make up for the window that lacked it.
-        let busy_seconds = (ran + waited).min(1.25 * seconds);
+        let runnable = (ran + waited).min(1.25 * seconds);
+        let reported = self.blocked_seconds.min(seconds);
+        self.blocked_seconds -= reported;
+        let is_blocked = is_stuck && runnable < MOSTLY * seconds && !is_late;
+        let blocked = if is_blocked { seconds } else { reported }.min(seconds - runnable).max(0.0);
+        let busy_seconds = runnable + blocked;
+        blend(&mut self.runnable, runnable / seconds, seconds / 0.07);
+        blend(&mut self.blocked, blocked / seconds, seconds / 0.07);
         let busy = (busy_seconds / seconds).min(1.0);
         blend(&mut self.cpu, ran / seconds, seconds / 0.07);
         blend(&mut self.busy, busy, seconds / 0.07);
@@ -173,6 +197,10 @@ impl Gate {
             false => window,
         };
         self.light.handle_window(now, light_window, false);
+        // They are finishing, and are not what fills it: the app has a busy thread of its own.
+        if light_cpu > 0.0 && light_cpu < BESIDE_OTHER_WORK * ran {
+            self.light.ease();
+        }
         self.heavy.handle_window(now, window, true);
         let was_closed = !self.unknown.has_room();
         let known_share = share_of(brief_cpu + light_cpu);

@@ -25,6 +25,7 @@ const LONGEST_STAY: f64 = 10.0;
 /// Near the ceiling, a step waits for this many requests or this long.
 const REQUESTS_PER_STEP: f64 = 150.0;
 const LONGEST_STEP: f64 = 3.0;
+const PROBES_TO_LIFT: u32 = 3;
 const CLEAN_REQUESTS: f64 = 40.0;
 /// A limit that has held nobody back for this long is lifted.
 const UNUSED_SECONDS: f64 = 60.0;
@@ -35,11 +36,11 @@ enum Phase {
     Observing {
         first_in_flight: usize,
     },
-    /// With how many deeper cuts may follow if this one does not help.
-    Testing {
-        ceiling: usize,
-        before: Tally,
-        tries: u32,
+    Testing(Cut),
+    /// Nothing has ended since the cut, so nothing could start. Try one more than there are.
+    Probing {
+        cut: Cut,
+        passed: u32,
     },
     Climbing {
         ceiling: usize,
@@ -48,6 +49,16 @@ enum Phase {
     Staying {
         requests: f64,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cut {
+    limit: usize,
+    ceiling: usize,
+    before: Tally,
+    /// How many deeper cuts may follow if this one does not help.
+    tries: u32,
+    failed_probes: u32,
 }
 
 pub(crate) struct ErrorBrake {
@@ -97,7 +108,7 @@ impl ErrorBrake {
     }
 
     pub(super) fn is_measuring(&self) -> bool {
-        matches!(self.phase, Phase::Observing { .. } | Phase::Testing { .. })
+        matches!(self.phase, Phase::Observing { .. } | Phase::Testing(_) | Phase::Probing { .. })
     }
 
     pub(super) fn needs_steady_load(&self, now: Instant) -> bool {
@@ -145,7 +156,8 @@ impl ErrorBrake {
         match self.phase {
             Phase::Off => self.watch(now, load),
             Phase::Observing { first_in_flight } => self.observe(now, load, first_in_flight),
-            Phase::Testing { ceiling, before, tries } => self.test(now, ceiling, before, tries),
+            Phase::Testing(cut) => self.test(now, load, cut),
+            Phase::Probing { cut, passed } => self.probe(now, load, cut, passed),
             Phase::Climbing { ceiling, step } => self.climb(now, load, ceiling, step),
             Phase::Staying { .. } if self.is_mildly_alarmed() => self.step_down(now, 1),
             Phase::Staying { .. } if self.is_alarmed() => self.begin_observing(now, load),
@@ -212,7 +224,8 @@ impl ErrorBrake {
         let least = if kept < CUT { self.limit / 2 } else { 0 };
         let limit = ((kept * succeeding) as usize).max(least).max(1);
         (self.held_at, self.has_met_ceiling) = (now, false);
-        self.enter(now, Phase::Testing { ceiling: succeeding as usize, before, tries }, limit);
+        let cut = Cut { limit, ceiling: succeeding as usize, before, tries, failed_probes: 0 };
+        self.enter(now, Phase::Testing(cut), limit);
         Some(Change::Cut(format!(
             "limited to {limit} at once: {:.0}% failed at {:.0}; --max-concurrency sets a hard cap",
             (100.0 * before.share()).max(1.0),
@@ -220,7 +233,32 @@ impl ErrorBrake {
         )))
     }
 
-    fn test(&mut self, now: Instant, ceiling: usize, before: Tally, tries: u32) -> Option<Change> {
+    fn probe(&mut self, now: Instant, load: Load, cut: Cut, passed: u32) -> Option<Change> {
+        if self.tally.failed > 0.0 {
+            let cut = Cut { failed_probes: cut.failed_probes + 1, ..cut };
+            self.enter(now, Phase::Testing(cut), cut.limit);
+        } else if self.tally.started > 0.0 && self.tally.seconds >= self.period() {
+            if passed + 1 >= PROBES_TO_LIFT {
+                return self.lift(now, "the errors have stopped");
+            }
+            self.begin_probing(now, load, cut, passed + 1);
+        }
+        None
+    }
+
+    fn begin_probing(&mut self, now: Instant, load: Load, cut: Cut, passed: u32) {
+        self.enter(now, Phase::Probing { cut, passed }, load.in_flight + 1);
+        self.is_settled = true;
+    }
+
+    fn test(&mut self, now: Instant, load: Load, cut: Cut) -> Option<Change> {
+        let Cut { ceiling, before, tries, .. } = cut;
+        let is_shut = load.was_held && self.tally.started == 0.0 && load.in_flight >= ceiling;
+        if is_shut && self.tally.seconds >= self.period() * f64::from(1 << cut.failed_probes.min(5))
+        {
+            self.begin_probing(now, load, cut, 0);
+            return None;
+        }
         let requests = self.tally.requests();
         let has_enough = requests * before.share() >= 16.0
             || (self.tally.seconds >= LONGEST_MEASUREMENT && requests >= 4.0);

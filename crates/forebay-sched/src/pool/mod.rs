@@ -24,6 +24,8 @@ const SHORTAGE_GAP: f64 = 0.5;
 /// For workers of few threads, whose number the cores do not bound.
 const MOST_WORKERS_PER_CORE: usize = 16;
 const MOST_THREADS: usize = 1024;
+const BLOCKED: f64 = 0.6;
+const BLOCKED_SHORTAGE_SECONDS: f64 = 0.1;
 const FRONT_IS_FULL: f64 = 0.9;
 
 /// What went unserved in a window.
@@ -55,6 +57,7 @@ enum Shortage {
     Cpu,
     Quiet,
     Threads,
+    Blocked,
 }
 
 pub(crate) struct Pool {
@@ -73,6 +76,7 @@ pub(crate) struct Pool {
     evicted_at: Option<Instant>,
     no_room: Reminder,
     no_cure: Reminder,
+    no_threads: Reminder,
 }
 
 impl Pool {
@@ -90,6 +94,7 @@ impl Pool {
             evicted_at: None,
             no_room: Reminder::default(),
             no_cure: Reminder::default(),
+            no_threads: Reminder::default(),
         }
     }
 
@@ -143,6 +148,13 @@ impl Pool {
             }
             None => {
                 self.short_seconds = 0.0;
+                if demand.lacked_a_thread && !policy.is_pinned() && self.no_threads.is_due(now) {
+                    let count: usize = serving.iter().map(|worker| worker.busy_links()).sum();
+                    let text = format!(
+                        "requests are waiting for a thread, with {count} in use and no more workers to come; --threads and --workers set the limits"
+                    );
+                    journal.write(now, "threads", text);
+                }
                 self.retire(now, policy, &serving, journal)
             }
         }
@@ -161,7 +173,17 @@ impl Pool {
         let cpu: f64 = workers.iter().map(|worker| worker.gate.cpu).sum();
         let has_spare_cpu = !self.budget.is_throttled && demand.front_cpu < FRONT_IS_FULL;
 
-        let (shortage, most) = if full == workers.len() && demand.lacked_quiet {
+        let blocked = workers.iter().filter(|worker| worker.gate.blocked >= BLOCKED).count();
+        let has_idle_cores = cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
+        let most_waiting = policy.max_workers.unwrap_or(MOST_WORKERS_PER_CORE * cores);
+
+        // The last may be the one that is kept quiet.
+        let (shortage, most) = if blocked >= (workers.len() - 1).max(1)
+            && (demand.waiting > 0 || workers.iter().any(|worker| worker.has_unstarted()))
+        {
+            let most = most_waiting.min(requests + 1);
+            (Shortage::Blocked, if has_spare_cpu && has_idle_cores { most } else { 0 })
+        } else if full == workers.len() && demand.lacked_quiet {
             (
                 Shortage::Quiet,
                 requests.clamp(self.wanted + 1, cores.max(self.wanted) + 1).min(cores + 1),
@@ -173,13 +195,11 @@ impl Pool {
             let in_use: usize = workers.iter().map(|worker| worker.busy_links()).sum();
             let needed = (in_use + demand.waiting_for_threads)
                 .min(policy.max_concurrency.unwrap_or(usize::MAX));
-            let has_idle_cores =
-                full < cores && cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
-            let most = if !has_spare_cpu || !has_idle_cores {
+            let most = if !has_spare_cpu || !has_idle_cores || full >= cores {
                 0
             } else if demand.lacked_a_thread {
                 let total = threads.total.unwrap_or(MOST_THREADS).div_ceil(threads.max.max(1));
-                policy.max_workers.unwrap_or(total.min(MOST_WORKERS_PER_CORE * cores).max(cores))
+                policy.max_workers.unwrap_or(total.min(most_waiting).max(cores))
             } else if needed > threads.max * workers.len() && full == 0 {
                 // The threads are bound to run out, so have the next worker ready by then.
                 cores.max(2)
@@ -205,6 +225,7 @@ impl Pool {
         let patience = match shortage {
             Shortage::Cpu => CPU_SHORTAGE_SECONDS,
             Shortage::Quiet => 0.0,
+            Shortage::Blocked => BLOCKED_SHORTAGE_SECONDS,
             Shortage::Threads => THREAD_SHORTAGE_SECONDS,
         };
         (self.short_seconds >= patience).then_some(since)
@@ -225,6 +246,7 @@ impl Pool {
             Shortage::Cpu if count == 1 => "interpreter full",
             Shortage::Cpu => "every interpreter full",
             Shortage::Quiet => "light requests are held up by heavy ones",
+            Shortage::Blocked => "the app blocks its event loop or holds the GIL while it waits",
             Shortage::Threads => "too few threads, with CPU to spare",
         });
         if demand.waiting > 0 {
@@ -256,9 +278,10 @@ impl Pool {
         demand: Demand,
     ) {
         let sum = |of: fn(&Worker) -> f64| workers.iter().map(|worker| of(worker)).sum::<f64>();
-        let threads = policy.threads.map_or(0.0, |threads| {
-            sum(|worker| worker.busy_links() as f64) / threads.max.max(1) as f64
-        });
+        let threads = sum(|worker| worker.gate.blocked)
+            + policy.threads.map_or(0.0, |threads| {
+                sum(|worker| worker.busy_links() as f64) / threads.max.max(1) as f64
+            });
         crate::blend(&mut self.busy, sum(|worker| worker.gate.busy), seconds);
         crate::blend(&mut self.threads_in_use, threads, seconds);
         if demand.had_light_requests {

@@ -33,6 +33,7 @@ pub(crate) struct Route {
     pub(crate) requests: usize,
     /// In a worker, and neither brief nor an open stream.
     pub(crate) in_flight: usize,
+    pub(crate) streams: usize,
     pub(crate) overstayers: usize,
     /// The service that it has had. The waiting route with the least goes first.
     pub(crate) usage: f64,
@@ -53,6 +54,7 @@ impl Route {
             limit: RouteLimit::new(now),
             requests: 0,
             in_flight: 0,
+            streams: 0,
             overstayers: 0,
             usage: 0.0,
             sent_this_second: 0,

@@ -63,7 +63,7 @@ impl Routes {
     /// `label` is the method, a space and the path.
     #[inline]
     pub(crate) fn find(&mut self, label: &str, now: Instant) -> RouteId {
-        match self.ids.get(&self.wildcards.walk(label, |_, _| {})) {
+        match self.ids.get(&self.wildcards.key(label)) {
             Some(&id) => id,
             None => self.add(label, now),
         }
@@ -71,7 +71,8 @@ impl Routes {
 
     #[cold]
     fn add(&mut self, label: &str, now: Instant) -> RouteId {
-        self.collapse_names(&self.wildcards.describe(label).1, now);
+        let (_, prefixes) = self.wildcards.describe(label);
+        self.collapse_names(&prefixes, now);
         let (name, prefixes) = self.wildcards.describe(label);
         let key = prefixes.last().copied().unwrap_or_default();
         if let Some(&id) = self.ids.get(&key) {
@@ -175,6 +176,18 @@ mod tests {
         );
         assert_eq!(serve(&mut routes, "GET /users/search", 1), "GET /users/search");
         assert_eq!(serve(&mut routes, "GET /about", 1), "GET /about");
+    }
+
+    #[test]
+    fn a_value_that_becomes_common_gets_a_route_of_its_own() {
+        let mut routes = Routes::new(Instant::now());
+        for number in 0..30 {
+            serve(&mut routes, &format!("GET /api/endpoint{number}"), 1);
+        }
+
+        let names = [(); 5].map(|()| serve(&mut routes, "GET /api/report", 1));
+
+        assert_eq!([&names[0], &names[4]], ["GET /api/{name}", "GET /api/report"]);
     }
 
     #[test]

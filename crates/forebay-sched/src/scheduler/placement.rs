@@ -14,6 +14,8 @@ use crate::{LinkId, RequestId};
 const WAIT_FOR_QUIET: Duration = Duration::from_millis(25);
 /// On an event loop it would wait for the whole of a heavy request at each `await`.
 const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
+/// A route whose requests take this long may not have the very last threads.
+const LONG: f64 = 1.0;
 /// Each request counts for at least this much service, so that free ones still take turns.
 const LEAST_USAGE: f64 = 50e-6;
 
@@ -22,15 +24,15 @@ const LEAST_USAGE: f64 = 50e-6;
 struct Need {
     class: Class,
     is_newcomer: bool,
-    /// Its route holds many threads, and so must leave the last tenth to others.
-    is_greedy: bool,
+    /// How many twentieths of the threads it must leave to others.
+    twentieths_kept: u8,
     may_join_a_hog: bool,
 }
 
 impl Need {
-    fn bit(self) -> u32 {
-        let flags = [self.is_newcomer, self.is_greedy, self.may_join_a_hog];
-        1 << flags.into_iter().fold(self.class as u32, |bits, flag| bits << 1 | u32::from(flag))
+    fn bit(self) -> u64 {
+        let flags = u8::from(self.is_newcomer) << 1 | u8::from(self.may_join_a_hog);
+        1 << ((self.class as u8) << 4 | self.twentieths_kept << 2 | flags)
     }
 }
 
@@ -44,7 +46,7 @@ impl Scheduler {
             let queue = &self.routes.get(id)?.queue;
             let (oldest, next) = (queue.oldest()?, queue.next()?);
             if now >= oldest.arrived + self.policy.queue_timeout {
-                return Some(self.shed(id, oldest.id, Overload::Deadline, now));
+                return Some(self.shed(id, oldest.id, Overload::Deadline));
             }
             let has_waited = now >= oldest.arrived + WAIT_FOR_QUIET;
             let may_join_a_hog = has_waited
@@ -76,7 +78,7 @@ impl Scheduler {
     fn need(&mut self, id: RouteId, next: Waiting, may_join_a_hog: bool) -> Option<Need> {
         let route = self.routes.get_mut(id)?;
         let class = route.class(next.may_go_ahead);
-        let mut is_greedy = false;
+        let mut twentieths_kept = 0;
         if class != Class::Brief && !self.policy.is_pinned() {
             if (route.limit.is_shared() && !self.shared_brake.admits())
                 || !route.limit.admits(route.in_flight)
@@ -84,15 +86,26 @@ impl Scheduler {
                 return None;
             }
             let range = self.policy.threads.filter(|threads| !threads.is_exact());
-            is_greedy = range.is_some_and(|threads| route.in_flight >= threads.max / 10);
+            twentieths_kept = match range {
+                Some(threads) if route.in_flight + route.streams >= threads.max / 10 => 2,
+                // Many such routes, each with one request, could take every thread between them.
+                Some(_)
+                    if class == Class::Unknown
+                        || route.streams > 0
+                        || route.profile.wall >= LONG =>
+                {
+                    1
+                }
+                _ => 0,
+            };
         }
-        Some(Need { class, is_newcomer: route.in_flight == 0, is_greedy, may_join_a_hog })
+        Some(Need { class, is_newcomer: route.in_flight == 0, twentieths_kept, may_join_a_hog })
     }
 
     /// The worker's place in the list, and its link unless it needs a new one.
     #[inline]
     fn choose_worker(&mut self, need: Need, now: Instant) -> Option<(usize, Option<usize>)> {
-        let Need { class, is_newcomer, is_greedy, may_join_a_hog } = need;
+        let Need { class, is_newcomer, twentieths_kept, may_join_a_hog } = need;
         let serving = || self.workers.iter().enumerate().filter(|(_, worker)| !worker.is_draining);
         let (count, computing) = (serving().count(), self.pool.computing_workers(&self.policy));
         let has_quiet = serving().any(|(_, worker)| worker.gate.company() != Company::Hog);
@@ -102,15 +115,16 @@ impl Scheduler {
         }
         // Beyond one worker for each core, the last is kept free of heavy requests.
         let eligible = if class == Class::Heavy && count > computing { count - 1 } else { count };
-        let tenth = |most: usize| if is_greedy { most / 10 } else { 0 };
+        let kept = |most: usize| most * usize::from(twentieths_kept) / 20;
         let (kept_back, least) =
-            self.policy.threads.map_or((0, 0), |threads| (tenth(threads.max), threads.min));
+            self.policy.threads.map_or((0, 0), |threads| (kept(threads.max), threads.min));
         let has_threads = class == Class::Brief
             || self.policy.threads.and_then(|threads| threads.total).is_none_or(|total| {
-                self.workers.iter().map(|worker| worker.busy_links()).sum::<usize>() + tenth(total)
+                self.workers.iter().map(|worker| worker.busy_links()).sum::<usize>() + kept(total)
                     < total
             });
         if !has_threads {
+            self.demand.lacked_a_thread = true;
             return None;
         }
         let avoids_new_threads = self.is_at_thread_cap();

@@ -25,7 +25,7 @@ impl Scheduler {
             Request { route, arrived: now, bytes, may_go_ahead, moves: 0, placement: None };
         self.requests.insert(id, request);
         self.enqueue(route, Waiting { id, arrived: now, may_go_ahead }, bytes);
-        while self.is_queue_overfull() && self.shed_for_room(now).is_some() {}
+        while self.is_queue_overfull() && self.shed_for_room().is_some() {}
     }
 
     /// The client has left, or has probably left. A request in the queue is forgotten.
@@ -52,7 +52,7 @@ impl Scheduler {
                 }
             }
         }
-        self.note_wait_in_vain(route, "clients are leaving before they are served", now);
+        self.note_wait_in_vain(route, "clients are leaving before they are served");
     }
 
     #[inline]
@@ -97,28 +97,28 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn shed(
-        &mut self,
-        route: RouteId,
-        id: RequestId,
-        cause: Overload,
-        now: Instant,
-    ) -> Action {
+    pub(super) fn shed(&mut self, route: RouteId, id: RequestId, cause: Overload) -> Action {
         self.dequeue(id);
         self.forget(id);
         let reason = match cause {
             Overload::Deadline => "requests are waiting past --queue-timeout",
             Overload::QueueFull => "the queue is full",
         };
-        self.note_wait_in_vain(route, reason, now);
+        self.note_wait_in_vain(route, reason);
         Action::Shed(id, cause)
     }
 
-    pub(super) fn note_wait_in_vain(&mut self, route: RouteId, reason: &str, now: Instant) {
-        let Some(route) = self.routes.get_mut(route) else { return };
+    pub(super) fn note_wait_in_vain(&mut self, route: RouteId, reason: &'static str) {
         // With no queue there is no order to speak of.
-        if route.queue.len() > 0
-            && route.queue.order.handle_wait_in_vain()
+        if let Some(route) = self.routes.get_mut(route).filter(|route| route.queue.len() > 0) {
+            route.queue.order.handle_wait_in_vain(reason);
+        }
+    }
+
+    /// Called once a second, so that the end of a load test is not taken for overload.
+    pub(super) fn explain_overload(&mut self, route: RouteId, now: Instant) {
+        if let Some(route) = self.routes.get_mut(route)
+            && let Some(reason) = route.queue.order.reason()
             && route.overload_reminder.is_due(now)
         {
             let text = format!(
@@ -139,10 +139,10 @@ impl Scheduler {
 
     /// The longest queue loses its oldest, so that one flood cannot refuse other routes.
     #[cold]
-    fn shed_for_room(&mut self, now: Instant) -> Option<()> {
+    fn shed_for_room(&mut self) -> Option<()> {
         let queues = self.waiting.iter().filter_map(|id| Some((*id, &self.routes.get(*id)?.queue)));
         let (route, queue) = queues.max_by_key(|(_, queue)| queue.len())?;
-        let action = self.shed(route, queue.oldest()?.id, Overload::QueueFull, now);
+        let action = self.shed(route, queue.oldest()?.id, Overload::QueueFull);
         self.due.push_back(action);
         Some(())
     }

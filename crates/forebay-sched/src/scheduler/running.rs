@@ -59,7 +59,10 @@ impl Scheduler {
             now,
         );
         self.release(id, true);
-        if let Some(request) = self.requests.get_mut(&id) {
+        if let Some(request) = self.requests.get_mut(&id)
+            && let Some(route) = self.routes.get_mut(request.route)
+        {
+            route.streams += 1;
             request.placement = Some(Placement { is_stream: true, ..placement });
         }
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
@@ -110,7 +113,9 @@ impl Scheduler {
             stray_cpu: report.stray_cpu.as_secs_f64(),
             has_hog: worker.gate.may_be_hogged(),
         };
-        Some(Cost { wall, cpu: worker.shares.attribute(ending, now), has_waited: false })
+        // To the loop's other requests, a call that blocks is no different from a computation.
+        let blocked = worker.gate.handle_blocking(report.blocked.as_secs_f64());
+        Some(Cost { wall, cpu: worker.shares.attribute(ending, now) + blocked, has_waited: false })
     }
 
     #[inline]
@@ -147,7 +152,9 @@ impl Scheduler {
         let request = self.requests.get_mut(&id)?;
         let placement = request.placement.take()?;
         let worker = find(&mut self.workers, placement.link.worker)?;
+        let route = self.routes.get_mut(request.route)?;
         if placement.is_stream {
+            route.streams -= 1;
             worker.streams -= 1;
             return Some(());
         }
@@ -155,7 +162,6 @@ impl Scheduler {
         if self.policy.threads.is_none() {
             worker.shares.leave(request.route, placement.charge, has_run);
         }
-        let route = self.routes.get_mut(request.route)?;
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
             if route.limit.is_shared() {

@@ -99,13 +99,10 @@ impl Scheduler {
                 route.sent_per_second.max(route.in_flight as f64 / route.profile.wall.max(waited));
             if waited > timeout / 3.0 && route.queue.len() as f64 > HOPELESS * rate * timeout {
                 for _ in 0..(rate / 4.0).clamp(2.0, 1000.0) as usize {
-                    self.note_wait_in_vain(
-                        id,
-                        "the queue cannot drain within --queue-timeout",
-                        now,
-                    );
+                    self.note_wait_in_vain(id, "the queue cannot drain within --queue-timeout");
                 }
             }
+            self.explain_overload(id, now);
         }
     }
 

@@ -240,8 +240,13 @@ impl World {
             let Request { wall, cpu, is_timed, .. } = self.requests[id as usize];
             self.workers.get_mut(&link.worker).unwrap().cpu += cpu;
             let outcome = forebay_sched::Outcome::Served;
-            let report =
-                Report { outcome, wall, cpu: is_timed.then_some(cpu), stray_cpu: Duration::ZERO };
+            let report = Report {
+                outcome,
+                wall,
+                cpu: is_timed.then_some(cpu),
+                stray_cpu: Duration::ZERO,
+                blocked: Duration::ZERO,
+            };
             self.scheduler.handle_finished(id, report, now);
             self.placed -= 1;
             self.conclude(id, Outcome::Served);

@@ -140,7 +140,8 @@ impl World<'_> {
         };
         let wall = duration(self.now - self.history.records[id].started);
         let cpu = request.is_timed.then(|| duration(request.cpu));
-        let report = Report { outcome, wall, cpu, stray_cpu: duration(stray_cpu) };
+        let report =
+            Report { outcome, wall, cpu, stray_cpu: duration(stray_cpu), blocked: duration(0.0) };
         self.replicas[request.replica].scheduler.handle_finished(id as u64, report, now);
         self.conclude(id, fate);
     }

@@ -106,7 +106,7 @@ impl Dispatcher {
             Frame::Gone => entry.exchange.end(Refusal::Departed),
             Frame::Declined => entry.exchange.handle_upload_declined(),
             Frame::Credit(credit) => entry.exchange.handle_credit(credit),
-            Frame::End { wall_micros, cpu_micros, stray_micros } => {
+            Frame::End { wall_micros, cpu_micros, stray_micros, blocked_micros } => {
                 let micros = |count: u32| Duration::from_micros(count.into());
                 let outcome = match entry.status {
                     Some(404) => Outcome::NotFound,
@@ -122,6 +122,7 @@ impl Dispatcher {
                         wall: micros(wall_micros),
                         cpu,
                         stray_cpu: micros(stray_micros),
+                        blocked: micros(blocked_micros),
                     },
                     now,
                 );
