@@ -1,11 +1,12 @@
 """The number of workers and threads follows the load, within the limits that the user sets."""
 
+import os
 import resource
 import signal
 
 import pytest
 
-from tests.e2e.clients import read_reply
+from tests.e2e.clients import read_reply, wait_for_the_front
 from tests.server import eventually
 
 SPIN = """
@@ -144,7 +145,7 @@ def test_newest_go_first_once_clients_are_seen_leaving(serve_wsgi, journal):
     server.wait_for_log("GET /work is overloaded, so its newest requests go first")
     server.wait_for_log("has probably left", 8)
     newest = server.begin("/work?name=newest")
-    assert read_reply(server.connect(b"nonsense\r\n\r\n"))[0] == 400
+    wait_for_the_front(server)
 
     assert finish(journal, [blocker, oldest, newest]) == {200}
     assert journal.find("started") == ["newest", "oldest"]
@@ -302,3 +303,17 @@ def test_passing_errors_do_not_shut_a_route_of_long_polls(serve_wsgi, journal):
 
     assert server.get("/poll").status_code == 200
     assert finish(journal, polls) == {200}
+
+
+def test_a_stop_that_loses_its_last_worker_refuses_what_waits(serve_wsgi, journal):
+    server = serve_wsgi("--workers", 1, "--graceful-timeout", "60s")
+    running = server.begin("/hold")
+    worker = int(journal.wait("held"))
+    queued = server.begin("/pid")
+    wait_for_the_front(server)
+    server.process.terminate()
+    server.wait_for_log("stopping on SIGTERM")
+
+    os.kill(worker, signal.SIGKILL)
+
+    assert [read_reply(running)[0], read_reply(queued)[0], server.wait()] == [502, 503, 0]

@@ -4,6 +4,7 @@ import socket
 import time
 
 import pytest
+
 from bench import delay_proxy, load, marks, options, postgres, process_tree, sizing, tables, wrk
 from bench.apps.schema import schema
 from bench.errors import BenchError

@@ -210,7 +210,7 @@ def test_only_a_retired_worker_has_a_deadline(serve):
     server.worker()
     assert not select.select([first.channel], [], [], 0)[0]
 
-    server.channel.send("retired", pid=first.pid)
+    server.channel.send("retired", pid=first.pid, is_cut_off=False)
     assert first.channel.receive() is None
 
 

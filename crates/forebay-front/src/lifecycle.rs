@@ -101,6 +101,11 @@ async fn drain(front: &Front, accepting: &mut JoinSet<()>, workers: &mut JoinSet
             || front.clients.borrow().iter().any(|(_, client)| client.activity.may_make_a_request())
     };
     while may_need_a_worker() {
+        while workers.try_join_next().is_some() {}
+        if workers.is_empty() {
+            front.dispatcher.borrow_mut().refuse_all();
+            break;
+        }
         tokio::time::sleep(DRAIN_CHECK).await;
     }
     front.dispatcher.borrow_mut().close();

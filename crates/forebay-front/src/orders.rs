@@ -40,6 +40,6 @@ pub(crate) enum ToSupervisor {
     Want { workers: usize },
     /// It no longer counts, and is finishing its requests.
     Retiring { pid: u32 },
-    /// Its links are closed.
-    Retired { pid: u32 },
+    /// Its links are closed. If it `is_cut_off`, it was out of time and still had requests.
+    Retired { pid: u32, is_cut_off: bool },
 }

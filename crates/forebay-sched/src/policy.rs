@@ -60,7 +60,21 @@ impl Policy {
     }
 
     pub(crate) fn clamp_workers(&self, count: usize) -> usize {
-        count.min(self.max_workers.unwrap_or(usize::MAX)).max(self.min_workers)
+        [self.max_workers, self.max_concurrency]
+            .into_iter()
+            .flatten()
+            .fold(count, usize::min)
+            .max(self.min_workers)
+    }
+
+    #[inline]
+    pub(crate) fn thread_cap(&self) -> Option<usize> {
+        [self.threads?.total, self.max_concurrency].into_iter().flatten().min()
+    }
+
+    /// `max_concurrency` bounds the threads too, unless the user has asked for some to be kept.
+    pub(crate) fn opens_threads_only_on_demand(&self) -> bool {
+        self.max_concurrency.is_some() && self.threads.is_some_and(|it| it.min == 1 && it.max > 1)
     }
 
     /// How many requests one worker can hold at once.

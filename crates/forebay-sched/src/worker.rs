@@ -238,6 +238,10 @@ impl Worker {
         self.threads.map_or(1, |threads| threads.min)
     }
 
+    pub(crate) fn spare_links(&self) -> usize {
+        self.idle.len().min(self.links.len().saturating_sub(self.least_links()))
+    }
+
     pub(crate) fn lacks_links(&self, now: Instant) -> bool {
         self.links.len() < self.least_links() && self.may_open(now) && !self.is_draining
     }

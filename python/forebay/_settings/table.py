@@ -161,7 +161,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "CORES",
             values.cores,
             "cores to size for, such as 1.5 or 500m",
-            "It covers all of the server's processes. It replaces the affinity and the cgroup quota.",
+            "It covers all of the server's processes, and replaces the affinity and the quota.",
             unset="detected",
         ),
         Option(

@@ -17,6 +17,8 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 10.0
 # Workers that die as soon as they serve are replaced no more often than this.
 _SHORTEST_LIFE = 0.1
+# Its requests have had their time, and its memory is needed.
+_CUT_OFF_PATIENCE = 2.0
 
 
 class Pool:
@@ -72,7 +74,7 @@ class Pool:
             if worker.pid == message["pid"]:
                 worker.state = State.LEAVING
                 if message["type"] == "retired":
-                    self._set_deadline(worker)
+                    self._set_deadline(worker, is_cut_off=message["is_cut_off"])
 
     def handle_front_restart(self) -> None:
         """Every link has closed, so the workers exit once the app is done with what it has."""
@@ -100,8 +102,11 @@ class Pool:
     def _in(self, *states: State) -> list[AppProcess]:
         return [process for process in self._processes if process.state in states]
 
-    def _set_deadline(self, worker: AppProcess) -> None:
-        self._deadlines.setdefault(worker, time.monotonic() + self._settings.graceful_timeout)
+    def _set_deadline(self, worker: AppProcess, is_cut_off: bool = False) -> None:
+        seconds = self._settings.graceful_timeout
+        if is_cut_off:
+            seconds = min(seconds, _CUT_OFF_PATIENCE)
+        self._deadlines.setdefault(worker, time.monotonic() + seconds)
 
     def _start_missing(self) -> None:
         coming = self._in(State.IMPORTING, State.STARTING, State.SERVING)
@@ -180,13 +185,17 @@ class Pool:
         else:
             sequel = "" if self._is_stopping else "; replacing it"
             self._front.log("error", f"worker {process.pid} {ending}{sequel}")
-            self._paused_until = max(self._paused_until, process.started_at + _SHORTEST_LIFE)
+            # What kept an extra worker from starting may have been this one, by holding a port.
+            self._paused_until = process.started_at + _SHORTEST_LIFE
 
     def _handle_failure(self, error: ForebayError) -> None:
         if self._is_stopping:
             return
         if not self.has_started:
             raise error
-        self._front.log("error", f"a worker did not start; next try in {self._pause:g}s: {error}")
+        text = f"a worker did not start; next try in {self._pause:g}s: {error}"
+        if len(self._in(State.SERVING)) == 1 == self._settings.min_workers:
+            text += "\nif the app cannot run twice at once, give --workers 1 --threads auto"
+        self._front.log("error", text)
         self._paused_until = time.monotonic() + self._pause
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)

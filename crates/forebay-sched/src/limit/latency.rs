@@ -50,6 +50,7 @@ impl Measurement {
 
 #[derive(Clone, Copy, Debug)]
 struct Experiment {
+    began: Instant,
     previous_limit: usize,
     before: Measurement,
 }
@@ -77,6 +78,8 @@ pub(super) struct LatencyBrake {
     baseline: f64,
     baseline_samples: u32,
     latency: f64,
+    quick_share: f64,
+    seconds_without_success: f64,
     measurement: Measurement,
     /// Measuring starts one latency after this.
     unsettled_at: Option<Instant>,
@@ -93,6 +96,8 @@ impl LatencyBrake {
             baseline: 0.0,
             baseline_samples: 0,
             latency: 0.0,
+            quick_share: 0.0,
+            seconds_without_success: 0.0,
             measurement: Measurement::default(),
             unsettled_at: None,
             experiment: None,
@@ -110,7 +115,9 @@ impl LatencyBrake {
     pub(super) fn when_slow(&self) -> Option<f64> {
         let has_baseline = self.baseline_samples >= 4 && self.baseline < LONGEST_BASELINE;
         let is_slow = self.latency > 2.0 * self.baseline && self.latency < LONGEST_LATENCY;
-        (has_baseline && is_slow).then_some(self.latency)
+        // Behind a downstream that is full, every request is slow. Here some merely cost more.
+        let is_mixed = self.quick_share > 0.25;
+        (has_baseline && is_slow && !is_mixed).then_some(self.latency)
     }
 
     pub(super) fn handle_success(&mut self, wall: f64, company: usize) {
@@ -119,6 +126,8 @@ impl LatencyBrake {
             blend(&mut self.baseline, wall, 1.0 / f64::from(self.baseline_samples));
         }
         blend(&mut self.latency, wall, 1.0 / 16.0);
+        blend(&mut self.quick_share, (wall < 1.5 * self.baseline).into(), 1.0 / 16.0);
+        self.seconds_without_success = 0.0;
         self.measurement.successes += 1.0;
         self.measurement.wall_seconds += wall;
     }
@@ -146,16 +155,43 @@ impl LatencyBrake {
                 "no longer limited to {limit} at once: it has not been reached for 30 s"
             )));
         }
+        if load.was_held {
+            self.seconds_without_success += load.seconds;
+        }
+        if self.is_shut(now, load) {
+            let (limit, was_told) =
+                (self.limit, self.experiment.take().is_none_or(|it| it.previous_limit != NO_LIMIT));
+            (self.limit, self.unsettled_at) = (NO_LIMIT, Some(now));
+            self.baseline = self.baseline.max(self.latency / 1.5);
+            self.cuts.handle_result(now, false);
+            let text =
+                format!("no longer limited to {limit} at once: long requests hold every place");
+            return was_told.then_some(Change::Other(text));
+        }
         let measured = self.measure(now, load)?;
         match self.experiment.take() {
             Some(experiment) => self.judge(now, experiment, measured),
             None => {
                 let limit = self.next_experiment(now, measured)?;
-                self.experiment = Some(Experiment { previous_limit: self.limit, before: measured });
+                self.experiment =
+                    Some(Experiment { began: now, previous_limit: self.limit, before: measured });
                 (self.limit, self.unsettled_at, self.held_at) = (limit, Some(now), now);
                 None
             }
         }
+    }
+
+    /// Requests that take far longer than the measured ones, such as long polls, can fill a limit.
+    fn is_shut(&self, now: Instant, load: Load) -> bool {
+        let has_not_drained =
+            self.experiment.is_some_and(|Experiment { began, before, .. }| {
+                let surplus = (load.in_flight as f64).max(before.in_flight()) - self.limit as f64;
+                load.in_flight > self.limit
+                    && seconds_between(began, now)
+                        > 0.25 + before.latency() + 8.0 * surplus / before.rate()
+            });
+        let has_stopped = self.seconds_without_success > 0.25 + 3.0 * self.latency;
+        self.limit != NO_LIMIT && load.was_held && (has_not_drained || has_stopped)
     }
 
     fn measure(&mut self, now: Instant, load: Load) -> Option<Measurement> {
@@ -180,7 +216,10 @@ impl LatencyBrake {
     fn next_experiment(&self, now: Instant, measured: Measurement) -> Option<usize> {
         let in_flight = measured.in_flight();
         let pause = if measured.is_in_vain() { 0.5 } else { 5.0 };
-        if self.when_slow().is_some() && self.cuts.is_over(now, pause) {
+        // A level number in flight, far above what the replies account for, is other requests'.
+        let is_explained =
+            measured.is_pressed || in_flight < 3.0 * measured.rate() * measured.latency();
+        if self.when_slow().is_some() && is_explained && self.cuts.is_over(now, pause) {
             // By Little's law, this many keep the downstream busy twice over.
             let enough = (2.0 * measured.rate() * self.baseline).max(in_flight / 8.0);
             let is_sure = self.limit != NO_LIMIT || measured.is_in_vain();
@@ -200,7 +239,7 @@ impl LatencyBrake {
         experiment: Experiment,
         after: Measurement,
     ) -> Option<Change> {
-        let Experiment { previous_limit, before } = experiment;
+        let Experiment { previous_limit, before, .. } = experiment;
         let (limit, mut gain) = (self.limit, after.rate() / before.rate());
         let is_cut = limit < previous_limit;
         // Replies pause when a downstream slows, so the rate before may be too low. With a steady

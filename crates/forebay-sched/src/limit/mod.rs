@@ -15,6 +15,8 @@ use crate::{Outcome, seconds_between};
 
 const FIRST_LIMIT: usize = 32;
 const DOUBLING_SECONDS: f64 = 0.035;
+/// A route that has become slow doubles once for each of its latencies, up to this.
+const LONGEST_DOUBLING: f64 = 1.5;
 /// A route is failing if it has had this many failures, none of them long after the one before.
 const FAILURES_TO_BE_FAILING: u32 = 3;
 const FAILING_SECONDS: f64 = 10.0;
@@ -135,7 +137,8 @@ impl RouteLimit {
     ) -> Option<Change> {
         let was_held = std::mem::take(&mut self.was_held);
         let brakes = self.errors.limit().min(self.latency.limit());
-        let period = self.latency.when_slow().unwrap_or(0.0).max(DOUBLING_SECONDS);
+        let period =
+            self.latency.when_slow().unwrap_or(0.0).clamp(DOUBLING_SECONDS, LONGEST_DOUBLING);
         if was_held
             && self.open <= brakes
             && if self.is_shared { may_open_shared } else { !self.errors.needs_steady_load(now) }

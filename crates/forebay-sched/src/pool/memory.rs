@@ -84,6 +84,10 @@ impl MemoryGuard {
         })
     }
 
+    pub(super) fn is_over(&self) -> bool {
+        self.reading.as_ref().is_some_and(|(memory, _)| memory.own >= memory.limit)
+    }
+
     pub(super) fn is_read_since(&self, time: Instant) -> bool {
         self.reading.as_ref().is_some_and(|(_, read_at)| *read_at > time)
     }

@@ -5,28 +5,17 @@
 
 mod lull;
 mod memory;
+mod shortage;
 
 use std::time::Instant;
 
 use lull::Lull;
 use memory::MemoryGuard;
+use shortage::Shortage;
 
-use crate::gate::FULL;
-use crate::journal::{Journal, Reminder, count_of, describe_bytes};
+use crate::journal::{Journal, Reminder, describe_bytes};
 use crate::worker::Worker;
 use crate::{CpuBudget, Memory, Policy, WorkerId, seconds_between};
-
-/// Shorter shortages are over before a new worker could help.
-const CPU_SHORTAGE_SECONDS: f64 = 0.03;
-const THREAD_SHORTAGE_SECONDS: f64 = 0.03;
-/// A shortage that pauses for no longer than this is still the same one.
-const SHORTAGE_GAP: f64 = 0.5;
-/// For workers of few threads, whose number the cores do not bound.
-const MOST_WORKERS_PER_CORE: usize = 16;
-const MOST_THREADS: usize = 1024;
-const BLOCKED: f64 = 0.6;
-const BLOCKED_SHORTAGE_SECONDS: f64 = 0.1;
-const FRONT_IS_FULL: f64 = 0.9;
 
 /// What went unserved in a window.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,19 +34,12 @@ pub(crate) struct Demand {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Resize {
-    Grow,
-    /// It may take as long as it likes to finish.
+    /// Only the number wanted has changed.
+    Count,
+    /// It is idle.
     Retire(WorkerId),
     /// It must go soon.
     Evict(WorkerId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Shortage {
-    Cpu,
-    Quiet,
-    Threads,
-    Blocked,
 }
 
 pub(crate) struct Pool {
@@ -106,6 +88,10 @@ impl Pool {
         self.memory.handle_reading(memory, now);
     }
 
+    pub(crate) fn is_over_memory(&self) -> bool {
+        self.memory.is_over()
+    }
+
     pub(crate) fn memory_limit(&self) -> Option<u64> {
         self.memory.limit()
     }
@@ -131,7 +117,7 @@ impl Pool {
             return if is_draining { None } else { self.evict(now, policy, &serving, journal) };
         }
         if serving.is_empty() || serving.len() < self.wanted {
-            return None;
+            return self.stop_waiting(now, policy, serving.len(), journal);
         }
         match self.shortage(policy, &serving, demand) {
             Some((shortage, most)) => {
@@ -144,7 +130,7 @@ impl Pool {
                 self.explain_growth(now, shortage, demand, more, size, journal)?;
                 (self.wanted, self.shortage, self.short_seconds) = (self.wanted + more, None, 0.0);
                 self.lull.handle_growth(now);
-                Some(Resize::Grow)
+                Some(Resize::Count)
             }
             None => {
                 self.short_seconds = 0.0;
@@ -158,115 +144,6 @@ impl Pool {
                 self.retire(now, policy, &serving, journal)
             }
         }
-    }
-
-    /// What is lacking, and up to how many workers would help.
-    fn shortage(
-        &self,
-        policy: &Policy,
-        workers: &[&Worker],
-        demand: Demand,
-    ) -> Option<(Shortage, usize)> {
-        let cores = self.computing_workers(policy);
-        let requests = demand.waiting + workers.iter().map(|w| w.load - w.streams).sum::<usize>();
-        let full = workers.iter().filter(|worker| worker.gate.busy >= FULL).count();
-        let cpu: f64 = workers.iter().map(|worker| worker.gate.cpu).sum();
-        let has_spare_cpu = !self.budget.is_throttled && demand.front_cpu < FRONT_IS_FULL;
-
-        let blocked = workers.iter().filter(|worker| worker.gate.blocked >= BLOCKED).count();
-        let has_idle_cores = cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
-        let most_waiting = policy.max_workers.unwrap_or(MOST_WORKERS_PER_CORE * cores);
-
-        // The last may be the one that is kept quiet.
-        let (shortage, most) = if blocked >= (workers.len() - 1).max(1)
-            && (demand.waiting > 0 || workers.iter().any(|worker| worker.has_unstarted()))
-        {
-            let most = most_waiting.min(requests + 1);
-            (Shortage::Blocked, if has_spare_cpu && has_idle_cores { most } else { 0 })
-        } else if full == workers.len() && demand.lacked_quiet {
-            (
-                Shortage::Quiet,
-                requests.clamp(self.wanted + 1, cores.max(self.wanted) + 1).min(cores + 1),
-            )
-        } else if full == workers.len() {
-            (Shortage::Cpu, if has_spare_cpu && requests > workers.len() { cores } else { 0 })
-        } else {
-            let threads = policy.threads?;
-            let in_use: usize = workers.iter().map(|worker| worker.busy_links()).sum();
-            let needed = (in_use + demand.waiting_for_threads)
-                .min(policy.max_concurrency.unwrap_or(usize::MAX));
-            let most = if !has_spare_cpu || !has_idle_cores || full >= cores {
-                0
-            } else if demand.lacked_a_thread {
-                let total = threads.total.unwrap_or(MOST_THREADS).div_ceil(threads.max.max(1));
-                policy.max_workers.unwrap_or(total.min(most_waiting).max(cores))
-            } else if needed > threads.max * workers.len() && full == 0 {
-                // The threads are bound to run out, so have the next worker ready by then.
-                cores.max(2)
-            } else {
-                0
-            };
-            (Shortage::Threads, most.min(needed))
-        };
-        Some((shortage, policy.clamp_workers(most))).filter(|(_, most)| *most > self.wanted)
-    }
-
-    /// When the shortage began, if it has lasted long enough to act on.
-    fn lasting_shortage(
-        &mut self,
-        now: Instant,
-        seconds: f64,
-        shortage: Shortage,
-    ) -> Option<Instant> {
-        let recent = self.shortage.filter(|(_, last)| seconds_between(*last, now) <= SHORTAGE_GAP);
-        let since = recent.map_or(now, |(since, _)| since);
-        self.shortage = Some((since, now));
-        self.short_seconds += seconds.min(crate::WINDOW.as_secs_f64());
-        let patience = match shortage {
-            Shortage::Cpu => CPU_SHORTAGE_SECONDS,
-            Shortage::Quiet => 0.0,
-            Shortage::Blocked => BLOCKED_SHORTAGE_SECONDS,
-            Shortage::Threads => THREAD_SHORTAGE_SECONDS,
-        };
-        (self.short_seconds >= patience).then_some(since)
-    }
-
-    /// `None` if there is no room for any more.
-    fn explain_growth(
-        &mut self,
-        now: Instant,
-        shortage: Shortage,
-        demand: Demand,
-        more: usize,
-        size: u64,
-        journal: &mut Journal,
-    ) -> Option<()> {
-        let (count, memory) = (self.wanted, self.memory.describe());
-        let mut reason = String::from(match shortage {
-            Shortage::Cpu if count == 1 => "interpreter full",
-            Shortage::Cpu => "every interpreter full",
-            Shortage::Quiet => "light requests are held up by heavy ones",
-            Shortage::Blocked => "the app blocks its event loop or holds the GIL while it waits",
-            Shortage::Threads => "too few threads, with CPU to spare",
-        });
-        if demand.waiting > 0 {
-            reason += &format!(", {} waiting", count_of(demand.waiting, "request"));
-        }
-        if more > 0 {
-            journal.write(
-                now,
-                "workers",
-                format!("workers {count} -> {}: {reason}, {memory}", count + more),
-            );
-        } else if self.no_room.is_due(now) {
-            let size = describe_bytes(size);
-            let text = format!(
-                "workers stay at {count}: {reason}, but each may grow to {size}, with {memory}; \
-                 more memory or a higher --memory-limit would allow another"
-            );
-            journal.write(now, "memory", text);
-        }
-        (more > 0).then_some(())
     }
 
     fn watch_for_a_lull(
@@ -294,6 +171,30 @@ impl Pool {
         self.lull.handle_window(now, seconds, sum(|worker| worker.gate.cpu) + threads, needs_all);
     }
 
+    /// Some apps cannot run twice at once, and a worker that is no longer needed is not tried again.
+    fn stop_waiting(
+        &mut self,
+        now: Instant,
+        policy: &Policy,
+        serving: usize,
+        journal: &mut Journal,
+    ) -> Option<Resize> {
+        let (before, count) = (self.wanted, serving.max(policy.min_workers));
+        if count >= before || !self.lull.has_lasted(now) {
+            return None;
+        }
+        journal.write(
+            now,
+            "workers",
+            format!(
+                "workers stay at {count}: the other {} never started, and the load has fallen",
+                before - count
+            ),
+        );
+        self.wanted = count;
+        Some(Resize::Count)
+    }
+
     fn retire(
         &mut self,
         now: Instant,
@@ -304,7 +205,7 @@ impl Pool {
         if self.wanted <= policy.min_workers || !self.lull.has_lasted(now) {
             return None;
         }
-        let worker = workers.iter().rev().find(|worker| worker.streams == 0)?;
+        let worker = workers.iter().rev().find(|worker| worker.load == 0)?;
         let count = self.wanted;
         journal.write(
             now,
@@ -338,7 +239,9 @@ impl Pool {
                 count - 1
             )
         } else if has_grown {
-            format!("replacing a worker that has grown to {size}: only {memory}")
+            let waiting =
+                if count == 1 && !policy.is_preloaded { "; requests wait meanwhile" } else { "" };
+            format!("replacing a worker that has grown to {size}: only {memory}{waiting}")
         } else {
             if self.no_cure.is_due(now) {
                 let fix = "give it more memory, raise --memory-limit or lower --workers";

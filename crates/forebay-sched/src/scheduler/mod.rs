@@ -10,6 +10,7 @@
 mod placement;
 mod queueing;
 mod running;
+mod threads;
 mod windows;
 
 use std::collections::VecDeque;
@@ -23,7 +24,7 @@ use crate::limit::SharedBrake;
 use crate::pool::{Demand, Pool};
 use crate::route::{Opening, RouteId, Routes};
 use crate::worker::Worker;
-use crate::{CpuBudget, Decision, LinkId, Policy, RequestId, WorkerId};
+use crate::{CpuBudget, Decision, LinkId, Policy, RequestId, Threads, WorkerId};
 
 /// The usual time between ticks.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -108,12 +109,12 @@ pub struct Scheduler {
     queued_bytes: usize,
     /// In the order in which they became ready.
     workers: Vec<Worker>,
-    /// Each draining worker, and when it must go if it may not wait.
-    draining: Vec<(WorkerId, Option<Instant>)>,
+    /// Each draining worker, and when it must go.
+    draining: Vec<(WorkerId, Instant)>,
     pool: Pool,
     demand: Demand,
     shared_brake: SharedBrake,
-    threads: windows::ThreadCount,
+    threads: threads::ThreadCount,
     window_at: Instant,
     second_at: Instant,
     /// When a request last came.
@@ -138,7 +139,7 @@ impl Scheduler {
             pool: Pool::new(&policy, budget, now),
             demand: Demand::default(),
             shared_brake: SharedBrake::new(now),
-            threads: windows::ThreadCount::new(now),
+            threads: threads::ThreadCount::new(now),
             window_at: now,
             second_at: now,
             active_at: now,
@@ -155,7 +156,16 @@ impl Scheduler {
     }
 
     pub fn handle_worker_ready(&mut self, id: WorkerId, now: Instant) {
-        self.workers.push(Worker::new(id, self.policy.threads));
+        let on_demand = self.policy.opens_threads_only_on_demand();
+        let threads =
+            self.policy.threads.map(|it| if on_demand { Threads { min: 0, ..it } } else { it });
+        self.workers.push(Worker::new(id, threads));
+        // One that an earlier front asked for, or that was slow to come, must be able to retire.
+        let serving = self.workers.len() - self.draining.len();
+        if serving > self.pool.wanted {
+            self.pool.wanted = serving;
+            self.due.push_back(Action::Want(serving));
+        }
         self.open_least_links(now);
     }
 

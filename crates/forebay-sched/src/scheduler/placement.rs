@@ -61,7 +61,11 @@ impl Scheduler {
                 Some((worker, Some(index))) => {
                     return self.send(id, next, need.class, worker, index, now);
                 }
-                Some((worker, None)) => return self.open_link(worker, now),
+                Some((worker, None)) => {
+                    if self.open_link(worker, now) || !self.due.is_empty() {
+                        return self.due.pop_front();
+                    }
+                }
                 None => {
                     unmet_needs |= need.bit();
                     is_light_overdue |= has_waited
@@ -127,7 +131,7 @@ impl Scheduler {
             self.demand.lacked_a_thread = true;
             return None;
         }
-        let avoids_new_threads = self.is_at_thread_cap();
+        let avoids_new_threads = count > 1 && self.is_at_thread_cap();
 
         let (mut best, mut without_thread) = (None, 0);
         for (place, worker) in serving().take(eligible) {
@@ -160,32 +164,6 @@ impl Scheduler {
         }
         self.demand.lacked_a_thread |= without_thread == eligible;
         best.map(|(_, choice)| choice)
-    }
-
-    /// Each thread may hold a database connection, so idle ones count against a cap too.
-    #[inline]
-    fn is_at_thread_cap(&self) -> bool {
-        let Some(threads) = self.policy.threads.filter(|_| self.workers.len() > 1) else {
-            return false;
-        };
-        let cap = [threads.total, self.policy.max_concurrency].into_iter().flatten().min();
-        cap.is_some_and(|cap| {
-            self.workers.iter().map(|worker| worker.links()).sum::<usize>() >= cap
-        })
-    }
-
-    /// The request takes the new link at the next poll, if it has opened.
-    fn open_link(&mut self, place: usize, now: Instant) -> Option<Action> {
-        let mut surplus = None;
-        if self.is_at_thread_cap() {
-            surplus = self.workers.iter_mut().find_map(|worker| {
-                Some(LinkId { worker: worker.id, index: worker.close_idle_link(now, 0.0)? })
-            });
-        }
-        self.due.extend(surplus.map(Action::Close));
-        let worker = self.workers.get_mut(place)?;
-        self.due.push_back(Action::Open(LinkId { worker: worker.id, index: worker.open_link() }));
-        self.due.pop_front()
     }
 
     #[inline]

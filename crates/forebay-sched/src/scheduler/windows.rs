@@ -3,34 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::{Action, Scheduler, WINDOW, find};
-use crate::journal::count_of;
 use crate::limit::Change;
 use crate::pool::Resize;
 use crate::route::Class;
-use crate::{CpuBudget, CpuUse, LinkId, Memory, WorkerId, blend, seconds_between};
+use crate::{CpuBudget, CpuUse, Memory, WorkerId, blend, seconds_between};
 
 const IDLE_WINDOW: Duration = Duration::from_secs(1);
 const LATE_WINDOWS: f64 = 3.0;
-/// Seconds that a thread may be idle. Django keeps a database connection in each, so they go
-/// sooner while errors are limiting a route, and at once after a cut.
-const IDLE_THREAD: f64 = 30.0;
-const IDLE_THREAD_WHILE_LIMITED: f64 = 1.0;
-const AFTER_A_CUT: Duration = Duration::from_secs(1);
+/// Bounds on the time that a worker which must go has for its requests.
+const PATIENCE_WITH_NOBODY_SERVING: Duration = Duration::from_secs(5);
+const PATIENCE_OVER_THE_LIMIT: Duration = Duration::from_secs(2);
 /// A queue is hopeless if it would take this many times the timeout to serve.
 const HOPELESS: f64 = 1.5;
-
-/// Threads come and go too often for a line each, so only doublings and halvings are told.
-pub(super) struct ThreadCount {
-    told: usize,
-    told_at: Instant,
-    cut_until: Instant,
-}
-
-impl ThreadCount {
-    pub(super) fn new(now: Instant) -> Self {
-        Self { told: 0, told_at: now, cut_until: now }
-    }
-}
 
 impl Scheduler {
     /// Call for each worker just before [`Self::handle_window`], if it can be read.
@@ -77,7 +61,7 @@ impl Scheduler {
             self.handle_second(now);
         }
         let has_error_limit = self.adjust_limits(now, seconds);
-        self.adjust_threads(now, has_error_limit);
+        self.adjust_threads(now, seconds, has_error_limit);
         self.adjust_pool(now, seconds);
     }
 
@@ -114,7 +98,7 @@ impl Scheduler {
         let mut tell = |name: &str, change| {
             let text = match change {
                 Some(Change::Cut(text)) => {
-                    self.threads.cut_until = now + AFTER_A_CUT;
+                    self.threads.handle_cut(now);
                     text
                 }
                 Some(Change::Other(text)) => text,
@@ -144,56 +128,6 @@ impl Scheduler {
         has_error_limit
     }
 
-    fn adjust_threads(&mut self, now: Instant, has_error_limit: bool) {
-        self.open_least_links(now);
-        let (patience, why) = if now < self.threads.cut_until {
-            (0.0, "idle ones may hold connections that others lack")
-        } else if has_error_limit {
-            (IDLE_THREAD_WHILE_LIMITED, "idle ones may hold connections that others lack")
-        } else {
-            (IDLE_THREAD, "the others were idle, or their worker has gone")
-        };
-        for worker in &mut self.workers {
-            worker.note_idle_links(now);
-            while let Some(index) = worker.close_idle_link(now, patience) {
-                self.due.push_back(Action::Close(LinkId { worker: worker.id, index }));
-            }
-        }
-
-        let Some(threads) = self.policy.threads.filter(|threads| !threads.is_exact()) else {
-            return;
-        };
-        let count: usize = self.workers.iter().map(|worker| worker.links()).sum();
-        let told = self.threads.told.max(threads.min * self.policy.min_workers);
-        let why = if count >= 2 * told && count >= told + 8 {
-            "requests spend their time waiting, and there is CPU to spare"
-        } else if 2 * count <= told && count + 8 <= told {
-            why
-        } else {
-            return;
-        };
-        if seconds_between(self.threads.told_at, now) >= 1.0 {
-            (self.threads.told, self.threads.told_at) = (count, now);
-            let workers = count_of(self.workers.len(), "worker");
-            self.journal.write(
-                now,
-                "threads",
-                format!("threads {told} -> {count} in {workers}: {why}"),
-            );
-        }
-    }
-
-    pub(super) fn open_least_links(&mut self, now: Instant) {
-        for worker in &mut self.workers {
-            while worker.lacks_links(now) {
-                self.due.push_back(Action::Open(LinkId {
-                    worker: worker.id,
-                    index: worker.open_link(),
-                }));
-            }
-        }
-    }
-
     fn adjust_pool(&mut self, now: Instant, seconds: f64) {
         let fresh = crate::pool::Demand { front_cpu: self.demand.front_cpu, ..Default::default() };
         let demand = std::mem::replace(&mut self.demand, fresh);
@@ -212,17 +146,22 @@ impl Scheduler {
             && let Some(worker) = find(&mut self.workers, id)
         {
             worker.is_draining = true;
-            let is_urgent = resize == Some(Resize::Evict(id));
-            self.draining.push((id, is_urgent.then(|| now + self.policy.graceful_timeout)));
+            let mut patience = self.policy.graceful_timeout;
+            if self.pool.wanted == 0 {
+                patience = patience.min(PATIENCE_WITH_NOBODY_SERVING);
+            }
+            self.draining.push((id, now + patience));
             self.due.push_back(Action::Drain(id));
         }
-        for &(id, deadline) in &self.draining {
-            let Some(worker) = find(&mut self.workers, id) else { continue };
-            // Streams never finish, so a worker that must go does not wait for them.
-            if worker.load == 0
-                || deadline.is_some_and(|deadline| now >= deadline || worker.load == worker.streams)
-            {
-                self.due.push_back(Action::Release(id));
+        for (id, deadline) in &mut self.draining {
+            if self.pool.is_over_memory() {
+                *deadline = (*deadline).min(now + PATIENCE_OVER_THE_LIMIT);
+            }
+            // Streams never finish, so they are not waited for.
+            let is_done =
+                find(&mut self.workers, *id).is_some_and(|worker| worker.load == worker.streams);
+            if is_done || now >= *deadline {
+                self.due.push_back(Action::Release(*id));
             }
         }
     }

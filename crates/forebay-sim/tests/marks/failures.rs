@@ -39,6 +39,26 @@ fn a_bug_that_appears_under_load_is_not_throttled_for_long() {
 }
 
 #[test]
+fn long_polls_do_not_shut_out_quick_requests_on_their_route() {
+    let mut marks = Marks::default();
+    for slowed in [0.002, 0.015] {
+        let search = |wait, during| Load {
+            during,
+            ..Load::open("GET /search", &[Compute(0.0002), Wait(wait)], 100.0)
+        };
+        let polls = Load { during: 2.0..20.0, ..Load::closed("GET /search", &[Wait(20.0)], 60) };
+        let scenario =
+            Scenario::new(20.0, vec![search(0.002, 0.0..2.0), search(slowed, 2.0..20.0), polls]);
+        marks.run(&format!("{slowed} s"), UNPOOLED, &scenario, |marks, history| {
+            let later = history.during(4.0..18.0);
+            marks.expect("replies a second", later.served_per_second(), 90.0..);
+            // An experiment that finds every place held is given up within a third of a second.
+            marks.expect("p99", later.p99(), ..0.5);
+        });
+    }
+}
+
+#[test]
 fn a_downstream_that_gets_slower_is_not_throttled() {
     let (mut marks, steps) = (Marks::default(), [Compute(0.0005), Wait(0.05)]);
     for times in [3.0, 10.0] {

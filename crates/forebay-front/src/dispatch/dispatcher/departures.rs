@@ -44,6 +44,15 @@ impl Dispatcher {
         self.act_at(now);
     }
 
+    /// For a stop that has no worker left.
+    pub(crate) fn refuse_all(&mut self) {
+        let now = self.clock.now();
+        for (request, entry) in self.entries.drain() {
+            self.scheduler.handle_departure(request, now);
+            entry.exchange.end(Refusal::Stopping);
+        }
+    }
+
     pub(super) fn drop_half_closed(&mut self, now: Instant) {
         while let Some(&request) = self.half_closed.front() {
             let arrived = self.entries.get(&request).map(|entry| entry.arrived);

@@ -138,7 +138,9 @@ impl Dispatcher {
 
     pub(super) fn release_worker(&mut self, worker: WorkerId) {
         if let Some(&Worker { pid, .. }) = self.workers.get(&worker) {
-            let _ = self.supervisor.send(ToSupervisor::Retired { pid });
+            let is_there = |place| matches!(place, Place::Running(link) if link.worker == worker);
+            let is_cut_off = self.entries.values().any(|entry| is_there(entry.place));
+            let _ = self.supervisor.send(ToSupervisor::Retired { pid, is_cut_off });
         }
         self.remove_worker(worker);
     }
