@@ -80,6 +80,8 @@ def test_computing_requests_get_a_worker_each_up_to_the_budget(serve_each, journ
 
 def test_a_light_route_gets_a_worker_that_heavy_ones_leave_alone(serve_each, journal):
     server = serve_each("--cpu-limit", 1, code=SPIN)
+    # Once it is known, it is sent straight to the interpreter that is about to be hogged.
+    assert server.get("/pid").status_code == 200
     connections = [server.begin("/spin")]
     busy = int(journal.wait("spinning"))
 

@@ -20,6 +20,7 @@ const LANE_WORK: f64 = 0.004;
 const OPENING_PAUSE: Duration = Duration::from_secs(1);
 /// A thread that is starting, or is in line behind others that are moving, gets more patience.
 const EXTRA_PATIENCE: u32 = 4;
+const PATIENCE_WHEN_ALONE: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Room {
@@ -212,7 +213,9 @@ impl Worker {
                     Pace::Overstaying => true,
                     // The worker's other threads would be just as stuck. Patience doubles with
                     // each move, or two slow workers could pass a request back and forth.
-                    Pace::Stuck => is_another_moving && link.quiet.outlasts(now, oldest.moves),
+                    Pace::Stuck if is_another_moving => link.quiet.outlasts(now, oldest.moves),
+                    // In the queue it shows what is lacking, so that a worker can be added for it.
+                    Pace::Stuck => link.quiet.outlasts(now, PATIENCE_WHEN_ALONE),
                 };
                 if is_better_elsewhere || now >= oldest.deadline {
                     report(Stall::Revoke(index));
