@@ -15,6 +15,7 @@ use crate::{CpuUse, blend, seconds_between};
 
 /// Each window with room multiplies how many unknown requests may enter before the next.
 const UNKNOWN_GROWTH: f64 = 4.0;
+const FIRST_UNKNOWN_CAUTION: f64 = 2.5;
 const MOST_UNKNOWN: f64 = 128.0;
 /// How long a debt may stand still before it is written off.
 const PATIENCE: f64 = 0.1;
@@ -206,7 +207,10 @@ impl Gate {
         let known_share = share_of(brief_cpu + light_cpu);
         // A hog leaves known work its turns at the GIL, so only a small remainder shows room.
         let unexplained = 3.0 * busy_seconds * (1.0 - known_share);
-        let unknown_window = Window { seconds, busy_seconds: window.busy_seconds.min(unexplained) };
+        // A hog that loses its core for a moment must not pass for a sleeper and let its like in.
+        let caution = if self.unknown_growths == 0 { FIRST_UNKNOWN_CAUTION } else { 1.0 };
+        let unknown_window =
+            Window { seconds, busy_seconds: caution * window.busy_seconds.min(unexplained) };
         if self.unknown.handle_window(now, unknown_window, true) {
             self.unknown_growths = (self.unknown_growths + i32::from(was_closed)).min(4);
         } else if self.unknown.is_full || self.unknown.requests == 0 {

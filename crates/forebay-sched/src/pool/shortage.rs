@@ -43,7 +43,8 @@ impl Pool {
         let has_spare_cpu = !self.budget.is_throttled && demand.front_cpu < FRONT_IS_FULL;
 
         let blocked = workers.iter().filter(|worker| worker.gate.blocked >= BLOCKED).count();
-        let has_idle_cores = cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
+        let has_idle_cores =
+            cpu + demand.front_cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
         let most_waiting = policy.max_workers.unwrap_or(MOST_WORKERS_PER_CORE * cores);
 
         // The last may be the one that is kept quiet.

@@ -28,7 +28,7 @@ impl Scheduler {
     pub fn needs_run_queue(&self, worker: WorkerId) -> bool {
         let could_grow = self.workers.len() < self.pool.computing_workers(&self.policy);
         let worker = self.workers.iter().find(|other| other.id == worker);
-        worker.is_some_and(|worker| could_grow || worker.gate.has_requests())
+        worker.is_some_and(|worker| could_grow || worker.gate.has_requests() || worker.is_stuck())
     }
 
     pub fn handle_cpu_budget(&mut self, budget: CpuBudget) {
