@@ -1,7 +1,8 @@
 //! How many workers there should be.
 //!
 //! The pool doubles when requests lack an interpreter, up to one for each core and one more that
-//! is kept for light routes. It goes further only for requests that lack a thread while cores idle.
+//! is kept for light routes. It goes further only while cores idle, for requests that lack a thread
+//! or find the interpreters blocked.
 
 mod lull;
 mod memory;
@@ -36,10 +37,8 @@ pub(crate) struct Demand {
 pub(crate) enum Resize {
     /// Only the number wanted has changed.
     Count,
-    /// It is idle.
-    Retire(WorkerId),
-    /// It must go soon.
-    Evict(WorkerId),
+    /// This worker is to go too.
+    Drain(WorkerId),
 }
 
 pub(crate) struct Pool {
@@ -214,7 +213,7 @@ impl Pool {
         );
         self.wanted -= 1;
         self.lull.restart(now);
-        Some(Resize::Retire(worker.id))
+        Some(Resize::Drain(worker.id))
     }
 
     fn evict(
@@ -259,6 +258,6 @@ impl Pool {
             self.wanted = count.saturating_sub(1);
         }
         self.evicted_at = Some(now);
-        Some(Resize::Evict(id))
+        Some(Resize::Drain(id))
     }
 }

@@ -7,7 +7,7 @@ use crate::gate::Company;
 use crate::link::Offer;
 use crate::queue::Waiting;
 use crate::route::{Class, Opening, RouteId};
-use crate::worker::Room;
+use crate::worker::{Room, Worker};
 use crate::{LinkId, RequestId};
 
 /// How long a light request waits for a quiet interpreter before it takes one with a heavy request.
@@ -123,10 +123,11 @@ impl Scheduler {
         let (kept_back, least) =
             self.policy.threads.map_or((0, 0), |threads| (kept(threads.max), threads.min));
         let has_threads = class == Class::Brief
-            || self.policy.threads.and_then(|threads| threads.total).is_none_or(|total| {
-                self.workers.iter().map(|worker| worker.busy_links()).sum::<usize>() + kept(total)
-                    < total
-            });
+            || self
+                .policy
+                .threads
+                .and_then(|threads| threads.total)
+                .is_none_or(|total| self.count_links(Worker::busy_links) + kept(total) < total);
         if !has_threads {
             self.demand.lacked_a_thread = true;
             return None;

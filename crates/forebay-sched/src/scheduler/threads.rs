@@ -40,7 +40,7 @@ impl ThreadCount {
 }
 
 impl Scheduler {
-    fn count_links(&self, of: impl Fn(&Worker) -> usize) -> usize {
+    pub(super) fn count_links(&self, of: impl Fn(&Worker) -> usize) -> usize {
         self.workers.iter().map(of).sum()
     }
 

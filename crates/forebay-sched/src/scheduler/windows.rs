@@ -142,7 +142,7 @@ impl Scheduler {
         if resize.is_some() {
             self.due.push_back(Action::Want(self.pool.wanted));
         }
-        if let Some(Resize::Retire(id) | Resize::Evict(id)) = resize
+        if let Some(Resize::Drain(id)) = resize
             && let Some(worker) = find(&mut self.workers, id)
         {
             worker.is_draining = true;

@@ -41,6 +41,12 @@ pub(super) fn ring_size(config: &Config) -> usize {
     (2 * config.max_header_size + MAX_INLINE_BODY + 4096).max(MIN_RING_SIZE)
 }
 
+impl Place {
+    fn is_running_in(self, worker: WorkerId) -> bool {
+        matches!(self, Self::Running(link) if link.worker == worker)
+    }
+}
+
 impl Dispatcher {
     pub(crate) fn handle_policy(&mut self, policy: Policy) {
         self.scheduler.handle_policy(policy);
@@ -138,8 +144,7 @@ impl Dispatcher {
 
     pub(super) fn release_worker(&mut self, worker: WorkerId) {
         if let Some(&Worker { pid, .. }) = self.workers.get(&worker) {
-            let is_there = |place| matches!(place, Place::Running(link) if link.worker == worker);
-            let is_cut_off = self.entries.values().any(|entry| is_there(entry.place));
+            let is_cut_off = self.entries.values().any(|entry| entry.place.is_running_in(worker));
             let _ = self.supervisor.send(ToSupervisor::Retired { pid, is_cut_off });
         }
         self.remove_worker(worker);
@@ -157,7 +162,7 @@ impl Dispatcher {
         self.workers.remove(&worker);
         self.scheduler.handle_worker_gone(worker);
         self.entries.retain(|_, entry| {
-            let is_lost = matches!(entry.place, Place::Running(link) if link.worker == worker);
+            let is_lost = entry.place.is_running_in(worker);
             if is_lost {
                 entry.exchange.end(Refusal::WorkerLost);
             }
