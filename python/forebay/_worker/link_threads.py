@@ -18,6 +18,9 @@ class LinkThreads:
         # Each lock is held until its thread is done.
         self._running: dict[LockType, threading.Thread | None] = {}
 
+    def __len__(self) -> int:
+        return len(self._running)
+
     def start(self, link: WsgiLink) -> None:
         """Raises `RuntimeError` if the system allows no more threads."""
         name = f"{LINK_THREAD_PREFIX}{next(self._numbers)}"

@@ -19,6 +19,7 @@ from forebay._worker.error_stream import ErrorStream
 from forebay._worker.file_wrapper import FileWrapper
 from forebay._worker.handover import call_with_socket
 from forebay._worker.link_threads import LinkThreads
+from forebay._worker.turns import Turns
 
 _LAST_MOMENT = 1.0
 _PATCH_EARLIER = "use --interface gevent, or patch when the app is imported"
@@ -33,6 +34,7 @@ class WsgiWorker(Worker):
         bounds = choose_bounds(settings, self.interface, has_engineio())
         self._max_workers = bounds.max_workers
         self._max_threads = bounds.threads.max if bounds.threads else 1
+        self._tunes_turns = bounds.threads is not None and bounds.threads.min < self._max_threads
 
     def serve(self, control: Control) -> None:
         errors = ErrorStream(partial(control.log, "app"))
@@ -44,10 +46,13 @@ class WsgiWorker(Worker):
     def serve_links(self, control: Control, environ: dict[str, Any]) -> None:
         def serve_link(link: _native.WsgiLink) -> None:
             self._links[get_ident()] = link
+            if self._tunes_turns:
+                turns.add(link)
             try:
                 link.serve(self.app, environ, control.report, call_with_socket)
             finally:
                 del self._links[get_ident()]
+                turns.remove(link)
 
         if self._max_threads > 1 and has_green_threads():
             raise AppError(
@@ -56,9 +61,12 @@ class WsgiWorker(Worker):
             )
         has_warned = self._max_threads == 1
         threads = LinkThreads(serve_link)
+        turns = Turns(threads, control.log)
         # Signal handlers and some libraries work only on the main thread, so a lone link gets it.
         take = serve_link if self._max_threads == 1 else threads.start
-        for socket, memory in control.announce():
+        for socket, memory in control.announce(wait=turns.wait if self._tunes_turns else None):
+            # In a pile-up each link takes long, and there may be no end to those that have come.
+            turns.look()
             if not has_warned and has_green_threads():
                 has_warned = True
                 control.log(
@@ -76,6 +84,7 @@ class WsgiWorker(Worker):
                     "the system allows no more threads; "
                     "raise its limit (ulimit -u, pids.max) or lower --threads"
                 )
+        turns.restore()
         threads.join()
 
     def find_stacks(self, requests: Sequence[int]) -> dict[int, str]:
