@@ -17,6 +17,7 @@ from forebay._app import (
     prepare_process,
 )
 from forebay._certificate import read_certificate
+from forebay._control.display import print_text
 from forebay._errors import AppError
 from forebay._extension import load_extension
 from forebay._settings import Settings
@@ -67,9 +68,7 @@ def check(settings: Settings) -> None:
         "budget": budget,
         "preload": f"{'yes' if preload.enabled else 'no'}: {preload.reason}",
     }
-    for label, value in plan.items():
-        if value:
-            print(f"{label:<11}{value}")
+    print_text("\n".join(f"{label:<11}{value}" for label, value in plan.items() if value))
 
 
 def _warn(warnings: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import forebay
 from forebay._compat import find_control_socket, resolve, take_aliases
+from forebay._control.display import print_text
 from forebay._errors import ForebayError, SettingsError
 from forebay._settings import Settings
 from forebay._settings.command_line import (
@@ -75,10 +76,10 @@ def _run(arguments: Sequence[str] | None) -> None:
     own_arguments, aliases = take_aliases(sys.argv[1:] if arguments is None else arguments)
     line = parse_command_line(own_arguments)
     if line.wants_help:
-        print(_USAGE, format_options_help(), sep="\n")
+        print_text(f"{_USAGE}\n{format_options_help()}")
         return
     if line.wants_version:
-        print(f"forebay {forebay.__version__}")
+        print_text(f"forebay {forebay.__version__}")
         return
 
     command, app = _split_words(line.words)

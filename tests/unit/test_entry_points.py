@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 import types
 
@@ -71,6 +73,29 @@ def test_version_comes_from_the_extension(monkeypatch, capsys):
 
     assert exit_status("--version") == 0
     assert capsys.readouterr().out == "forebay 1.2.3\n"
+
+
+@pytest.mark.parametrize("command", ["--help", "--version", "check main"])
+def test_a_reader_that_has_left_is_no_error(workspace, command):
+    workspace.write("main.py", WSGI_APP)
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    with open(writer) as pipe:
+        arguments = [sys.executable, "-m", "forebay", *command.split()]
+        result = subprocess.run(arguments, stdout=pipe, stderr=subprocess.PIPE, timeout=60)
+
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_python_that_the_user_may_not_run_is_explained(workspace):
+    python = workspace.write("python")
+    code = f"import sys; sys.executable = {str(python)!r}; from forebay._cli import main; main()"
+
+    result = workspace.python("-c", code, "main", "--port", "0", TMPDIR=str(workspace.path))
+
+    assert result.returncode == 1
+    assert f"cannot start {python}: Permission denied; the server's user" in result.stderr
 
 
 def test_check_prints_the_plan_and_exits_despite_the_apps_thread(workspace):

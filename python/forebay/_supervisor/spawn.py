@@ -30,6 +30,10 @@ _APP = (
 )
 # The environment that has the link may be in a release that is later removed.
 _PLAIN_PYTHON = os.path.realpath(sys.executable)
+_LET_USER_RUN_PYTHON = (
+    "; the server's user, such as --user, must be able to run it, "
+    "so use a Python that is not in another user's home"
+)
 _INHERITED_FLAGS = {
     "bytes_warning": "b",
     "dont_write_bytecode": "B",
@@ -84,7 +88,8 @@ def _spawn(
             setsigmask=STOP_SIGNALS,
         )
     except OSError as error:
-        raise ForebayError(f"cannot start {command[0]}: {error.strerror}") from None
+        fix = _LET_USER_RUN_PYTHON if isinstance(error, PermissionError) else ""
+        raise ForebayError(f"cannot start {command[0]}: {error.strerror}{fix}") from None
     finally:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
