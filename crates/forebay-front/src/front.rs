@@ -2,13 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::future::pending;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustls::ServerConfig;
 use slab::Slab;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::sleep;
 
 use crate::client::{Client, Deserted};
 use crate::compress::Compressor;
@@ -99,5 +101,16 @@ impl Front {
     /// It stands still in a freeze.
     pub(crate) fn now(&self) -> Instant {
         self.dispatcher.borrow_mut().now()
+    }
+
+    /// Waits on that same clock. `None` is for ever.
+    pub(crate) async fn sleep_awake(&self, time: Option<Duration>) {
+        let Some(time) = time else { return pending().await };
+        let deadline = self.now() + time;
+        while let Some(left) =
+            deadline.checked_duration_since(self.now()).filter(|it| !it.is_zero())
+        {
+            sleep(left).await;
+        }
     }
 }

@@ -46,17 +46,6 @@ pub(crate) struct BadHandoff {
     problem: String,
 }
 
-/// `Forebay-*` names pass only between the front and the app. WSGI makes `_` the same as `-`.
-#[inline]
-pub(crate) fn is_reserved(name: &str) -> bool {
-    matches!(name.as_bytes(), [b'f', b'o', b'r', b'e', b'b', b'a', b'y', b'-' | b'_', ..])
-}
-
-pub(crate) fn drop_reserved(headers: &mut HeaderMap) {
-    let names: Vec<_> = headers.keys().filter(|it| is_reserved(it.as_str())).cloned().collect();
-    names.iter().for_each(|name| _ = headers.remove(name));
-}
-
 impl BadHandoff {
     pub(crate) fn unknown_upstream(name: &str) -> Self {
         let problem = format!("names {:?}, which no --upstream defines", excerpt(name));

@@ -1,11 +1,21 @@
-//! Small readers and writers of header values.
+//! The names, and small readers and writers, of headers that several modules need.
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use http::header::AsHeaderName;
+use http::header::{AsHeaderName, CONNECTION, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+/// They do not outlast one hop, and HTTP/2 forbids them (RFC 9113 §8.2.2).
+pub(crate) const ABOUT_THE_CONNECTION: [HeaderName; 6] = [
+    CONNECTION,
+    HeaderName::from_static("keep-alive"),
+    HeaderName::from_static("proxy-connection"),
+    TE,
+    TRANSFER_ENCODING,
+    UPGRADE,
+];
+pub(crate) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 /// The last second of the year 9999.
 const LATEST_DATE: u64 = 253_402_300_799;
 
@@ -21,6 +31,23 @@ pub(crate) fn list(
 
 pub(crate) fn has_token(headers: &HeaderMap, name: impl AsHeaderName, token: &[u8]) -> bool {
     list(headers, name).any(|member| member.eq_ignore_ascii_case(token))
+}
+
+pub(crate) fn is_event_stream(headers: &HeaderMap) -> bool {
+    let wanted = b"text/event-stream";
+    let start = headers.get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..wanted.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(wanted))
+}
+
+/// `Forebay-*` names pass only between the front and the app. WSGI makes `_` the same as `-`.
+#[inline]
+pub(crate) fn is_reserved(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'f', b'o', b'r', b'e', b'b', b'a', b'y', b'-' | b'_', ..])
+}
+
+pub(crate) fn drop_reserved(headers: &mut HeaderMap) {
+    let names: Vec<_> = headers.keys().filter(|it| is_reserved(it.as_str())).cloned().collect();
+    names.iter().for_each(|name| _ = headers.remove(name));
 }
 
 /// 32 hexadecimal digits.

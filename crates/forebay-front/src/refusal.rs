@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, SEC_WEBSOCKET_VERSION};
+use http::header::{CONNECTION, RETRY_AFTER, SEC_WEBSOCKET_VERSION};
 use http::{HeaderValue, Response, StatusCode};
 
 use crate::client::Client;
+use crate::headers::PLAIN_TEXT;
 use crate::log::{Level, Log};
 use crate::reply::ReplyBody;
 
@@ -171,13 +171,11 @@ impl Refusal {
             Self::Malformed(cause) | Self::Unsupported(cause) => format!("{status}: {cause}\n"),
             _ => format!("{status}\n"),
         };
-        let mut response = Response::new(ReplyBody::Whole(Bytes::from(text)));
-        *response.status_mut() = status;
+        let mut response = ReplyBody::whole(status, PLAIN_TEXT, text);
         // For the request's record.
         response.extensions_mut().insert(self);
         let mut add =
             |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
-        add(CONTENT_TYPE, "text/plain; charset=utf-8");
         if self.closes_connection() {
             client.has_unread_input.set(true);
             add(CONNECTION, "close");

@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::log::{Level, Log};
+
 /// A slow client keeps about three of these in memory.
 const READ_SIZE: u64 = 128 * 1024;
 
@@ -124,9 +126,9 @@ impl Spool {
     }
 }
 
-pub(crate) fn describe_failure(error: &io::Error) -> String {
-    format!(
-        "cannot spool to {}: {error}; TMPDIR sets the directory",
-        std::env::temp_dir().display()
-    )
+pub(crate) fn log_failure(log: &Log, error: &io::Error) {
+    let directory = std::env::temp_dir();
+    let message =
+        format!("cannot spool to {}: {error}; TMPDIR sets the directory", directory.display());
+    log.write_limited("spool", Level::Error, message);
 }

@@ -4,9 +4,10 @@
 use http::{Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use super::{PLAIN_TEXT, reply};
+use super::reply;
 use crate::edge::strip;
 use crate::front::Front;
+use crate::headers::PLAIN_TEXT;
 use crate::reply::ReplyBody;
 
 pub(super) fn why_not_ready(front: &Front) -> Option<&'static str> {

@@ -14,9 +14,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 pub(crate) use health::{is_probe, readiness};
-use http::header::{
-    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
-};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -26,6 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 
 use crate::front::Front;
+use crate::headers::PLAIN_TEXT;
 use crate::reply::ReplyBody;
 
 /// Beyond this the oldest is closed, so that idle ones cannot keep a probe out.
@@ -34,7 +33,6 @@ const MAX_HEAD: usize = 64 * 1024;
 /// Longer than the usual times between scrapes.
 const IDLE_TIME: Duration = Duration::from_secs(75);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
-const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:";
 
@@ -109,10 +107,8 @@ fn reply(
     media_type: &'static str,
     body: impl Into<Bytes>,
 ) -> Response<ReplyBody> {
-    let mut response = Response::new(ReplyBody::Whole(body.into()));
-    *response.status_mut() = status;
+    let mut response = ReplyBody::whole(status, media_type, body);
     let headers = [
-        (CONTENT_TYPE, media_type),
         (CACHE_CONTROL, "no-store"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CONTENT_SECURITY_POLICY, POLICY),

@@ -1,24 +1,18 @@
 //! One connection's task: a greeting, HTTP, perhaps a WebSocket, and a careful close.
 
-use std::future::poll_fn;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
 
 use tokio::task::spawn_local;
-use tokio::time::timeout;
 
 use super::greeting::{Speaks, greet};
+use super::linger::linger;
 use super::presence::Presence;
-use super::{Busy, Client, Peer, Socket, Wire, http1, http2};
+use super::{Client, Peer, Socket, Wire, http1, http2};
 use crate::front::Front;
 use crate::websocket;
-
-/// Unread input is discarded before closing until the client pauses this long, or for this long in all.
-pub(super) const LINGER_PAUSE: Duration = Duration::from_secs(2);
-pub(super) const LINGER_TOTAL: Duration = Duration::from_secs(30);
 
 /// It is served with TLS if `peer` is secure.
 pub(crate) fn spawn(
@@ -65,16 +59,4 @@ async fn live(presence: &Presence) {
     if client.has_unread_input.get() || client.wire.socket.has_input() {
         Box::pin(linger(client)).await;
     }
-}
-
-/// Closing with input unread sends a reset, which can destroy the reply on its way.
-async fn linger(client: &Rc<Client>) {
-    let _busy = Busy::new(client);
-    client.activity.handle_reply();
-    client.wire.notify_of_close();
-    let socket = &client.wire.socket;
-    socket.finish_sending();
-    let read = || poll_fn(|context| socket.poll_read(context, usize::MAX, <[u8]>::len));
-    let discard = async { while let Ok(Ok(1..)) = timeout(LINGER_PAUSE, read()).await {} };
-    let _ = timeout(LINGER_TOTAL, discard).await;
 }

@@ -9,11 +9,13 @@ mod deserted;
 mod greeting;
 mod http1;
 mod http2;
+mod linger;
 mod peer;
 mod presence;
 mod socket;
 mod sweeper;
 mod wire;
+mod wire_io;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -25,10 +27,12 @@ pub(crate) use connection::spawn;
 pub(crate) use deserted::{Deserted, desert};
 use forebay_sys::prefetch;
 use http2::Flow;
+pub(crate) use linger::{LINGER_TIME, discard_input};
 pub(crate) use peer::{LocalEnd, Peer};
 pub(crate) use socket::{Hangup, Socket};
 pub(crate) use sweeper::{evict_idle, sweep};
-pub(crate) use wire::{Observer, Wire, WireIo};
+pub(crate) use wire::Wire;
+pub(crate) use wire_io::{Observer, WireIo};
 
 use crate::exchange::Exchange;
 use crate::request::Heads;

@@ -3,13 +3,10 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::io::{self, BufRead, ErrorKind, IoSlice, Read, Write};
-use std::pin::Pin;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use rustls::{ServerConfig, ServerConnection};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Socket;
 use crate::tls::HTTP2;
@@ -191,64 +188,5 @@ fn to_poll<T>(result: io::Result<T>) -> Poll<io::Result<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
         result => Poll::Ready(result),
-    }
-}
-
-/// Sees the bytes that pass between a wire and a protocol's library.
-pub(crate) trait Observer: Unpin {
-    fn handle_input(&mut self, _bytes: &[u8]) {}
-    fn handle_output(&mut self, _parts: &[IoSlice<'_>]) {}
-}
-
-impl Observer for () {}
-
-/// The wire as those libraries want it. Closing is left to the connection's task.
-pub(crate) struct WireIo<O> {
-    pub(crate) wire: Rc<Wire>,
-    pub(crate) observer: O,
-}
-
-impl<O: Observer> AsyncRead for WireIo<O> {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let Self { wire, observer } = self.get_mut();
-        wire.poll_read(context, buffer.remaining(), |bytes| {
-            observer.handle_input(bytes);
-            buffer.put_slice(bytes);
-        })
-    }
-}
-
-impl<O: Observer> AsyncWrite for WireIo<O> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.observer.handle_output(parts);
-        self.wire.poll_write(context, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.wire.poll_flush(context)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.wire.poll_flush(context)
     }
 }

@@ -21,8 +21,8 @@ pub(crate) use stream::Compressed;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use crate::headers::{has_token, list};
-use crate::reply::{ReplyBody, is_event_stream};
+use crate::headers::{has_token, is_event_stream, list};
+use crate::reply::ReplyBody;
 
 pub(crate) const MAX_THREADS: usize = 4;
 /// A smaller body gains less than its headers grow.

@@ -3,6 +3,7 @@
 mod access;
 mod app_output;
 mod line;
+mod repeats;
 mod writer;
 
 use std::collections::HashMap;
@@ -16,12 +17,10 @@ pub(crate) use access::{AccessLine, AccessLog, Ending, Piece as AccessPiece};
 pub(crate) use app_output::{AppOutput, Outlet};
 pub(crate) use line::Format;
 use line::Source;
+use repeats::Repeats;
 use serde::Deserialize;
 use writer::{Share, Writer};
 
-/// What clients can cause at will is logged at most `BURST` times in `BURST_PERIOD` for each topic.
-const BURST: u32 = 10;
-const BURST_PERIOD: Duration = Duration::from_secs(10);
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,17 +47,6 @@ pub(crate) enum LogFile {
 pub fn log_line(format: &str, level: &str, message: &str) -> Option<Vec<u8>> {
     let format: Format = serde_json::from_value(format.into()).ok()?;
     Some(format.line(serde_json::from_value(level.into()).ok()?, Source::Server, message))
-}
-
-#[derive(Default)]
-struct Repeats {
-    bursts: HashMap<&'static str, Burst>,
-    said: HashMap<&'static str, Instant>,
-}
-
-struct Burst {
-    began: Instant,
-    lines: u32,
 }
 
 #[derive(Clone)]
@@ -103,23 +91,14 @@ impl Log {
         if level < self.level {
             return;
         }
-        let fresh = || Burst { began: Instant::now(), lines: 0 };
-        let mut repeats = self.repeats();
-        let burst = repeats.bursts.entry(topic).or_insert_with(fresh);
-        let mut left_out = 0;
-        if burst.began.elapsed() >= BURST_PERIOD {
-            left_out = std::mem::replace(burst, fresh()).lines.saturating_sub(BURST);
-        }
-        burst.lines = burst.lines.saturating_add(1);
-        let is_allowed = burst.lines <= BURST;
-        drop(repeats);
-        if left_out > 0 {
-            self.write(
+        let admitted = self.repeats().admit_to_burst(topic, Instant::now());
+        match admitted {
+            None => {}
+            Some(0) => self.write(level, message),
+            Some(left_out) => self.write(
                 level,
                 format_args!("{message} ({left_out} more like this were not logged)"),
-            );
-        } else if is_allowed {
-            self.write(level, message);
+            ),
         }
     }
 
@@ -144,10 +123,7 @@ impl Log {
         level: Level,
         message: impl Display,
     ) {
-        let mut repeats = self.repeats();
-        if repeats.said.get(topic).is_none_or(|at| at.elapsed() >= period) {
-            repeats.said.insert(topic, Instant::now());
-            drop(repeats);
+        if self.repeats().admit_once_in(period, topic, Instant::now()) {
             self.write(level, message);
         }
     }

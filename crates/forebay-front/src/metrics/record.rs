@@ -13,10 +13,10 @@ use super::routes::{OTHER, STATIC};
 use crate::client::Peer;
 use crate::exchange::Exchange;
 use crate::front::Front;
-use crate::headers::REQUEST_ID;
+use crate::headers::{REQUEST_ID, is_event_stream};
 use crate::log::{AccessLine, Ending};
 use crate::refusal::Refusal;
-use crate::reply::{ReplyBody, is_event_stream};
+use crate::reply::ReplyBody;
 
 /// nginx's status for a client that left before its reply.
 const CLIENT_LEFT: u16 = 499;

@@ -3,37 +3,35 @@
 //! A parked request belongs to its connection and to no worker. Each poll is an ordinary request
 //! through the queue, so crashes, recycling and reloads are nothing to it.
 
+mod discard;
 mod headers;
 mod lot;
 mod polls;
 mod turns;
 mod wakes;
 
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use discard::discard;
 use headers::{ClientHeaders, Cookies};
 use http::{Response, Version};
 pub(crate) use lot::Lot;
 use lot::Spot;
 use polls::{Convention, Polled, Poller};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 pub(crate) use turns::Turn;
 pub(crate) use wakes::listen_for_wakes;
 
 use crate::client::{Client, HALF_CLOSED_PATIENCE, Hangup, LATE_FIN};
 use crate::edge::Visit;
-use crate::exchange::{Exchange, Kind, Output};
+use crate::exchange::{Exchange, Kind};
 use crate::front::Front;
 use crate::handoff::{BadHandoff, Handoff};
 use crate::refusal::Refusal;
 use crate::reply::{ReplyBody, ReplyHead};
-
-/// A body that nobody wants is read this far, so that the app gets to its background tasks.
-const MAX_DISCARDED: usize = 1024 * 1024;
-const DISCARD_TIME: Duration = Duration::from_secs(10);
 
 /// The client's request, as far as polls and upstreams need it.
 pub(crate) struct Origin<'a> {
@@ -149,39 +147,4 @@ impl Origin<'_> {
         }
         refusal.response_for(self.client)
     }
-}
-
-/// Waits on the front's own clock, which stands still in a freeze. `None` is for ever.
-pub(crate) async fn sleep_awake(front: &Front, time: Option<Duration>) {
-    let Some(time) = time else { return pending().await };
-    let deadline = front.now() + time;
-    while let Some(left) = deadline.checked_duration_since(front.now()).filter(|it| !it.is_zero()) {
-        sleep(left).await;
-    }
-}
-
-/// Lets the app finish a reply that the client will not get.
-fn discard(front: &Rc<Front>, client: &Client, exchange: Rc<Exchange>) {
-    client.exchange.take();
-    if !exchange.may_be_streaming() {
-        return;
-    }
-    let front = front.clone();
-    tokio::task::spawn_local(async move {
-        let read = async {
-            let mut total = 0;
-            while total < MAX_DISCARDED
-                && let Ok(Some(output)) = poll_fn(|context| exchange.poll_output(context)).await
-            {
-                if let Output::Piece { bytes, .. } = output {
-                    total += bytes.len().max(1);
-                    front.dispatcher.borrow_mut().acknowledge(&exchange, bytes.len());
-                }
-            }
-        };
-        let _ = timeout(DISCARD_TIME, read).await;
-        if exchange.may_be_streaming() {
-            crate::client::desert(&front, &exchange);
-        }
-    });
 }

@@ -8,7 +8,8 @@ use forebay_link::{Body, Protocol};
 use http::{Response, StatusCode};
 use tokio::time::{sleep, timeout};
 
-use super::{Failure, Origin, Spot, Turn, discard, sleep_awake};
+use super::discard::discard;
+use super::{Failure, Origin, Spot, Turn};
 use crate::dispatch::Submission;
 use crate::edge::Routing;
 use crate::exchange::{Exchange, Kind};
@@ -74,7 +75,7 @@ impl<'a> Poller<'a> {
         let last_call = timeout.map(|it| front.now() + it - LAST_CALL.min(it / 10));
         tokio::select! {
             biased;
-            () = sleep_awake(front, timeout) => Err(Refusal::ParkedTooLong.into()),
+            () = front.sleep_awake(timeout) => Err(Refusal::ParkedTooLong.into()),
             polled = self.poll_until_done(last_call) => polled,
         }
     }

@@ -1,19 +1,16 @@
 //! A reply's body, as a connection reads it.
 
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::{Response, StatusCode, Version};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
-use super::file::{Download, FileSender};
-use crate::client::{Busy, Client};
+use super::file::Download;
+use super::stream::Stream;
 use crate::compress::Compressed;
-use crate::exchange::{Exchange, Output};
-use crate::front::Front;
-use crate::log::Level;
 use crate::metrics::Recorded;
 use crate::refusal::Refusal;
 use crate::upstream::Relay;
@@ -31,6 +28,17 @@ impl ReplyBody {
     pub(crate) fn empty(status: StatusCode) -> Response<Self> {
         let mut response = Response::new(Self::Whole(Bytes::new()));
         *response.status_mut() = status;
+        response
+    }
+
+    pub(crate) fn whole(
+        status: StatusCode,
+        media_type: &'static str,
+        body: impl Into<Bytes>,
+    ) -> Response<Self> {
+        let mut response = Self::empty(status);
+        *response.body_mut() = Self::Whole(body.into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
         response
     }
 
@@ -76,92 +84,6 @@ impl Body for ReplyBody {
             Self::Download(download) => SizeHint::with_exact(download.length),
             Self::Compressed(_) => SizeHint::new(),
             Self::Recorded(recorded) => recorded.body.size_hint(),
-        }
-    }
-}
-
-pub(crate) struct Stream {
-    front: Rc<Front>,
-    exchange: Rc<Exchange>,
-    busy: Busy,
-    length: Option<u64>,
-    file: Option<FileSender>,
-    failure: Option<Refusal>,
-    /// Closing the connection now would pass for the end of the reply.
-    close_would_mislead: bool,
-}
-
-impl Stream {
-    pub(super) fn new(
-        front: &Rc<Front>,
-        client: &Rc<Client>,
-        exchange: &Rc<Exchange>,
-        length: Option<u64>,
-        version: Version,
-    ) -> Self {
-        Self {
-            front: front.clone(),
-            exchange: exchange.clone(),
-            busy: Busy::new(client),
-            length,
-            file: None,
-            failure: None,
-            close_would_mislead: length.is_none() && version == Version::HTTP_10,
-        }
-    }
-
-    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
-        if let Some(failure) = self.failure {
-            return Poll::Ready(Err(failure));
-        }
-        match ready!(self.poll_output(context)) {
-            Ok(next) => {
-                self.close_would_mislead &= next.is_some();
-                Poll::Ready(Ok(next))
-            }
-            // hyper drops what it has buffered when a body fails, so let it flush first.
-            Err(failure) => {
-                let message =
-                    format_args!("the reply to {} was cut off: {failure}", self.exchange.label);
-                let level = match failure {
-                    Refusal::Departed | Refusal::Replaced => Level::Debug,
-                    _ => Level::Error,
-                };
-                self.front.log.write(level, message);
-                self.failure = Some(failure);
-                context.waker().wake_by_ref();
-                Poll::Pending
-            }
-        }
-    }
-
-    fn poll_output(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
-        loop {
-            if let Some(file) = &mut self.file {
-                match ready!(file.poll_next(context))? {
-                    None => self.file = None,
-                    block => return Poll::Ready(Ok(block)),
-                }
-            }
-            match ready!(self.exchange.poll_output(context))? {
-                Some(Output::Piece { bytes, .. }) => {
-                    self.front.dispatcher.borrow_mut().acknowledge(&self.exchange, bytes.len());
-                    return Poll::Ready(Ok(Some(bytes)));
-                }
-                Some(Output::File(range)) => self.file = Some(FileSender::new(range)),
-                Some(Output::Spooling | Output::Close { .. }) => {
-                    return Poll::Ready(Err(Refusal::BadReply));
-                }
-                None => return Poll::Ready(Ok(None)),
-            }
-        }
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        if self.close_would_mislead {
-            self.busy.client().reset_on_close();
         }
     }
 }

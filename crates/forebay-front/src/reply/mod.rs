@@ -1,25 +1,29 @@
 //! Turns what a worker sent into a response for hyper.
 
 mod body;
+mod delivery;
 mod file;
 mod spooling;
+mod stream;
 
 use std::rc::Rc;
 
 pub(crate) use body::ReplyBody;
-use body::Stream;
 use bytes::Bytes;
+pub(crate) use delivery::Delivery;
 pub(crate) use file::Download;
 use forebay_link::{Head, status_allows_body};
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version};
 use hyper::ext::ReasonPhrase;
 pub(crate) use spooling::spool_backlog;
+use stream::Stream;
 
 use crate::client::Client;
 use crate::exchange::{Exchange, Kind};
 use crate::front::Front;
-use crate::handoff::{BadHandoff, Handoff, drop_reserved, is_reserved};
+use crate::handoff::{BadHandoff, Handoff};
+use crate::headers::{drop_reserved, is_event_stream, is_reserved};
 use crate::log::Level;
 use crate::refusal::Refusal;
 
@@ -146,10 +150,4 @@ fn copy_headers(head: &Head<'_>, encoded: &Bytes, headers: &mut HeaderMap) -> Op
             .ok()?;
     }
     Some(has_reserved)
-}
-
-pub(crate) fn is_event_stream(headers: &HeaderMap) -> bool {
-    let wanted = b"text/event-stream";
-    let start = headers.get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..wanted.len()));
-    start.is_some_and(|start| start.eq_ignore_ascii_case(wanted))
 }

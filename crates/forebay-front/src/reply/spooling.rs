@@ -8,8 +8,7 @@ use forebay_link::WINDOW;
 use crate::config::Interface;
 use crate::exchange::Exchange;
 use crate::front::Front;
-use crate::log::Level;
-use crate::spool::describe_failure;
+use crate::spool;
 
 /// An app that is being held back always has more than this waiting.
 const THRESHOLD: usize = WINDOW as usize / 2;
@@ -33,7 +32,7 @@ pub(crate) fn spool_backlog(front: &Rc<Front>, exchange: &Rc<Exchange>) {
                 pieces.iter().for_each(|piece| dispatcher.acknowledge(&exchange, piece.len()));
             }
             Err(error) => {
-                front.log.write_limited("spool", Level::Error, describe_failure(&error));
+                spool::log_failure(&front.log, &error);
                 exchange.finish_spooling(Err(pieces));
             }
         }

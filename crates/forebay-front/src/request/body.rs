@@ -3,16 +3,17 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use h2::RecvStream;
 use http::HeaderMap;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, EXPECT};
+use http::request::Parts;
 use hyper::body::{Body, Incoming};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::client::{LINGER_TIME, discard_input};
 use crate::refusal::Refusal;
 
 const BROKEN: Refusal = Refusal::Malformed("the body is malformed or cut off");
@@ -55,19 +56,18 @@ impl Leftover {
         !matches!(self, Self::Returned(stream) if stream.is_end_stream())
     }
 
-    /// Until the client ends it, pauses for `pause`, or has had `total`.
-    pub(crate) async fn discard(self, pause: Duration, total: Duration) {
+    pub(crate) async fn discard(self) {
         let discard = async {
             let returned = match self {
                 Self::Returned(stream) => Some(stream),
                 Self::Lent(receiver) => receiver.await.ok(),
             };
             let Some(mut stream) = returned else { return };
-            while let Ok(Ok(Some(_))) =
-                timeout(pause, poll_fn(|it| poll_data(&mut stream, it))).await
-            {}
+            let read =
+                async || matches!(poll_fn(|it| poll_data(&mut stream, it)).await, Ok(Some(_)));
+            discard_input(read).await;
         };
-        let _ = timeout(total, discard).await;
+        let _ = timeout(LINGER_TIME, discard).await;
     }
 }
 
@@ -126,4 +126,9 @@ fn poll_data(
     let bytes = ready!(stream.poll_data(context)).transpose().map_err(|_| BROKEN)?;
     let _ = stream.flow_control().release_capacity(bytes.as_ref().map_or(0, Bytes::len));
     Poll::Ready(Ok(bytes))
+}
+
+pub(crate) fn expects_continue(parts: &Parts) -> bool {
+    let last = parts.headers.get_all(EXPECT).iter().next_back();
+    last.is_some_and(|last| last.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }

@@ -5,40 +5,31 @@ mod checks;
 mod framing;
 mod heads;
 pub(crate) mod opening;
+mod submit;
 mod upload;
 
 use std::future::poll_fn;
 use std::rc::Rc;
 
-pub(crate) use body::{Leftover, RequestBody};
-use forebay_link::{Body, Protocol};
+pub(crate) use body::{Leftover, RequestBody, expects_continue};
 pub(crate) use heads::Heads;
 use http::header::CONNECTION;
 use http::request::Parts;
-use http::{HeaderValue, Method, Response, StatusCode, Version};
-use upload::Upload;
-pub(crate) use upload::expects_continue;
+use http::{HeaderValue, Response, StatusCode, Version};
+use submit::{Offer, submit};
 
 use crate::client::{Busy, Client, desert};
-use crate::config::Interface;
-use crate::dispatch::Submission;
 use crate::edge::Visit;
-use crate::exchange::{Exchange, Kind};
+use crate::exchange::Kind;
 use crate::front::Front;
 use crate::metrics::Record;
 use crate::refusal::Refusal;
 use crate::reply::{ReplyBody, ReplyHead};
-use crate::websocket::{Handover, Handshake, Upgrade};
+use crate::websocket::Upgrade;
 use crate::{admin, outage, parking};
 
 /// About the most of a method and path that is written to the log.
 const MAX_LABEL: usize = 200;
-
-/// Who will speak WebSocket, if the app accepts.
-enum Offer {
-    Front(Handshake),
-    App(Box<Handover>),
-}
 
 pub(crate) async fn respond(
     front: &Rc<Front>,
@@ -139,65 +130,6 @@ pub(crate) async fn respond(
     client.activity.handle_reply();
     drop(busy);
     response
-}
-
-/// Leaves `parts` with an empty header map, whose room the reply uses again.
-/// On success, `label` has moved to the exchange.
-async fn submit(
-    front: &Rc<Front>,
-    client: &Rc<Client>,
-    visit: &Visit<'_>,
-    parts: &mut Parts,
-    body: RequestBody,
-    label: &mut String,
-) -> Result<(Rc<Exchange>, Option<Offer>), Refusal> {
-    if front.outage.lacks_interface.get() {
-        Box::pin(outage::wait_for_interface(front)).await?;
-    }
-    let interface = front.interface.get();
-    let (offer, apps_socket) = match (Handshake::detect(parts, body.is_empty()), interface) {
-        (Ok(Some(_)), Interface::Wsgi) => {
-            let (handover, socket) = Handover::offer(&mut parts.headers)?;
-            (Some(Offer::App(handover)), Some(socket))
-        }
-        (_, Interface::Wsgi) => (None, None),
-        (handshake, Interface::Asgi) => (handshake?.map(Offer::Front), None),
-    };
-    let kind = if parts.method == Method::HEAD { Kind::Head } else { Kind::Http };
-    let (kind, protocol) = match (&offer, parts.version) {
-        (Some(Offer::Front(_)), _) => (Kind::WebSocket, Protocol::WebSocket),
-        (_, Version::HTTP_10) => (kind, Protocol::Http10),
-        (_, Version::HTTP_2) => (kind, Protocol::Http2),
-        _ => (kind, Protocol::Http11),
-    };
-    let mut writer = opening::begin(front, &visit.peer, parts, protocol);
-    let upload = match body.is_empty() {
-        true => None,
-        false => Some(Box::new(Upload::new(front, client, parts, body)?)),
-    };
-    // These point into hyper's buffer, which it can use again only once they are gone.
-    parts.headers.clear();
-    parts.uri = http::Uri::default();
-
-    let (opening, body_file, remainder) = match upload {
-        None if apps_socket.is_some() => (writer.finish(Body::Socket), apps_socket, None),
-        None => (writer.finish(Body::Whole(b"")), None, None),
-        Some(upload) => {
-            let received = Box::pin(upload.receive(front, interface)).await?;
-            if let Some(length) = received.undeclared_length {
-                writer.header("content-length", length.to_string().as_bytes());
-            }
-            (writer.finish(received.body()), received.file, received.remainder)
-        }
-    };
-    let (label, limits) = (std::mem::take(label), visit.routing.limits());
-    let submission = Submission { kind, label, route: None, limits, opening, body_file };
-    let exchange = front.dispatcher.borrow_mut().submit(submission);
-    client.exchange.replace(Some(exchange.clone()));
-    if let Some(remainder) = remainder {
-        tokio::task::spawn_local(remainder.stream(front.clone(), exchange.clone()));
-    }
-    Ok((exchange, offer))
 }
 
 fn refuse(

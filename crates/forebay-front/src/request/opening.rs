@@ -12,7 +12,7 @@ use crate::client::Peer;
 use crate::config::Interface;
 use crate::edge::{encode, strip};
 use crate::front::Front;
-use crate::handoff::is_reserved;
+use crate::headers::is_reserved;
 use crate::log::Level;
 
 /// The most names of dropped headers that are remembered, and so logged.

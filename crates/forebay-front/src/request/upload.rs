@@ -8,24 +8,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use forebay_link::{Body, MAX_INLINE_BODY, Piece};
 use http::Version;
-use http::header::EXPECT;
 use http::request::Parts;
 use tokio::time::timeout;
 
-use super::RequestBody;
-use crate::client::{Busy, Client};
+use super::{RequestBody, expects_continue};
+use crate::client::{Busy, Client, discard_input};
 use crate::config::Interface;
 use crate::exchange::Exchange;
 use crate::front::Front;
-use crate::log::Level;
 use crate::refusal::Refusal;
 use crate::spool::{self, BodyFile};
 
 const SPOOL_BLOCK: usize = 256 * 1024;
 /// How long an ASGI request waits for a small body, so that the two can travel as one frame.
 const GATHER_TIME: Duration = Duration::from_millis(2);
-/// A body that the app did not read is discarded until the client pauses for this long.
-const DISCARD_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Upload {
     body: RequestBody,
@@ -172,11 +168,11 @@ impl Upload {
                 return;
             }
         }
-        // Many clients read no reply until they have sent everything. A stream sees to that itself.
+        // An HTTP/2 stream discards the rest itself.
         if matches!(self.body, RequestBody::Http1(_))
             && !self.busy.client().is_withholding_body.get()
         {
-            while let Ok(Ok(Some(_))) = timeout(DISCARD_PAUSE, self.next()).await {}
+            discard_input(async || matches!(self.next().await, Ok(Some(_)))).await;
         }
     }
 
@@ -220,11 +216,6 @@ impl Drop for Upload {
     }
 }
 
-pub(crate) fn expects_continue(parts: &Parts) -> bool {
-    let last = parts.headers.get_all(EXPECT).iter().next_back();
-    last.is_some_and(|last| last.as_bytes().eq_ignore_ascii_case(b"100-continue"))
-}
-
 async fn spool_block(
     front: &Front,
     file: Option<Arc<BodyFile>>,
@@ -235,7 +226,7 @@ async fn spool_block(
     }
     let written = front.spool.append(file, block.into()).await;
     written.map(|range| range.file).map_err(|error| {
-        front.log.write_limited("spool", Level::Error, spool::describe_failure(&error));
+        spool::log_failure(&front.log, &error);
         Refusal::NoResources
     })
 }

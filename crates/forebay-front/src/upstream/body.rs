@@ -12,24 +12,22 @@ use http::HeaderMap;
 use hyper::body::{Body, Incoming, SizeHint};
 
 use super::root_cause;
-use crate::client::{Busy, Hangup};
+use crate::client::Hangup;
 use crate::front::Front;
+use crate::headers::is_event_stream;
 use crate::log::Level;
-use crate::parking::{Origin, sleep_awake};
+use crate::parking::Origin;
 use crate::refusal::Refusal;
-use crate::reply::is_event_stream;
+use crate::reply::Delivery;
 
 pub(crate) struct Relay {
     front: Rc<Front>,
-    busy: Busy,
+    delivery: Delivery,
     label: String,
     body: Incoming,
     patience: Option<Duration>,
     /// It runs while the upstream is being waited for.
     silence: Option<LocalBoxFuture<'static, ()>>,
-    has_failed: bool,
-    /// Closing the connection now would pass for the end of the reply.
-    close_would_mislead: bool,
 }
 
 impl Relay {
@@ -44,13 +42,11 @@ impl Relay {
         origin.client.is_relaying_events.set(is_event_stream(headers));
         Self {
             front: origin.front.clone(),
-            busy: Busy::new(origin.client),
+            delivery: Delivery::new(origin.client, is_close_delimited),
             label: origin.label.clone(),
             body,
             patience,
             silence: None,
-            has_failed: false,
-            close_would_mislead: is_close_delimited,
         }
     }
 
@@ -62,29 +58,22 @@ impl Relay {
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Option<Bytes>, Refusal>> {
-        if self.has_failed || self.has_client_left(context) {
+        self.delivery.check()?;
+        if self.has_client_left(context) {
             return Poll::Ready(Err(Refusal::UpstreamFailed));
         }
-        match ready!(self.poll_upstream(context)) {
-            Ok(next) => {
-                self.silence = None;
-                self.close_would_mislead &= next.is_some();
-                Poll::Ready(Ok(next))
-            }
-            // hyper drops what it has buffered when a body fails, so let it flush first.
-            Err(cause) => {
-                let message =
-                    format_args!("the reply to {} was cut off: its upstream {cause}", self.label);
-                self.front.log.write_limited("upstream", Level::Error, message);
-                self.has_failed = true;
-                context.waker().wake_by_ref();
-                Poll::Pending
-            }
-        }
+        let next = ready!(self.poll_upstream(context)).map_err(|cause| {
+            let message =
+                format_args!("the reply to {} was cut off: its upstream {cause}", self.label);
+            self.front.log.write_limited("upstream", Level::Error, message);
+            Refusal::UpstreamFailed
+        });
+        self.silence = None;
+        self.delivery.pass_on(context, next)
     }
 
     fn has_client_left(&self, context: &mut Context<'_>) -> bool {
-        let client = self.busy.client();
+        let client = self.delivery.client();
         let hangup = client.check_hangup(context);
         if hangup == Some(Hangup::HalfClosed) {
             client.activity.handle_half_close();
@@ -99,7 +88,7 @@ impl Relay {
             return Poll::Ready(Ok(frame.and_then(|frame| frame.into_data().ok())));
         }
         let (front, patience) = (self.front.clone(), self.patience);
-        let begin = || async move { sleep_awake(&front, patience).await }.boxed_local();
+        let begin = || async move { front.sleep_awake(patience).await }.boxed_local();
         ready!(self.silence.get_or_insert_with(begin).poll_unpin(context));
         Poll::Ready(Err("was silent for --timeout".into()))
     }
@@ -107,11 +96,7 @@ impl Relay {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        let client = self.busy.client();
         self.front.lot.relays.update(|count| count.saturating_sub(1));
-        client.is_relaying_events.set(false);
-        if self.close_would_mislead {
-            client.reset_on_close();
-        }
+        self.delivery.client().is_relaying_events.set(false);
     }
 }

@@ -8,7 +8,10 @@ use std::time::Duration;
 
 pub(crate) use body::Relay;
 use bytes::Bytes;
-use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{
+    ACCEPT, CONNECTION, CONTENT_LENGTH, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRAILER,
+    TRANSFER_ENCODING,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, Version};
 use http_body_util::Empty;
 use hyper::body::{Body as _, Incoming};
@@ -17,9 +20,9 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use crate::exchange::Kind;
-use crate::handoff::{BadHandoff, Fetch, drop_reserved};
-use crate::headers::{REQUEST_ID, list, new_request_id};
-use crate::parking::{Failure, Origin, sleep_awake};
+use crate::handoff::{BadHandoff, Fetch};
+use crate::headers::{ABOUT_THE_CONNECTION, REQUEST_ID, drop_reserved, list, new_request_id};
+use crate::parking::{Failure, Origin};
 use crate::refusal::Refusal;
 use crate::reply::ReplyBody;
 
@@ -28,17 +31,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE_CONNECTIONS: usize = 256;
 /// For a reply's head, and for what is read ahead of the client.
 const BUFFER_SIZE: usize = 128 * 1024;
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-];
+/// A proxy's credentials are for one hop, and trailers are dropped.
+const UNRELAYED: [HeaderName; 3] = [PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRAILER];
 
 pub(crate) struct Upstreams {
     /// By name, each without a final slash.
@@ -75,7 +69,7 @@ impl Upstreams {
         let patience = patience.filter(|time| !time.is_zero());
         let reply = tokio::select! {
             reply = self.send(method, url, headers_for(origin)) => reply,
-            () = sleep_awake(origin.front, patience) => {
+            () = origin.front.sleep_awake(patience) => {
                 return Err(explain(Refusal::TimedOut, "did not begin its reply within --timeout"));
             }
         };
@@ -147,9 +141,10 @@ fn to_client(
 }
 
 fn drop_unrelayed(headers: &mut HeaderMap) {
-    let names = HOP_BY_HOP.map(str::as_bytes).into_iter().chain(list(headers, CONNECTION));
-    let own: Vec<_> = names.flat_map(HeaderName::from_bytes).collect();
-    own.iter().for_each(|name| _ = headers.remove(name));
+    let named: Vec<_> = list(headers, CONNECTION).flat_map(HeaderName::from_bytes).collect();
+    for name in ABOUT_THE_CONNECTION.into_iter().chain(UNRELAYED).chain(named) {
+        headers.remove(name);
+    }
     drop_reserved(headers);
 }
 

@@ -13,7 +13,7 @@ use super::Upgrade;
 use crate::client::{Client, Socket};
 use crate::exchange::Exchange;
 use crate::front::Front;
-use crate::handoff::drop_reserved;
+use crate::headers::drop_reserved;
 use crate::refusal::Refusal;
 use crate::reply::ReplyBody;
 use crate::spool::BodyFile;

@@ -8,6 +8,7 @@ mod heartbeat;
 mod session;
 mod splice;
 
+use std::fmt::Display;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -16,7 +17,9 @@ pub(crate) use handshake::Handshake;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use crate::client::{Busy, Client};
+use crate::exchange::Exchange;
 use crate::front::Front;
+use crate::log::Level;
 use crate::refusal::Refusal;
 
 const MAX_MESSAGE: usize = 16 * 1024 * 1024;
@@ -44,4 +47,9 @@ fn closing_for(failure: Option<Refusal>) -> (CloseCode, &'static str) {
         Some(Refusal::Replaced) => (CloseCode::Restart, "the server is restarting"),
         _ => (CloseCode::Error, ""),
     }
+}
+
+fn log_clients_fault(front: &Front, exchange: &Exchange, code: CloseCode, fault: impl Display) {
+    let message = format_args!("closed the WebSocket {} with {code}: {fault}", exchange.label);
+    front.log.write_limited("websocket", Level::Info, message);
 }

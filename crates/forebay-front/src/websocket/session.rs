@@ -20,11 +20,10 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::frames::Frames;
 use super::heartbeat::Heartbeat;
-use super::{MAX_MESSAGE, STOPPING, closing_for};
+use super::{MAX_MESSAGE, STOPPING, closing_for, log_clients_fault};
 use crate::client::{Client, Hangup, Observer, WireIo};
 use crate::exchange::{Exchange, Output};
 use crate::front::Front;
-use crate::log::Level;
 
 /// A buffer that has held more than this is worth replacing.
 const LARGE: usize = 32 * 1024;
@@ -203,9 +202,7 @@ impl Session<'_> {
             Error::Capacity(_) => CloseCode::Size,
             _ => return Ending::Lost,
         };
-        let message =
-            format_args!("closed the WebSocket {} with {code}: {error}", self.exchange.label);
-        self.front.log.write_limited("websocket", Level::Info, message);
+        log_clients_fault(self.front, self.exchange, code, error);
         self.client.has_unread_input.set(true);
         Ending::ByServer(code, String::new())
     }

@@ -12,11 +12,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::frames::Frames;
 use super::heartbeat::Heartbeat;
-use super::{Handover, MAX_MESSAGE, STOPPING, closing_for};
+use super::{Handover, MAX_MESSAGE, STOPPING, closing_for, log_clients_fault};
 use crate::client::{Client, Hangup, Socket};
 use crate::exchange::{Exchange, Output};
 use crate::front::Front;
-use crate::log::Level;
 
 const READ_SIZE: usize = 64 * 1024;
 const PING: &[u8] = &[0x89, 0];
@@ -104,11 +103,8 @@ impl Splice<'_> {
         self.from_client.handle_input(&bytes);
         self.to_app = bytes;
         if self.from_client.largest_size > MAX_MESSAGE as u64 {
-            let message = format_args!(
-                "closed the WebSocket {} with 1009: a message is over {MAX_MESSAGE} bytes",
-                self.exchange.label
-            );
-            self.front.log.write_limited("websocket", Level::Info, message);
+            let fault = format_args!("a message is over {MAX_MESSAGE} bytes");
+            log_clients_fault(self.front, self.exchange, CloseCode::Size, fault);
             self.closing = Some((CloseCode::Size, ""));
         }
     }

@@ -3,21 +3,11 @@
 use std::cell::RefCell;
 
 use forebay_link::status_allows_body;
-use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TE, TRANSFER_ENCODING, UPGRADE};
+use http::HeaderValue;
+use http::header::{CONTENT_LENGTH, DATE};
 use http::response::Parts;
-use http::{HeaderName, HeaderValue};
 
-use crate::headers::{http_date, present_date};
-
-/// RFC 9113 §8.2.2.
-const ABOUT_THE_CONNECTION: [HeaderName; 6] = [
-    CONNECTION,
-    HeaderName::from_static("keep-alive"),
-    HeaderName::from_static("proxy-connection"),
-    TE,
-    TRANSFER_ENCODING,
-    UPGRADE,
-];
+use crate::headers::{ABOUT_THE_CONNECTION, http_date, present_date};
 
 thread_local! {
     static LATEST_DATE: RefCell<(u64, HeaderValue)> = RefCell::new((0, http_date(0)));

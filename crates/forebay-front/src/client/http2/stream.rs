@@ -17,7 +17,6 @@ use tokio::time::sleep;
 
 use super::resets::Resets;
 use super::{SEND_BUFFER, head};
-use crate::client::connection::{LINGER_PAUSE, LINGER_TOTAL};
 use crate::client::presence::Presence;
 use crate::client::{Busy, Client};
 use crate::front::Front;
@@ -191,6 +190,6 @@ impl Stream<'_> {
 
 async fn discard(upload: Option<Leftover>) {
     if let Some(upload) = upload {
-        Box::pin(upload.discard(LINGER_PAUSE, LINGER_TOTAL)).await;
+        Box::pin(upload.discard()).await;
     }
 }

@@ -6,10 +6,13 @@
 //! - Output is bounded by the link's window, since credit is given only for what has been taken.
 //! - Once the client has gone, output is dropped.
 
+mod spooling;
+mod upload;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -150,23 +153,11 @@ impl Exchange {
         }
     }
 
-    pub(crate) fn handle_credit(&self, credit: u32) {
-        let mut state = self.state.borrow_mut();
-        state.upload_window.handle_credit(credit);
-        state.wake();
-    }
-
     /// It may have waited on its link too, which shows only now.
     pub(crate) fn handle_run_time(&self, ran_for: Duration, now: Instant) {
         let waited = now.saturating_duration_since(self.arrived).saturating_sub(ran_for);
         self.queued_for.update(|queued_for| queued_for.max(Some(waited)));
         self.ran_for.set(Some(ran_for));
-    }
-
-    pub(crate) fn handle_upload_declined(&self) {
-        let mut state = self.state.borrow_mut();
-        state.is_upload_declined = true;
-        state.wake();
     }
 
     /// Whether the app may be slow only because its client is.
@@ -268,80 +259,5 @@ impl Exchange {
     pub(crate) fn consume(&self, bytes: usize) -> Option<u32> {
         let mut state = self.state.borrow_mut();
         state.reply_window.handle_consumed(bytes).filter(|_| state.outcome.is_none())
-    }
-
-    /// True when the app has room for more of the request; false when it never will.
-    pub(crate) fn poll_upload_wanted(&self, context: &Context<'_>) -> Poll<bool> {
-        let mut state = self.state.borrow_mut();
-        match (state.is_over || state.is_upload_declined, state.upload_window.is_open()) {
-            (false, false) => register(&mut state.upload_waker, context),
-            (is_over, _) => Poll::Ready(!is_over),
-        }
-    }
-
-    /// Ready when the app will never want more of the request.
-    pub(crate) fn poll_upload_unwanted(&self, context: &Context<'_>) -> Poll<()> {
-        let mut state = self.state.borrow_mut();
-        match state.is_over || state.is_upload_declined {
-            true => Poll::Ready(()),
-            false => register(&mut state.upload_waker, context),
-        }
-    }
-
-    pub(crate) fn handle_uploaded(&self, bytes: usize) {
-        self.state.borrow_mut().upload_window.handle_sent(bytes);
-    }
-}
-
-/// Spooling: pieces leave the queue for the disk, and come back as a range of a file.
-impl Exchange {
-    /// Takes the pieces in memory if they weigh at least `threshold` and `has_room` agrees.
-    pub(crate) fn begin_spooling(
-        &self,
-        threshold: usize,
-        has_room: impl FnOnce(Option<&BodyFile>, u64) -> bool,
-    ) -> Option<(Option<Arc<BodyFile>>, Vec<Bytes>)> {
-        let mut state = self.state.borrow_mut();
-        if !state.may_spool || state.outcome.is_some() || self.is_event_stream.get() {
-            return None;
-        }
-        let as_bytes = |output: &Output| match output {
-            Output::Piece { bytes, .. } => Some(bytes.clone()),
-            _ => None,
-        };
-        let mut pieces: Vec<Bytes> = state.output.iter().rev().map_while(as_bytes).collect();
-        let size: usize = pieces.iter().map(Bytes::len).sum();
-        let file = state.spool_file.upgrade();
-        if size + pieces.len() * PIECE_COST < threshold || !has_room(file.as_deref(), size as u64) {
-            return None;
-        }
-        pieces.reverse();
-        let kept = state.output.len() - pieces.len();
-        state.output.truncate(kept);
-        state.output.push_back(Output::Spooling);
-        state.may_spool = false;
-        Some((file, pieces))
-    }
-
-    /// If the write failed, the pieces return to their place and this reply spools no more.
-    pub(crate) fn finish_spooling(&self, written: Result<FileRange, Vec<Bytes>>) {
-        let mut state = self.state.borrow_mut();
-        let is_placeholder = |output: &Output| matches!(output, Output::Spooling);
-        let Some(place) = state.output.iter().rposition(is_placeholder) else { return };
-        let mut later = state.output.split_off(place + 1);
-        state.output.pop_back();
-        match written {
-            Ok(range) => {
-                state.spool_file = Arc::downgrade(&range.file);
-                state.may_spool = true;
-                state.output.push_back(Output::File(range));
-            }
-            Err(pieces) => {
-                let as_piece = |bytes| Output::Piece { bytes, last: false, text: false };
-                state.output.extend(pieces.into_iter().map(as_piece));
-            }
-        }
-        state.output.append(&mut later);
-        state.wake();
     }
 }
