@@ -1,5 +1,6 @@
 //! A frame is a request id, a kind, a few fixed fields and at most one run of bytes.
 
+use crate::MAX_PIECE;
 use crate::wire::{DecodeError, Reader, patch};
 
 /// Part of a body, or of a WebSocket message.
@@ -10,6 +11,19 @@ pub struct Piece<'a> {
     pub last: bool,
     /// Belongs to a WebSocket text message.
     pub text: bool,
+}
+
+impl Piece<'_> {
+    /// The same in parts that each fit a frame. There is always at least one.
+    #[inline]
+    pub fn split(self) -> impl Iterator<Item = Self> {
+        let mut rest = Some(self.bytes);
+        std::iter::from_fn(move || {
+            let (bytes, later) = rest.map(|rest| rest.split_at(rest.len().min(MAX_PIECE)))?;
+            rest = (!later.is_empty()).then_some(later);
+            Some(Self { bytes, last: self.last && later.is_empty(), ..self })
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -120,6 +120,21 @@ proptest! {
 }
 
 #[test]
+fn only_the_final_part_of_a_piece_can_be_last() {
+    let sizes: [&[usize]; 5] = [&[0], &[1], &[MAX_PIECE], &[MAX_PIECE, 1], &[MAX_PIECE, MAX_PIECE]];
+    for (sizes, last) in sizes.into_iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {
+        let bytes: Vec<u8> = (0..251).cycle().take(sizes.iter().sum()).collect();
+
+        let parts: Vec<_> = Piece { bytes: &bytes, last, text: true }.split().collect();
+
+        assert_eq!(parts.iter().map(|part| part.bytes.len()).collect::<Vec<_>>(), sizes);
+        assert!(parts.iter().flat_map(|part| part.bytes).eq(&bytes));
+        assert_eq!(parts.iter().position(|part| part.last), last.then_some(sizes.len() - 1));
+        assert!(parts.iter().all(|part| part.text));
+    }
+}
+
+#[test]
 fn framing_headers_are_kept_apart() {
     let mut writer = HeadWriter::from_status_line(b"299 Quite Fine").unwrap();
     writer.header(b"Content-Length", b" 12").unwrap();

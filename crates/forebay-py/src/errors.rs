@@ -1,7 +1,7 @@
 //! The exceptions that an app can get from the server.
 
-use forebay_link::HeadError;
-use pyo3::exceptions::{PyBrokenPipeError, PyTypeError, PyValueError};
+use forebay_link::{DecodeError, HeadError};
+use pyo3::exceptions::{PyBrokenPipeError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -17,6 +17,19 @@ pub(crate) fn client_gone() -> PyErr {
 
 pub(crate) fn bad_head(error: HeadError) -> PyErr {
     PyValueError::new_err(error.to_string())
+}
+
+pub(crate) fn bad_frame(error: DecodeError) -> PyErr {
+    PyOSError::new_err(error.to_string())
+}
+
+/// The app has broken a rule of its interface.
+pub(crate) fn misuse(message: impl Into<String>) -> PyErr {
+    PyRuntimeError::new_err(message.into())
+}
+
+pub(crate) fn too_short(missing: u64) -> PyErr {
+    misuse(format!("the body is {missing} bytes short of its Content-Length"))
 }
 
 #[cold]

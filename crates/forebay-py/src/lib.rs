@@ -9,6 +9,7 @@ mod errors;
 mod link;
 mod load;
 mod process;
+mod sensors;
 mod text;
 mod wsgi;
 
@@ -22,7 +23,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<asgi::Call>()?;
     module.add_class::<load::Generator>()?;
     module.add_class::<wsgi::WsgiLink>()?;
-    process::add_to(module)
+    process::add_to(module)?;
+    sensors::add_to(module)
 }
 
 /// For Rust's own memory, not Python's. It is worth about 4% with many connections.

@@ -1,4 +1,4 @@
-//! Descriptors that come from another process.
+//! Descriptors that pass between processes, and the room for them.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -10,6 +10,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::platform;
 
@@ -75,4 +76,12 @@ pub fn receive_with_descriptors(
         }
     }
     Ok(message.bytes)
+}
+
+/// Raises the limit on open descriptors as far as this process may.
+pub fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, yet refuses more than this.
+    limit.current = limit.current.max(limit.maximum.or(Some(10_240)));
+    let _ = setrlimit(Resource::Nofile, limit);
 }

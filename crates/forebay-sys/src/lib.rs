@@ -15,14 +15,13 @@ pub mod sensors;
 mod signals;
 
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
-pub use descriptors::{adopt, receive_with_descriptors, send_with_descriptors};
+pub use descriptors::{
+    adopt, raise_descriptor_limit, receive_with_descriptors, send_with_descriptors,
+};
 pub use endpoint::Endpoint;
 pub use files::{open_beneath, open_regular};
 pub use fork::{NotInherited, exit_if_forked_child, is_forked_child};
-pub use platform::{
-    accept, die_when_closed, name_process, raise_descriptor_limit, signal_thread, thread_cpu_time,
-    unsent_bytes,
-};
+pub use platform::{accept, die_when_closed, name_process, signal_thread, unsent_bytes};
 pub use prefetch::prefetch;
 pub use reactor::Watched;
 pub use signals::ignore_stop_signals;

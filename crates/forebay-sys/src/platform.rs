@@ -1,25 +1,7 @@
 //! The calls that differ between systems: Linux's, and a plain fallback for the others.
 
-use std::time::Duration;
-
-use rustix::process::{Resource, getrlimit, setrlimit};
-use rustix::time::{ClockId, clock_gettime};
-
 pub(crate) use system::{FOR_SEARCHING, RECEIVE_CLOSE_ON_EXEC, shared_memory};
 pub use system::{accept, die_when_closed, name_process, signal_thread, unsent_bytes};
-
-#[inline]
-pub fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-/// Raises the limit on open descriptors as far as this process may.
-pub fn raise_descriptor_limit() {
-    let mut limit = getrlimit(Resource::Nofile);
-    // macOS reports no maximum, yet refuses more than this.
-    limit.current = limit.current.max(limit.maximum.or(Some(10_240)));
-    let _ = setrlimit(Resource::Nofile, limit);
-}
 
 #[cfg(target_os = "linux")]
 mod system {

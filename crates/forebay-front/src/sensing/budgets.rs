@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use forebay_sched::{CpuBudget, Memory, WorkerId};
-use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree};
+use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree, thread_cpu_time};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -36,9 +36,9 @@ pub(crate) async fn watch_budgets(front: Rc<Front>) {
     loop {
         let workers = front.dispatcher.borrow().worker_pids();
         let read = spawn_blocking(move || {
-            let before = forebay_sys::thread_cpu_time();
+            let before = thread_cpu_time();
             let readings = (reader.cpu(), reader.memory(&workers));
-            (reader, readings, forebay_sys::thread_cpu_time().saturating_sub(before))
+            (reader, readings, thread_cpu_time().saturating_sub(before))
         });
         let Ok((returned, (cpu, memory), cost)) = read.await else { return };
         reader = returned;
@@ -76,7 +76,7 @@ impl Reader {
         let cores = self.cpu_limit.unwrap_or_else(|| {
             let fallback = "counting every core; --cpu-limit sets the budget";
             let quota = or_explain(self.host.cpu_quota(), &self.log, "the CPU quota", fallback);
-            quota.flatten().unwrap_or(f64::INFINITY).min(self.host.cores() as f64)
+            self.host.cores_within(quota.flatten())
         });
         let total =
             or_explain(self.host.throttled_time(), &self.log, "CPU throttling", "assuming none");

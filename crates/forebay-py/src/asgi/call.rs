@@ -5,8 +5,9 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use super::event::Event;
 use super::link::AsgiLink;
-use super::message::{Event, Message};
+use super::message::Message;
 use super::websocket::ABNORMAL;
 
 #[pyclass(frozen, module = "forebay._native")]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use forebay_link::{Frame, MAX_PIECE, Piece, ReceiveWindow, SendWindow, WINDOW};
+use forebay_link::{Frame, Piece, ReceiveWindow, SendWindow, WINDOW};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -91,18 +91,25 @@ impl Channel {
 
     #[inline]
     fn flush(&mut self, wire: &mut Wire<'_, '_>, mut backlog: Backlog) {
-        while self.send_window.is_open() {
-            let rest = backlog.bytes.get(backlog.sent..).unwrap_or_default();
-            let (bytes, later) = rest.split_at(rest.len().min(MAX_PIECE));
-            let last = backlog.last && later.is_empty();
-            self.send(wire, Frame::Piece(Piece { bytes, last, text: backlog.text }));
-            self.send_window.handle_sent(bytes.len());
-            if later.is_empty() {
-                return;
-            }
-            backlog.sent += bytes.len();
+        if !self.send_rest(wire, &mut backlog) {
+            self.backlog = Some(backlog);
         }
-        self.backlog = Some(backlog);
+    }
+
+    /// False if the window closed before all had gone.
+    #[inline]
+    fn send_rest(&mut self, wire: &mut Wire<'_, '_>, backlog: &mut Backlog) -> bool {
+        let bytes = backlog.bytes.get(backlog.sent..).unwrap_or_default();
+        let rest = Piece { bytes, last: backlog.last, text: backlog.text };
+        for part in rest.split() {
+            if !self.send_window.is_open() {
+                return false;
+            }
+            self.send(wire, Frame::Piece(part));
+            self.send_window.handle_sent(part.bytes.len());
+            backlog.sent += part.bytes.len();
+        }
+        true
     }
 
     pub(super) fn has_backlog(&self) -> bool {

@@ -4,8 +4,10 @@ use forebay_link::Frame;
 use pyo3::prelude::*;
 
 use super::channel::{Channel, Received, Wire};
-use super::message::{Event, Message};
-use super::reply::{Reply, Sent, misuse};
+use super::event::Event;
+use super::message::Message;
+use super::reply::{Reply, Sent};
+use crate::errors::misuse;
 
 pub(super) struct Http {
     /// What came of the body with the request.

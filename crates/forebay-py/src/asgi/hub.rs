@@ -8,11 +8,13 @@ use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::channel::{Channel, Received, Wire};
+use super::conversation::Conversation;
 use super::cpu::{Account, Ledger};
-use super::http::Http;
-use super::message::{Event, Message};
-use super::reply::{Reply, Sent, misuse};
-use super::websocket::{SERVICE_RESTART, WebSocket};
+use super::event::Event;
+use super::message::Message;
+use super::reply::Sent;
+use super::websocket::SERVICE_RESTART;
+use crate::errors::{client_gone, misuse};
 use crate::link::{CpuTime, Link};
 
 pub(super) struct Unstarted {
@@ -21,11 +23,6 @@ pub(super) struct Unstarted {
     pub(super) is_timed: bool,
     pub(super) frame: Vec<u8>,
     pub(super) is_half_closed: bool,
-}
-
-pub(super) enum Conversation {
-    Http(Http),
-    WebSocket(WebSocket),
 }
 
 struct Running {
@@ -47,11 +44,7 @@ struct Running {
 impl Running {
     /// An app that has noticed is left to finish in its own way.
     fn is_streaming_to_nobody(&self) -> bool {
-        let is_midway = match &self.conversation {
-            Conversation::Http(http) => http.reply.is_midway(),
-            Conversation::WebSocket(websocket) => websocket.is_midway(),
-        };
-        is_midway && !self.has_noticed
+        self.conversation.is_midway() && !self.has_noticed
     }
 }
 
@@ -162,10 +155,7 @@ impl Hub {
             }
             Frame::Cancel => {}
             Frame::Close { code, reason } => {
-                running.channel.handle_gone();
-                if let Conversation::WebSocket(websocket) = &mut running.conversation {
-                    websocket.handle_close(code, reason);
-                }
+                running.conversation.handle_close(&mut running.channel, code, reason);
             }
             _ => wire.link.close(),
         }
@@ -178,10 +168,7 @@ impl Hub {
         for (request, running) in
             self.running.iter_mut().filter(|(_, running)| !running.channel.is_gone)
         {
-            running.channel.handle_gone();
-            if let Conversation::WebSocket(websocket) = &mut running.conversation {
-                websocket.handle_close(SERVICE_RESTART, "");
-            }
+            running.conversation.handle_close(&mut running.channel, SERVICE_RESTART, "");
             requests.push(*request);
         }
         requests.into_iter().for_each(|request| self.handle_change(py, request));
@@ -197,12 +184,7 @@ impl Hub {
             return;
         };
         let mut wire = Wire { py, link: &mut self.link, has_sent: &mut self.has_sent };
-        match &running.conversation {
-            Conversation::Http(http) => http.finish(&running.channel, &mut wire),
-            Conversation::WebSocket(websocket) => {
-                websocket.finish(&running.channel, &mut wire, has_failed)
-            }
-        }
+        running.conversation.finish(&running.channel, &mut wire, has_failed);
         let wall = running.began.elapsed();
         let cpu = running.account.as_ref().map(|account| self.ledger.close(account));
         self.running.remove(&request);
@@ -269,12 +251,7 @@ impl Hub {
     ) -> Option<Event> {
         let found = self.find(py, request).filter(|(running, _)| running.has_failed.is_none());
         let Some((running, mut wire)) = found else { return Some(if_over()) };
-        let event = match &mut running.conversation {
-            Conversation::Http(http) => http.receive(&mut running.channel, &mut wire),
-            Conversation::WebSocket(websocket) => {
-                websocket.receive(&mut running.channel, &mut wire)
-            }
-        };
+        let event = running.conversation.receive(&mut running.channel, &mut wire);
         running.is_watched |= event.is_none();
         running.has_noticed |=
             matches!(event, Some(Event::HttpDisconnect | Event::Disconnect { .. }));
@@ -294,23 +271,15 @@ impl Hub {
         let Some((running, mut wire)) = found else {
             return match message {
                 Message::Reply(_) => Err(misuse("the app has returned from this request")),
-                _ => Err(crate::errors::client_gone()),
+                _ => Err(client_gone()),
             };
         };
-        let (sent, is_over) = match &mut running.conversation {
-            Conversation::Http(http) => (
-                http.send(&mut running.channel, &mut wire, message),
-                matches!(http.reply, Reply::Complete),
-            ),
-            Conversation::WebSocket(websocket) => (
-                websocket.send(&mut running.channel, &mut wire, message),
-                websocket.is_closed_by_app(),
-            ),
-        };
+        let sent = running.conversation.send(&mut running.channel, &mut wire, message);
         let sent = sent.inspect_err(|_| running.has_noticed |= running.channel.is_gone)?;
         let is_backlogged = sent == Sent::Yes && running.channel.has_backlog();
         running.is_watched |= sent != Sent::Yes;
-        if running.is_watched && (is_over || sent == Sent::AfterTurn) {
+        if running.is_watched && (running.conversation.is_ended_by_app() || sent == Sent::AfterTurn)
+        {
             self.handle_change(py, request);
         }
         Ok((!is_backlogged).then_some(sent == Sent::Yes))
@@ -323,12 +292,8 @@ impl Hub {
         running.channel.has_backlog()
     }
 
-    /// Whether the client left before the app had finished with it.
     pub(super) fn is_deserted(&self, request: u64) -> bool {
-        self.running.get(&request).is_some_and(|running| match &running.conversation {
-            Conversation::Http(http) => http.is_deserted(&running.channel),
-            Conversation::WebSocket(_) => running.channel.is_gone,
-        })
+        self.running.get(&request).is_some_and(|it| it.conversation.is_deserted(&it.channel))
     }
 
     #[inline]

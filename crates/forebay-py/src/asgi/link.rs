@@ -12,8 +12,9 @@ use pyo3::types::PyDict;
 
 use super::call::Call;
 use super::channel::{Channel, Received};
+use super::conversation::Conversation;
 use super::http::Http;
-use super::hub::{Conversation, Hub, Unstarted};
+use super::hub::{Hub, Unstarted};
 use super::scope::Scopes;
 use super::websocket::WebSocket;
 use crate::link::{CpuTime, Link};

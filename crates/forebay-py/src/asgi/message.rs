@@ -1,4 +1,4 @@
-//! ASGI's messages, to and from Python.
+//! The messages that an app sends.
 
 use std::fs::File;
 use std::io;
@@ -11,14 +11,12 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
 
-use super::channel::Received;
 use crate::errors::{bad_head, wrong_type};
 use crate::text::{as_latin1, for_each_header, into_bytes};
 
 /// A close frame holds 125 bytes, of which the code takes two.
 const MAX_CLOSE_REASON: usize = 123;
 
-/// What an app sends.
 pub(super) enum Message {
     Reply(ReplyPart),
     /// An HTTP reply in place of a WebSocket.
@@ -45,15 +43,6 @@ pub(super) enum ReplyPart {
         file: File,
         size: u64,
     },
-}
-
-/// What an app receives.
-pub(super) enum Event {
-    Request(Received),
-    HttpDisconnect,
-    Connect,
-    Data(Received),
-    Disconnect { code: u16, reason: String },
 }
 
 impl Message {
@@ -182,33 +171,4 @@ fn close(message: &Bound<'_, PyDict>) -> PyResult<Message> {
         reason.truncate(end);
     }
     Ok(Message::Close { code, reason })
-}
-
-impl Event {
-    pub(super) fn into_dict(self, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
-        let message = PyDict::new(py);
-        let set_type = |kind| message.set_item(intern!(py, "type"), kind);
-        match self {
-            Self::Request(piece) => {
-                set_type(intern!(py, "http.request"))?;
-                message.set_item(intern!(py, "body"), PyBytes::new(py, piece.bytes()))?;
-                message.set_item(intern!(py, "more_body"), !piece.last)?;
-            }
-            Self::HttpDisconnect => set_type(intern!(py, "http.disconnect"))?,
-            Self::Connect => set_type(intern!(py, "websocket.connect"))?,
-            Self::Data(data) => {
-                set_type(intern!(py, "websocket.receive"))?;
-                let text = data.text.then(|| PyString::from_bytes(py, data.bytes())).transpose()?;
-                let bytes = (!data.text).then(|| PyBytes::new(py, data.bytes()));
-                message.set_item(intern!(py, "bytes"), bytes)?;
-                message.set_item(intern!(py, "text"), text)?;
-            }
-            Self::Disconnect { code, reason } => {
-                set_type(intern!(py, "websocket.disconnect"))?;
-                message.set_item(intern!(py, "code"), code)?;
-                message.set_item(intern!(py, "reason"), reason)?;
-            }
-        }
-        Ok(message)
-    }
 }

@@ -5,7 +5,9 @@
 
 mod call;
 mod channel;
+mod conversation;
 mod cpu;
+mod event;
 mod http;
 mod hub;
 mod link;

@@ -5,13 +5,12 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use forebay_link::{BodyLength, Frame, HeadWriter, SendWindow, status_allows_body};
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::channel::{Channel, Wire};
 use super::message::ReplyPart;
-use crate::errors::client_gone;
+use crate::errors::{client_gone, misuse, too_short};
 
 /// How long an app has to finish a body that is thrown away, even if its client has moved on.
 const DISCARD_GRACE: Duration = Duration::from_secs(1);
@@ -36,10 +35,6 @@ pub(super) enum Sent {
     NotYet,
     /// Send it again once the loop has turned.
     AfterTurn,
-}
-
-pub(super) fn misuse(message: impl Into<String>) -> PyErr {
-    PyRuntimeError::new_err(message.into())
 }
 
 impl Reply {
@@ -177,10 +172,6 @@ impl Discard {
         self.window.handle_sent(bytes);
         Ok(Sent::Yes)
     }
-}
-
-fn too_short(missing: u64) -> PyErr {
-    misuse(format!("the body is {missing} bytes short of its Content-Length"))
 }
 
 fn too_long() -> PyErr {

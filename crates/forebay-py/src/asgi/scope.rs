@@ -1,11 +1,11 @@
 //! Makes each request's scope from a copy of one that already has its keys.
 
 use forebay_link::{Address, COMMON_NAMES, Name, Opening, Protocol};
-use pyo3::exceptions::PyOSError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
+use crate::errors::bad_frame;
 use crate::text::from_latin1;
 
 pub(super) struct Scopes {
@@ -107,7 +107,7 @@ impl Scopes {
     fn headers<'py>(&self, py: Python<'py>, opening: &Opening<'_>) -> PyResult<Bound<'py, PyList>> {
         let mut pairs = Vec::with_capacity(32);
         for header in opening.headers() {
-            let (name, value) = header.map_err(|error| PyOSError::new_err(error.to_string()))?;
+            let (name, value) = header.map_err(bad_frame)?;
             pairs.push(match name {
                 Name::Common(id) if !name.is_private() => self.common_pair(py, id.into(), value)?,
                 _ => (PyBytes::new(py, name.as_bytes()), PyBytes::new(py, value))

@@ -4,9 +4,10 @@ use forebay_link::{Frame, HeadWriter};
 use pyo3::prelude::*;
 
 use super::channel::{Channel, Wire};
-use super::message::{Event, Message};
-use super::reply::{Reply, Sent, misuse};
-use crate::errors::{bad_head, client_gone};
+use super::event::Event;
+use super::message::Message;
+use super::reply::{Reply, Sent};
+use crate::errors::{bad_head, client_gone, misuse};
 
 const NORMAL: u16 = 1000;
 pub(super) const ABNORMAL: u16 = 1006;

@@ -1,11 +1,11 @@
 //! Makes each request's environ from a copy of one that already has most of its keys.
 
 use forebay_link::{COMMON_NAMES, Name, Opening, Protocol, VARIABLE_MARK};
-use pyo3::exceptions::PyOSError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
+use crate::errors::bad_frame;
 use crate::text::{Latest, from_latin1};
 
 /// A copy has room for this many keys, so that a browser's headers do not make it grow.
@@ -93,7 +93,7 @@ impl Environs {
         }
         self.add_addresses(&environ, opening)?;
         for header in opening.headers() {
-            let (name, value) = header.map_err(|error| PyOSError::new_err(error.to_string()))?;
+            let (name, value) = header.map_err(bad_frame)?;
             let value = from_latin1(py, value)?;
             if let Name::Common(id) = name
                 && let Some(key) = self.common_keys.get(usize::from(id))

@@ -1,5 +1,6 @@
 //! PEP 3333. Each thread or greenlet reads its own link and calls the app.
 
+mod body;
 mod environ;
 mod greenlet;
 mod inbox;

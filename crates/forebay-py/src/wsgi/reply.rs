@@ -6,13 +6,11 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use forebay_link::{
-    BodyLength, Frame, HeadWriter, MAX_PIECE, Piece, SendWindow, status_allows_body,
-};
-use pyo3::exceptions::PyRuntimeError;
+use forebay_link::{BodyLength, Frame, HeadWriter, Piece, SendWindow, status_allows_body};
 use pyo3::prelude::*;
 
 use super::inbox::{Client, Inbox};
+use crate::errors::{misuse, too_short};
 
 /// How long an app may go on calling `write` with a body that is thrown away.
 const DISCARD_GRACE: Duration = Duration::from_secs(1);
@@ -43,10 +41,6 @@ pub(super) struct Reply {
     client: Client,
     is_for_head: bool,
     stage: Stage,
-}
-
-fn misuse(message: impl Into<String>) -> PyErr {
-    PyRuntimeError::new_err(message.into())
 }
 
 impl Reply {
@@ -198,19 +192,14 @@ impl Reply {
 
     /// False if the client has gone.
     #[inline]
-    fn send_body(&mut self, py: Python<'_>, mut rest: &[u8], ends_reply: bool) -> PyResult<bool> {
-        loop {
-            let (bytes, later) = rest.split_at(rest.len().min(MAX_PIECE));
+    fn send_body(&mut self, py: Python<'_>, bytes: &[u8], ends_reply: bool) -> PyResult<bool> {
+        let whole = Piece { bytes, last: ends_reply, text: false };
+        for part in whole.split() {
             if !self.inbox.wait_for_window(py, &mut self.client)? {
                 return Ok(false);
             }
-            self.client.window.handle_sent(bytes.len());
-            let piece = Piece { bytes, last: ends_reply && later.is_empty(), text: false };
-            self.inbox.link.send(py, self.client.request, Frame::Piece(piece));
-            if later.is_empty() {
-                break;
-            }
-            rest = later;
+            self.client.window.handle_sent(part.bytes.len());
+            self.inbox.link.send(py, self.client.request, Frame::Piece(part));
         }
         if ends_reply {
             self.stage = Stage::Complete;
@@ -226,9 +215,7 @@ fn too_long() -> PyErr {
 
 fn check_nothing_missing(missing: Option<u64>) -> PyResult<()> {
     match missing {
-        Some(missing @ 1..) => {
-            Err(misuse(format!("the body is {missing} bytes short of its Content-Length")))
-        }
+        Some(missing @ 1..) => Err(too_short(missing)),
         _ => Ok(()),
     }
 }

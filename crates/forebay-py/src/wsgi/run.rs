@@ -1,29 +1,28 @@
 //! A thread's or a greenlet's loop: claim a request, call the app, send what it returns, close it.
 
 use std::cell::Cell;
-use std::os::fd::{BorrowedFd, IntoRawFd, RawFd};
+use std::os::fd::{IntoRawFd, RawFd};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use forebay_link::Body;
-use forebay_sys::thread_cpu_time;
+use forebay_sys::sensors::thread_cpu_time;
 use pyo3::exceptions::PyOSError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList};
 
+use super::body;
 use super::environ::Environs;
 use super::greenlet::{Cooperator, Turns};
 use super::inbox::{Claimed, Inbox};
-use super::reply::{Flow, Reply};
+use super::reply::Reply;
 use super::shared_reply::SharedReply;
 use super::start_response::StartResponse;
-use crate::errors::wrong_type;
 use crate::link::{CpuTime, Link};
-use crate::text::{into_bytes, label};
+use crate::text::label;
 
-const CHUNK: &str = "each chunk of the body";
 const IDLE_GREENLET: &str = "a greenlet between two requests";
 
 #[pyclass(frozen, module = "forebay._native")]
@@ -189,7 +188,7 @@ impl<'a, 'py> Thread<'a, 'py> {
         };
         match environ.and_then(call) {
             Ok(body) => {
-                check(self, self.send(&body));
+                check(self, body::send(self.reply, &body, &self.file_wrapper));
                 check(self, close(&body));
             }
             Err(error) => check(self, Err(error)),
@@ -197,69 +196,6 @@ impl<'a, 'py> Thread<'a, 'py> {
         if opening.body == Body::File {
             check(self, close(&input));
         }
-    }
-
-    fn send(&self, body: &Bound<'py, PyAny>) -> PyResult<()> {
-        if let Ok(list) = body.cast_exact::<PyList>() {
-            return match list.len() {
-                1 => self.send_whole(&[into_bytes(CHUNK, list.get_item(0)?)?]),
-                _ => self.send_whole(&into_chunks(list.iter())?),
-            };
-        }
-        if let Ok(tuple) = body.cast_exact::<PyTuple>() {
-            return self.send_whole(&into_chunks(tuple.iter())?);
-        }
-        if body.get_type().is(&self.file_wrapper) && self.send_file(body)? {
-            return Ok(());
-        }
-        self.send_stream(body)
-    }
-
-    fn send_whole(&self, chunks: &[Bound<'py, PyBytes>]) -> PyResult<()> {
-        let py = self.app.py();
-        let chunks =
-            || chunks.iter().map(|chunk| chunk.as_bytes()).filter(|chunk| !chunk.is_empty());
-        let mut reply = self.reply.lock(py)?;
-        reply.suggest_length(chunks().map(|chunk| chunk.len() as u64).sum());
-        for chunk in chunks() {
-            if reply.write(py, chunk, true)? != Flow::WantsMore {
-                return Ok(());
-            }
-        }
-        reply.finish(py)
-    }
-
-    fn send_stream(&self, body: &Bound<'py, PyAny>) -> PyResult<()> {
-        let py = body.py();
-        let is_text = body.is_instance_of::<PyBytes>() || body.is_instance_of::<PyString>();
-        if body.is_none() || (is_text && !body.is_empty()?) {
-            return Err(wrong_type(
-                "what the app returns",
-                "an iterable of bytes, such as [body]",
-                body,
-            ));
-        }
-        for chunk in body.try_iter()? {
-            let chunk = into_bytes(CHUNK, chunk?)?;
-            let flow = match chunk.as_bytes() {
-                b"" => self.reply.lock(py)?.idle(py)?,
-                bytes => self.reply.lock(py)?.write(py, bytes, false)?,
-            };
-            if flow != Flow::WantsMore {
-                return Ok(());
-            }
-        }
-        self.reply.lock(py)?.finish(py)
-    }
-
-    fn send_file(&self, wrapper: &Bound<'py, PyAny>) -> PyResult<bool> {
-        let py = wrapper.py();
-        let range: Option<(RawFd, u64, u64)> =
-            wrapper.call_method0(intern!(py, "file_range"))?.extract()?;
-        let Some((file @ 0.., offset, size)) = range else { return Ok(false) };
-        // SAFETY: the wrapper keeps its file open until it is closed, which is after this.
-        let file = unsafe { BorrowedFd::borrow_raw(file) };
-        self.reply.lock(py)?.send_file(py, file, offset, size)
     }
 
     #[cold]
@@ -273,12 +209,6 @@ impl<'a, 'py> Thread<'a, 'py> {
             Err(error) => error.write_unraisable(py, None),
         }
     }
-}
-
-fn into_chunks<'py>(
-    items: impl Iterator<Item = Bound<'py, PyAny>>,
-) -> PyResult<Vec<Bound<'py, PyBytes>>> {
-    items.map(|item| into_bytes(CHUNK, item)).collect()
 }
 
 fn close(closable: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -4,12 +4,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 
 use super::greenlet::Cooperator;
 use super::reply::Reply;
+use crate::errors::misuse;
 
 #[derive(Clone)]
 pub(super) struct SharedReply(Arc<Shared>);
@@ -87,5 +87,5 @@ impl SharedReply {
 }
 
 fn has_ended() -> PyErr {
-    PyRuntimeError::new_err("the request that this callable belongs to has ended")
+    misuse("the request that this callable belongs to has ended")
 }

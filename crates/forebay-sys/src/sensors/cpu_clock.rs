@@ -1,9 +1,14 @@
-//! The CPU time of a whole process: all its threads, living or not, and none of its children.
+//! CPU time. A process's is that of all its threads, living or not, and of none of its children.
 
 use std::io;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
+
+#[inline]
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
 
 #[inline]
 pub fn own_cpu_time() -> Duration {

@@ -39,6 +39,11 @@ impl Host {
         cpu_quota::least_quota(self.cgroup(&self.cpu, "cpu")?)
     }
 
+    /// How many cores' worth of time it can have under `quota`.
+    pub fn cores_within(&self, quota: Option<f64>) -> f64 {
+        quota.unwrap_or(f64::INFINITY).min(self.cores() as f64)
+    }
+
     /// The time that quotas have held the cgroup back so far, summed over cores.
     /// It is zero without a quota, so it falls if one is lifted.
     pub fn throttled_time(&self) -> io::Result<Duration> {

@@ -14,7 +14,7 @@ mod process_tree;
 mod run_queue;
 mod threads;
 
-pub use cpu_clock::{own_cpu_time, process_cpu_time};
+pub use cpu_clock::{own_cpu_time, process_cpu_time, thread_cpu_time};
 pub use host::Host;
 pub use memory_use::MemoryUse;
 pub use process_memory::{ProcessMemory, process_memory};

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use caps::Gateway;
 pub(crate) use caps::{Cap, RouteLimits};
-use forebay_link::{Frame, MAX_PIECE, Piece};
+use forebay_link::{Frame, Piece};
 use forebay_sched::{
     Action, Arrival, CpuBudget, LinkId, Overload, Policy, RequestId, Scheduler, WINDOW, WorkerId,
 };
@@ -181,16 +181,9 @@ impl Dispatcher {
         if let Some(entry) = self.entries.get_mut(&exchange.id) {
             entry.quiet_for = None;
         }
-        let mut rest = piece.bytes;
-        loop {
-            let (bytes, later) = rest.split_at(rest.len().min(MAX_PIECE));
-            exchange.handle_uploaded(bytes.len());
-            let last = piece.last && later.is_empty();
-            self.tell_worker(exchange.id, Frame::Piece(Piece { bytes, last, ..piece }));
-            if later.is_empty() {
-                return;
-            }
-            rest = later;
+        for part in piece.split() {
+            exchange.handle_uploaded(part.bytes.len());
+            self.tell_worker(exchange.id, Frame::Piece(part));
         }
     }
 

@@ -1,0 +1,79 @@
+//! HTTP and WebSocket behind one face.
+
+use pyo3::prelude::*;
+
+use super::channel::{Channel, Wire};
+use super::event::Event;
+use super::http::Http;
+use super::message::Message;
+use super::reply::{Reply, Sent};
+use super::websocket::WebSocket;
+
+pub(super) enum Conversation {
+    Http(Http),
+    WebSocket(WebSocket),
+}
+
+impl Conversation {
+    #[inline]
+    pub(super) fn receive(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+    ) -> Option<Event> {
+        match self {
+            Self::Http(http) => http.receive(channel, wire),
+            Self::WebSocket(websocket) => websocket.receive(channel, wire),
+        }
+    }
+
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        channel: &mut Channel,
+        wire: &mut Wire<'_, '_>,
+        message: Message,
+    ) -> PyResult<Sent> {
+        match self {
+            Self::Http(http) => http.send(channel, wire, message),
+            Self::WebSocket(websocket) => websocket.send(channel, wire, message),
+        }
+    }
+
+    #[inline]
+    pub(super) fn finish(&self, channel: &Channel, wire: &mut Wire<'_, '_>, has_failed: bool) {
+        match self {
+            Self::Http(http) => http.finish(channel, wire),
+            Self::WebSocket(websocket) => websocket.finish(channel, wire, has_failed),
+        }
+    }
+
+    pub(super) fn handle_close(&mut self, channel: &mut Channel, code: u16, reason: &str) {
+        channel.handle_gone();
+        if let Self::WebSocket(websocket) = self {
+            websocket.handle_close(code, reason);
+        }
+    }
+
+    pub(super) fn is_midway(&self) -> bool {
+        match self {
+            Self::Http(http) => http.reply.is_midway(),
+            Self::WebSocket(websocket) => websocket.is_midway(),
+        }
+    }
+
+    pub(super) fn is_ended_by_app(&self) -> bool {
+        match self {
+            Self::Http(http) => matches!(http.reply, Reply::Complete),
+            Self::WebSocket(websocket) => websocket.is_closed_by_app(),
+        }
+    }
+
+    /// Whether the client left before the app had finished with it.
+    pub(super) fn is_deserted(&self, channel: &Channel) -> bool {
+        match self {
+            Self::Http(http) => http.is_deserted(channel),
+            Self::WebSocket(_) => channel.is_gone,
+        }
+    }
+}
