@@ -1,10 +1,15 @@
 import os
 import shutil
+import subprocess
+import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+import forebay
+from bench import postgres
 from tests.e2e.edge import Authority
 from tests.server import Server, short_directory
 
@@ -63,6 +68,27 @@ def write(tmp_path):
 
 
 @pytest.fixture
+def public_site():
+    """A directory, and options for `launch`, with a Python and a forebay that `nobody` can read."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can change its user")
+    for python in (sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info)):
+        with suppress(OSError, subprocess.CalledProcessError):
+            subprocess.run([python, "-c", "import json"], user="nobody", cwd="/", check=True)
+            break
+    else:
+        pytest.skip("no interpreter of this version can be run by other users")
+
+    with short_directory() as name:
+        (site := Path(name)).chmod(0o755)
+        shutil.copytree(Path(forebay.__file__).parent, site / "forebay")
+        (site / "tmp").mkdir()
+        (site / "tmp").chmod(0o1777)
+        env = {"TMPDIR": str(site / "tmp"), "PYTHONPATH": name}
+        yield site, {"cwd": site, "env": env, "command": (python, "-m", "forebay")}
+
+
+@pytest.fixture
 def authority(tmp_path):
     return Authority(tmp_path)
 
@@ -76,6 +102,15 @@ def program():
             name, path=os.pathsep.join([*TOOLS, os.environ["PATH"], "/usr/sbin"])
         ):
             return path
-        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return _missing(name)
 
     return find
+
+
+@pytest.fixture
+def start_postgres():
+    return postgres.start if postgres.find_programs() else _missing("PostgreSQL")
+
+
+def _missing(name):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")

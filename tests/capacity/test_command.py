@@ -13,6 +13,7 @@ from collections import Counter
 import pytest
 
 from forebay import _procfs
+from forebay._capacity.command import _divide_time
 from tests.server import eventually, is_alive
 
 APP = """
@@ -31,6 +32,11 @@ def application(environ, start_response):
     if seen[1] == "/crash" and os.path.exists("break"):
         os.unlink("break")
         os._exit(9)
+    if seen[1] == "/hang" and os.path.exists("break"):
+        time.sleep(600)
+    if seen[1] == "/hang-once" and os.path.exists("break"):
+        os.unlink("break")
+        time.sleep(600)
     time.sleep(1 if seen[1] == "/slow" else 0.02)
     start_response("404 Not Found" if seen[1] == "/missing" else "200 OK", [])
     return [b"the \\x1b[2J page"]
@@ -73,6 +79,7 @@ def test_it_measures_both_servers_and_reports(capacity, tmp_path):
     assert found["replicas"] == math.ceil(1000 / (0.7 * found["capacity_rps"]))
     assert (found["workers"], found["threads"]) == (1, 2)
     assert found["memory_bytes"] > 10 << 20
+    assert found["hung_seconds"] is None
     assert "\nother: " in command.log()
     assert report.count("<svg") == 4
     assert not re.search("<script|<b>|src=|href=|url[(]|secret", report + output.replace("<b>", ""))
@@ -141,6 +148,61 @@ def test_a_crash_stops_it_though_the_next_worker_is_well(capacity, tmp_path):
 
     assert finish(command) == (1, "")
     assert "stopped at the first error: GET /crash answered 502" in command.log()
+
+
+def test_a_note_tells_that_every_thread_hangs(capacity, tmp_path):
+    command = capacity("--path=/hang", seconds=14)
+    command.wait_for_log("/s for ")
+
+    (tmp_path / "break").touch()
+
+    status, output = finish(command)
+    assert status == 0, command.log()
+    assert re.search("Note +the app seems to hang", output), output + command.log()
+    assert "longer --duration" not in output
+
+
+def test_one_thread_that_hangs_is_noticed_while_others_answer(capacity, tmp_path):
+    command = capacity("--path=/hang-once", "--json", seconds=60)
+    command.wait_for_log("/s for ")
+
+    (tmp_path / "break").touch()
+    eventually(lambda: not (tmp_path / "break").exists())
+    command.wait_for_log("/s for ", command.log().count("/s for ") + 3)
+    command.signal_group(signal.SIGINT)
+
+    assert json.loads(finish(command)[1])["hung_seconds"] >= 2
+
+
+@pytest.mark.parametrize(("ran", "waited", "left"), [(0.5, 0, 19.5), (0.5, 2, 17.5), (900, 0, 15)])
+def test_pythons_own_start_counts_towards_the_duration(monkeypatch, ran, waited, left):
+    monkeypatch.setattr("time.process_time", lambda: ran)
+    monkeypatch.setattr(_procfs, "waits_for_a_core", lambda pid: {pid: waited})
+
+    seconds_left, time_to_end = _divide_time(20)
+
+    assert seconds_left == left
+    assert time_to_end > (20 - left) / 2
+
+
+def test_only_the_server_runs_as_the_user(launch, public_site, tmp_path):
+    site, options = public_site
+    (site / "app.py").write_text(APP.replace('"journal"', '"tmp/journal"'))
+    flags = ["--user=nobody", "--json", f"--report={tmp_path}/out.html", "--duration=60"]
+    command = launch("capacity", "app", *flags, stdout=subprocess.PIPE, **options)
+    command.wait_for_log(": met")
+    family = _procfs.family(command.process.pid)
+
+    command.signal_group(signal.SIGINT)
+
+    found = json.loads(finish(command)[1])
+    assert found["capacity_rps"] > 0
+    assert found["memory_bytes"] > 10 << 20
+    assert [it.owner() for it in (site / "tmp/journal", tmp_path / "out.html")] == [
+        "nobody",
+        "root",
+    ]
+    eventually(lambda: not any(map(is_alive, family)))
 
 
 def test_a_slow_first_request_is_not_held_against_the_app(capacity):

@@ -32,12 +32,12 @@ def run_model(load, places, service, objective, refuses):
     return step, min(max(end, *free), end + max(1.1 * objective, 1) + service)
 
 
-def search_model(places, service, objective, seconds, refuses=False, hiccup_at=None):
+def search_model(places, service, objective, seconds, refuses=False, alter=lambda _, step: step):
     search = Search(service, objective, seconds)
     while load := search.next_load(seconds):
         assert load.warm_up + load.seconds <= seconds
         step, took = run_model(load, places, service, objective, refuses)
-        search.steps.append(step._replace(in_time=0) if len(search.steps) == hiccup_at else step)
+        search.steps.append(alter(len(search.steps), step))
         seconds -= took
     return search
 
@@ -115,9 +115,38 @@ def test_an_error_is_judged_by_the_load_that_is_met_later(rate, others, most_lat
 
 @pytest.mark.parametrize("hiccup_at", range(12))
 def test_one_spoilt_step_does_not_decide_the_answer(hiccup_at):
-    search = search_model(10, 0.05, 0.25, 60, hiccup_at=hiccup_at)
+    def spoil(number, step):
+        return step._replace(in_time=0) if number == hiccup_at else step
+
+    search = search_model(10, 0.05, 0.25, 60, alter=spoil)
 
     assert search.capacity == pytest.approx(200, rel=0.12)
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+@pytest.mark.parametrize("first", range(2, 8))
+def test_steps_that_a_spell_of_stalls_spoilt_set_no_limit(first, refuses):
+    def spoil(number, step):
+        if not first <= number < first + 2:
+            return step
+        return step._replace(in_time=0, served=step.due // 2, was_cut_short=refuses, most_late=0.2)
+
+    search = search_model(10, 0.05, 0.25, 60, refuses, spoil)
+
+    assert search.capacity == pytest.approx(200, rel=0.12)
+    assert search.is_settled
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+@pytest.mark.parametrize("places", [3, 10, 30])
+def test_a_limit_stands_though_overload_itself_stalls_the_generator(places, refuses):
+    def stall(_, step):
+        return step._replace(most_late=0.2 * (step.load.rate > places / 0.05))
+
+    search = search_model(places, 0.05, 0.25, 20, refuses, stall)
+
+    assert search.capacity == pytest.approx(places / 0.05, rel=0.12)
+    assert search.is_settled
 
 
 def test_without_the_time_to_reach_a_limit_it_claims_none():

@@ -1,12 +1,10 @@
 """Django on a real PostgreSQL that allows far fewer connections than there are clients."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bench import postgres
 from tests.e2e.clients import head, read_reply
 from tests.server import eventually
 
@@ -39,10 +37,8 @@ wsgi, asgi = get_wsgi_application(), get_asgi_application()
 
 
 @pytest.fixture
-def database():
-    if not postgres.find_programs():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-    with postgres.start(max_connections=CONNECTIONS) as started:
+def database(start_postgres):
+    with start_postgres(max_connections=CONNECTIONS) as started:
         yield started
 
 

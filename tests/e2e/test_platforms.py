@@ -1,18 +1,13 @@
 """systemd's notifications, `--pid`, and `--user` with `--group`."""
 
-import os
 import pwd
-import shutil
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
-import forebay
 from tests.server import PATIENCE, short_directory
 
 NOBODY = pwd.getpwnam("nobody")
@@ -129,30 +124,15 @@ def test_a_killed_servers_pid_file_does_not_block_a_start(serve, app, tmp_path):
 
 
 @pytest.fixture
-def serve_as_nobody(serve):
-    """Start as root, from an interpreter and a copy of the package that `nobody` can read."""
-    if os.geteuid() != 0:
-        pytest.skip("only root can change its user")
-    for python in (sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info)):
-        with suppress(OSError, subprocess.CalledProcessError):
-            subprocess.run([python, "-c", "import json"], user="nobody", cwd="/", check=True)
-            break
-    else:
-        pytest.skip("no interpreter of this version can be run by other users")
+def serve_as_nobody(serve, public_site):
+    site, options = public_site
+    (site / "main.py").write_text(APP)
 
-    with short_directory() as name:
-        (site := Path(name)).chmod(0o755)
-        shutil.copytree(Path(forebay.__file__).parent, site / "forebay")
-        (site / "main.py").write_text(APP)
-        (site / "tmp").mkdir()
-        (site / "tmp").chmod(0o1777)
+    def start(*arguments, env=None):
+        env = options["env"] | (env or {})
+        return serve("main:app", "-u", "nobody", *arguments, **options | {"env": env})
 
-        def start(*arguments, env=None):
-            env = {"TMPDIR": str(site / "tmp"), "PYTHONPATH": name, **(env or {})}
-            command = (python, "-m", "forebay")
-            return serve("main:app", "-u", "nobody", *arguments, cwd=site, env=env, command=command)
-
-        yield start
+    return start
 
 
 def test_every_process_runs_as_the_user(serve_as_nobody):

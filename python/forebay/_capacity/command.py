@@ -1,6 +1,7 @@
 """The course of `forebay capacity`: start the servers, measure each in turn, and report."""
 
 import json
+import os
 import resource
 import signal
 import sys
@@ -8,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from forebay import _native
+from forebay import _native, _procfs
 from forebay._capacity.findings import Findings, gather
 from forebay._capacity.report import render_report
 from forebay._capacity.servers import Forebay, Rival, Server
@@ -21,7 +22,9 @@ from forebay._settings import Settings
 from forebay._settings.display import describe_app
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_TIME_TO_END = 0.4
+_LEAST_TIME_TO_END = 0.4
+# Of the duration. A process keeps its clocks through `exec`, so they may tell of another program.
+_MOST_TIME_TO_BEGIN = 0.25
 _TIME_TO_OBJECT = 3
 _MOST_NAMED = 3
 _FEW_FILES = 1024
@@ -31,7 +34,8 @@ _SLOW_START = 3
 def run_capacity(settings: Settings, study: Study) -> None:
     """Raises `KeyboardInterrupt`, after the results, if a signal ended it."""
     _warn(settings, study)
-    deadline = time.monotonic() + study.seconds
+    seconds_left, time_to_end = _divide_time(study.seconds)
+    deadline = time.monotonic() + seconds_left
     trials: list[Trial] = []
     failure = None
     with ExitStack() as stack:
@@ -45,7 +49,7 @@ def run_capacity(settings: Settings, study: Study) -> None:
                 for server in servers:
                     share = (deadline - time.monotonic()) / (len(servers) - len(trials))
                     trials.append(Trial(server, study, stop.generator, _say, stop.is_asked))
-                    trials[-1].run(time.monotonic() + share - _TIME_TO_END)
+                    trials[-1].run(time.monotonic() + share - time_to_end)
                     # The next may need its memory and its connections to a database.
                     server.close()
             except Interrupted:
@@ -61,6 +65,15 @@ def run_capacity(settings: Settings, study: Study) -> None:
         raise failure
     if stop.is_asked():
         raise KeyboardInterrupt
+
+
+def _divide_time(seconds: float) -> tuple[float, float]:
+    """Return what is left of them now that Python has started, and what ending a server needs."""
+    pid = os.getpid()
+    spent = time.process_time() + _procfs.waits_for_a_core(pid).get(pid, 0)
+    spent = min(spent, _MOST_TIME_TO_BEGIN * seconds)
+    # A machine that is slow to start a process is slow to end one.
+    return seconds - spent, _LEAST_TIME_TO_END + spent / 2
 
 
 class _Stop:

@@ -64,6 +64,7 @@ def _of_trial(trial: Trial) -> Findings:
         "memory_bytes": at_capacity and at_capacity.memory,
         "peak_memory_bytes": max((sample.memory for sample in samples), default=None),
         "first_error": failure and describe_failure(failure, study.requests),
+        "hung_seconds": trial.hung_seconds and round(trial.hung_seconds, 2),
         "stopped_by": trial.error,
         "steps": [_of_step(step, search.is_met(step)) for step in search.steps],
         "timeline": [

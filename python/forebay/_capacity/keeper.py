@@ -12,10 +12,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from forebay import _procfs
+from forebay import _prctl, _procfs
 
-_TIME_TO_STOP = 2.0
-_PR_SET_CHILD_SUBREAPER = 36
+TIME_TO_STOP = 2.0
 
 
 def end_processes(leader: int, find: Callable[[], set[int]], reap: Callable[[], object]) -> None:
@@ -28,7 +27,7 @@ def end_processes(leader: int, find: Callable[[], set[int]], reap: Callable[[], 
         for pid in members if processes else [-leader]:
             with suppress(OSError):
                 os.kill(pid, number)
-        deadline = time.monotonic() + _TIME_TO_STOP
+        deadline = time.monotonic() + TIME_TO_STOP
         while members and time.monotonic() < deadline:
             time.sleep(0.01)
             reap()
@@ -37,10 +36,7 @@ def end_processes(leader: int, find: Callable[[], set[int]], reap: Callable[[], 
 
 class _Keeper:
     def __init__(self, command: str) -> None:
-        with suppress(ImportError, OSError, AttributeError):
-            import ctypes
-
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        _prctl.turn_on(_prctl.CHILD_SUBREAPER)
         self._status = 0
         self._shell = os.posix_spawn(
             "/bin/sh",

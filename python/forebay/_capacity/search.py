@@ -1,7 +1,8 @@
 """Chooses each rate to try. It has no clock and sends nothing.
 
 Short steps multiply the rate until one fails. Long ones then close in on the limit: a server that
-has fallen behind shows by its replies what it can do, and otherwise the gap is halved.
+has fallen behind shows by its replies what it can do, and otherwise the gap is halved. A step
+that failed while the machine stalled is no limit once the machine is calm, unless it fails again.
 """
 
 import math
@@ -24,7 +25,6 @@ _REACH = 256
 _LEAST_GROWTH, _MOST_GROWTH = 2, 8
 _TAIL_MISSES = 3
 _FEW_REQUESTS = 20
-_STALL = 0.02
 # Up to this share of a rate that was met, a server is not short of capacity.
 _LIGHT_LOAD = 0.6
 
@@ -85,7 +85,7 @@ class Search:
     @property
     def is_settled(self) -> bool:
         """Whether some failed step shows that the server can do little more than `capacity`."""
-        limits = (it.served_rps if self._is_behind(it) else it.load.rate for it in self.beyond)
+        limits = (it.served_rps if self._is_behind(it) else it.load.rate for it in self._limits())
         return min(limits, default=math.inf) <= _NEXT_GUESS * self.capacity * 1.001
 
     @property
@@ -100,8 +100,7 @@ class Search:
         """One that load does not explain. It may show as such only once more load is met."""
         light, latency = _LIGHT_LOAD * self.capacity, self.usual_latency
         for step in self.steps:
-            # A stall of the machine makes a burst, which is heavy load at any rate.
-            if (failure := step.first_error) and step.most_late < max(latency / 2, _STALL):
+            if (failure := step.first_error) and not step.has_stalled(latency):
                 is_light = step.load.rate <= light and failure.others <= 1 + light * latency
                 if is_light or failure.others == 0:
                     return failure
@@ -109,9 +108,9 @@ class Search:
 
     def next_load(self, seconds_left: float) -> Load | None:
         room = seconds_left - self._tail
+        if self._is_climbing() and (rate := self._next_climb(room)):
+            return self._fit(rate, self._climb_seconds, room, is_held=False)
         if self._hold_seconds is None:
-            if rate := self._next_climb(room):
-                return self._fit(rate, self._climb_seconds, room, is_held=False)
             self._hold_seconds = max(room / _HOLDS_IN_ALL - self._tail, 3 * self._climb_seconds)
         rate = self._next_hold()
         return self._fit(rate, self._hold_seconds, room, is_held=True) if rate else None
@@ -126,6 +125,12 @@ class Search:
             return None
         # Or no request might be due in it.
         return Load(min(max(rate, 1 / fitted), _MOST_RATE), warm_up, fitted, is_held)
+
+    def _is_climbing(self) -> bool:
+        """It begins again if only stalls had ended it."""
+        if not (self.steps and self.steps[-1].load.is_held):
+            return True
+        return bool(self.beyond) and not self._limits()
 
     def _next_climb(self, room: float) -> float | None:
         if not self.steps:
@@ -144,14 +149,16 @@ class Search:
         last, best = self.steps[-1], self.best
         floor = best.load.rate if best else 0
         is_sure = self._is_sure()
-        ceiling = min((step.load.rate for step in self.beyond), default=None)
+        limits = self._limits()
+        ceiling = min((step.load.rate for step in limits), default=None)
         if ceiling is None:
             return _NEXT_GUESS * floor if floor < _MOST_RATE else None
         if ceiling <= _CLOSE_ENOUGH * floor * 1.001:
             if not is_sure:
                 return floor
             # Once may have been a hiccup of the machine.
-            return ceiling if sum(it.load.rate == ceiling for it in self.beyond) < 2 else None
+            stalls = [it.has_stalled(self._latency) for it in limits if it.load.rate == ceiling]
+            return ceiling if len(stalls) < (_MOST_TRIES if all(stalls) else 2) else None
         if self._is_behind(last):
             guess = _JUST_UNDER * last.served_rps
             if (
@@ -166,8 +173,31 @@ class Search:
                 return min(guess, _JUST_UNDER * ceiling)
             if guess > floor / _NEXT_GUESS:
                 return _CLOSE_ENOUGH * floor if is_sure else guess
+        if is_sure and not last.load.is_held:
+            # A second climb has left the best long step behind.
+            met = (step.load.rate for step in self.steps if self.is_met(step))
+            return math.sqrt(max(rate for rate in met if rate < ceiling) * ceiling)
         middle = math.sqrt(floor * ceiling) if floor else ceiling / 2
-        return min(middle, _NEXT_GUESS * floor) if is_sure else middle
+        is_near = is_sure and len(limits) == len(self.beyond)
+        return min(middle, _NEXT_GUESS * floor) if is_near else middle
+
+    def _limits(self) -> list[Step]:
+        """Of the steps that failed above the best, those that a stall does not explain."""
+        # A long step that is met with no stall ends a spell.
+        spells: list[list[Step]] = [[]]
+        beyond = self.beyond
+        for step in self.steps:
+            if step in beyond:
+                spells[-1].append(step)
+            elif step.load.is_held and self.is_met(step) and not step.has_stalled(self._latency):
+                spells.append([])
+
+        def stands(step: Step, spell: list[Step]) -> bool:
+            elsewhere = (it.load.rate for other in spells if other is not spell for it in other)
+            is_repeated = min(elsewhere, default=math.inf) <= _NEXT_GUESS * step.load.rate
+            return is_repeated or spell is spells[-1] or not step.has_stalled(self._latency)
+
+        return [step for spell in spells for step in spell if stands(step, spell)]
 
     def _has_misled(self, earlier: Step, last: Step) -> bool:
         """If only one route is full, the replies of the others make the server look nearly able."""

@@ -90,7 +90,9 @@ class Sender:
             first_error=_failure(stream),
             was_cut_short=errors >= most_errors,
             unsent=total["unsent"],
-            most_late=total["most_late_ms"] / 1000,
+            unanswered=stream["unfinished"] + sum(second["left"] for second in seconds),
+            # The errors of the warm-up count, so a stall that caused them must too.
+            most_late=max(it["most_late_ms"] for it in (seconds if errors else [total])) / 1000,
             server=server,
             generator=generator,
             samples=self.samples[first_sample:],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 _IN_TIME = 0.99
 _SLIP = 0.02
+_STALL = 0.02
 
 
 class Load(NamedTuple):
@@ -59,6 +60,7 @@ class Step(NamedTuple):
     first_error: Failure | None = None
     was_cut_short: bool = False  # By its errors.
     unsent: int = 0
+    unanswered: int = 0  # Requests that were given up on.
     most_late: float = 0
     server: Use = Use()
     generator: Use = Use()
@@ -75,6 +77,10 @@ class Step(NamedTuple):
     def is_met(self, lone_latency: float) -> bool:
         is_in_time = not self.was_cut_short and self.in_time >= _IN_TIME * self.due > 0
         return is_in_time and self.has_kept_up(lone_latency)
+
+    def has_stalled(self, lone_latency: float) -> bool:
+        """A stall of the machine makes a burst, which is heavy load at any rate."""
+        return self.most_late >= max(lone_latency / 2, _STALL)
 
     def has_kept_up(self, lone_latency: float) -> bool:
         """A queue that grows may stay within the objective for a step, but would not for good."""

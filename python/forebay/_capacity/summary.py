@@ -2,8 +2,7 @@
 
 from forebay._capacity.findings import HEADROOM, Findings
 from forebay._capacity.wording import format_rate, format_time
-from forebay._control.display import format_count
-from forebay._control.status_text import format_size
+from forebay._control.display import format_count, format_memory
 
 _BOTTLENECKS = {
     "cpu": "CPU: add cores or replicas",
@@ -57,7 +56,7 @@ def _bottleneck(found: Findings) -> str:
 
 
 def _memory(found: Findings) -> str:
-    at_capacity, peak = map(format_size, (found["memory_bytes"], found["peak_memory_bytes"]))
+    at_capacity, peak = map(format_memory, (found["memory_bytes"], found["peak_memory_bytes"]))
     return at_capacity + f" (at most {peak})" * (peak != at_capacity)
 
 
@@ -81,9 +80,18 @@ def _comparison(found: Findings, other: Findings) -> str:
 
 
 def _notes(found: Findings) -> list[str]:
-    notes = []
+    servers = (("the app", found), ("the other server", found["against"]))
+    notes = [
+        f"{name} seems to hang: requests were still unanswered "
+        f"{format_time(server['hung_seconds'])} after their step; look for a deadlock, or a call "
+        "with no timeout, before you trust the answer"
+        for name, server in servers
+        if server and server["hung_seconds"]
+    ]
     if found["interrupted"]:
         notes.append("interrupted, so this is only what had been measured")
+    elif found["hung_seconds"]:
+        pass  # More time would not have helped.
     elif found["is_lower_bound"] and found["bottleneck"] not in ("none", "generator"):
         notes.append("time ran out while closing in on the limit; give a longer --duration")
     elif found["capacity_rps"] is None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from forebay import _native
+from forebay._capacity.keeper import TIME_TO_STOP
 from forebay._capacity.search import Search
 from forebay._capacity.sender import Sender
 from forebay._capacity.servers import Server
@@ -18,6 +19,8 @@ _RECOVERY_PAUSE = 0.2
 # Of the time, the most that goes to trying requests alone.
 _LONE_SHARE = 0.3
 _NOTABLE_WAIT = 0.15
+# After their step, requests that are out for so long, and for an objective, seem to hang.
+_LEAST_HANG = 2
 
 
 class Interrupted(Exception):
@@ -42,6 +45,8 @@ class Trial:
         self.too_slow: tuple[str, float] | None = None
         self.search = Search(0, study.objective, 0)
         self.error: str | None = None
+        # For how long requests had hung when the trial ended.
+        self.hung_seconds: float | None = None
         self.sender = Sender(server, generator, study.objective)
         self._server = server
         self._say = say
@@ -49,6 +54,7 @@ class Trial:
         self._deadline = 0.0
         self._slowest = 0
         self._has_warned = False
+        self._unanswered_since: float | None = None
 
     def run(self, deadline: float) -> None:
         self._deadline = deadline
@@ -58,6 +64,17 @@ class Trial:
         weights = [request.weight for request in self.study.requests]
         share = weights[self._slowest] / sum(weights)
         self.search = Search(self.lone_latency, self.study.objective, self._seconds_left(), share)
+        try:
+            self._take_steps()
+        finally:
+            if self._unanswered_since is not None:
+                waited = time.monotonic() - self._unanswered_since
+                if waited >= max(_LEAST_HANG, self.study.objective):
+                    self.hung_seconds = waited
+        if not self.search.steps:
+            raise ForebayError("no time was left for any load; give a longer --duration")
+
+    def _take_steps(self) -> None:
         while load := self.search.next_load(self._seconds_left()):
             step = self.sender.send(self.study.requests, load, self._seconds_left())
             self._check()
@@ -65,10 +82,13 @@ class Trial:
             self.search.steps.append(step)
             self._blame(step)
             self._mention_contention(step)
-            if not self.search.is_met(step):
-                self._recover(step.first_error.request if step.first_error else self._slowest)
-        if not self.search.steps:
-            raise ForebayError("no time was left for any load; give a longer --duration")
+            if step.unanswered and self._unanswered_since is None:
+                self._unanswered_since = time.monotonic()
+            probe = step.first_error.request if step.first_error else self._slowest
+            if not (self.search.is_met(step) or self._recover(probe)):
+                return
+            if self._unanswered_since is not None and not self._server.sample(0).running:
+                self._unanswered_since = None
 
     def _try_each_alone(self) -> float:
         """Return the mix's mean latency. A long mix is tried from its commonest request down."""
@@ -125,19 +145,24 @@ class Trial:
             self._has_warned = True
             self._say("warning: other programs are taking the cores, so the answer may be too low")
 
-    def _recover(self, index: int) -> None:
-        """Wait out the backlog, which would spoil the next step."""
+    def _recover(self, index: int) -> bool:
+        """Wait out the backlog, which would spoil the next step. False if there is no reply."""
         failures = []
         for _ in range(_RECOVERY_TRIES):
-            result = self.sender.send_one(self.study.requests[index], self._seconds_left())
+            # A server that does not answer is slow to stop as well.
+            patience = max(self._seconds_left() - TIME_TO_STOP, self._seconds_left() / 2)
+            result = self.sender.send_one(self.study.requests[index], patience)
             self._check()
+            if result is None:
+                return False
             if isinstance(result, Failure):
                 failures.append(result._replace(request=index))
                 time.sleep(_RECOVERY_PAUSE)
-            elif result is None or result[0] <= self.study.objective:
-                return
+            elif result[0] <= self.study.objective:
+                return True
         if len(failures) == _RECOVERY_TRIES:
             raise self._stop_at(failures[0])
+        return True
 
     def _check(self) -> None:
         if self._is_interrupted():

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from forebay._channel import Message
-from forebay._control.display import format_count, format_duration, printable
+from forebay._control.display import format_count, format_duration, format_memory, printable
 
 _MAX_ROUTES = 10
 _MAX_WORKERS = 16
@@ -45,7 +45,7 @@ def _figures(status: Message) -> list[str]:
     using = f"{cpu['used_cores']:.2f} of {cores:g} core{'s' * (cores != 1)}"
     if memory.get("used_bytes") is not None:
         sizes = [memory["used_bytes"], *filter(None, [memory["limit_bytes"]])]
-        using += ", " + " of ".join(map(format_size, sizes))
+        using += ", " + " of ".join(map(format_memory, sizes))
     return _table(
         [
             ("server", server if status["ready"] else f"{server}, not ready"),
@@ -106,7 +106,7 @@ def _workers(workers: Sequence[Message]) -> list[str]:
             "loop" if worker["threads"] is None else f"{worker['threads']:,}",
             f"{worker['running']:,}",
             f"{worker['cpu_cores']:.2f}",
-            format_size(worker["memory_bytes"]),
+            _NONE if worker["memory_bytes"] is None else format_memory(worker["memory_bytes"]),
         )
         for worker in workers[:_MAX_WORKERS]
     ]
@@ -162,10 +162,3 @@ def _age(seconds: float) -> str:
     if days:
         return f"{days}d{rest // 3600:02}h"
     return f"{rest}s" if rest < 60 else format_duration(rest)
-
-
-def format_size(size: int | None) -> str:
-    if size is None:
-        return _NONE
-    megabytes = size / 2**20
-    return f"{megabytes:.0f} MB" if megabytes < 999.5 else f"{megabytes / 1024:.1f} GB"

@@ -1,0 +1,15 @@
+"""Turns on Linux's flags for this process. Elsewhere, or without ctypes, it does nothing."""
+
+import sys
+from contextlib import suppress
+
+DUMPABLE = 4
+CHILD_SUBREAPER = 36
+
+
+def turn_on(flag: int) -> None:
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(flag, *map(ctypes.c_ulong, (1, 0, 0, 0)))
