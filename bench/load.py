@@ -15,10 +15,10 @@ from typing import IO, Any
 from .client import LOOPBACK
 from .errors import BenchError
 from .launcher import ROOT
+from .load_tool import OVERRUN_SECONDS
 from .workloads import BROWSER_HEADERS
 
 MAX_CONNECTIONS = 16_000
-_OVERRUN_SECONDS = 30
 
 Json = dict[str, Any]
 
@@ -107,7 +107,7 @@ class Run:
         self._process = process
         self._output = output
         self._began = time.monotonic()
-        self._most_seconds = cut_off + _OVERRUN_SECONDS
+        self._most_seconds = cut_off + OVERRUN_SECONDS
 
     @property
     def elapsed(self) -> float:

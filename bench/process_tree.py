@@ -5,7 +5,8 @@ import re
 import time
 from contextlib import suppress
 
-from forebay._procfs import _list, _read, family, proportional_memory
+from forebay._lenient import list_directory, read_file
+from forebay._procfs import family, processes, proportional_memory
 
 _IDLE_WINDOW_SECONDS = 0.2
 _IDLE_CORES = 0.1
@@ -30,7 +31,7 @@ def named(root: int, name: str) -> list[int]:
 
 def in_session(leader: int) -> list[int]:
     members = []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in processes():
         with suppress(ProcessLookupError):
             if os.getsid(pid) == leader:
                 members.append(pid)
@@ -39,17 +40,19 @@ def in_session(leader: int) -> list[int]:
 
 def thread_states(pid: int) -> list[str]:
     """The letters that `ps` shows, such as T for stopped."""
-    stats = (_read(f"/proc/{pid}/task/{task}/stat") for task in _list(f"/proc/{pid}/task"))
+    stats = (
+        read_file(f"/proc/{pid}/task/{task}/stat") for task in list_directory(f"/proc/{pid}/task")
+    )
     return [stat.rpartition(")")[2].split()[0] for stat in stats if stat]
 
 
 def descriptors(pid: int) -> int:
-    return len(_list(f"/proc/{pid}/fd"))
+    return len(list_directory(f"/proc/{pid}/fd"))
 
 
 def allocated_kb(pid: int) -> int:
     """PSS without mapped files, whose share changes as unrelated processes come and go."""
-    rollup = _read(f"/proc/{pid}/smaps_rollup")
+    rollup = read_file(f"/proc/{pid}/smaps_rollup")
     return sum(map(int, re.findall(r"^Pss_(?:Anon|Shmem):\s+(\d+) kB", rollup, re.MULTILINE)))
 
 

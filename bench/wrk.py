@@ -1,16 +1,15 @@
 """Closed-loop load from wrk, sent to a loopback port."""
 
 import json
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from .client import LOOPBACK
 from .errors import BenchError
+from .load_tool import run_load_tool
 from .workloads import Request
 
 _SCRIPT = Path(__file__).with_name("wrk.lua")
-_OVERRUN_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,7 @@ def run(port: int, request: Request, connections: int, seconds: int) -> Totals:
     command += [f"http://{LOOPBACK}:{port}{request.path}", "--", request.method]
     if request.body is not None:
         command.append(request.body.decode())
-    try:
-        result = subprocess.run(
-            command, capture_output=True, text=True, timeout=seconds + _OVERRUN_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise BenchError("wrk did not finish") from None
-    return parse(result.stdout + result.stderr)
+    return parse(run_load_tool(command, seconds))
 
 
 def parse(output: str) -> Totals:

@@ -1,15 +1,14 @@
 """Closed-loop load over TLS and HTTP/2 from h2load, sent to a loopback port."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 
 from ..client import LOOPBACK
 from ..errors import BenchError
+from ..load_tool import run_load_tool
 from ..workloads import Request
 from .site import CIPHER
 
-_OVERRUN_SECONDS = 30
 _NEGOTIATED = ("TLS Protocol: TLSv1.3", f"Cipher: {CIPHER}", "Application protocol: h2")
 
 
@@ -26,13 +25,7 @@ def run(port: int, request: Request, connections: int, streams: int, seconds: in
     headers = {name: value for name, value in request.headers.items() if name != "Connection"}
     command += [f"--header={name.lower()}: {value}" for name, value in headers.items()]
     command.append(f"https://{LOOPBACK}:{port}{request.path}")
-    try:
-        result = subprocess.run(
-            command, capture_output=True, text=True, timeout=seconds + _OVERRUN_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise BenchError("h2load did not finish") from None
-    return parse(result.stdout + result.stderr, len(request.expected))
+    return parse(run_load_tool(command, seconds), len(request.expected))
 
 
 def parse(output: str, body_bytes: int) -> Totals:

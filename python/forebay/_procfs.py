@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from forebay._lenient import list_directory, read_file, read_link
+
 _PROC = "/proc"
 _TCP_LISTEN = "0A"
 
@@ -25,18 +27,18 @@ class Stat(NamedTuple):
 
 def open_descriptors() -> list[int]:
     """Return numbers that may be open. The listing's own descriptor is already closed."""
-    names = _list(f"{_PROC}/self/fd") or _list("/dev/fd")
+    names = list_directory(f"{_PROC}/self/fd") or list_directory("/dev/fd")
     return sorted(map(int, names)) or list(range(1024))
 
 
 def descriptor_path(descriptor: int) -> str | None:
-    return _read_link(f"{_PROC}/self/fd/{descriptor}")
+    return read_link(f"{_PROC}/self/fd/{descriptor}")
 
 
 def native_threads() -> dict[int, str]:
     """Return the name of each thread of this process, by its native id."""
     tasks = f"{_PROC}/self/task"
-    return {int(task): _read(f"{tasks}/{task}/comm").strip() for task in _list(tasks)}
+    return {int(task): read_file(f"{tasks}/{task}/comm").strip() for task in list_directory(tasks)}
 
 
 def running_children() -> list[Process]:
@@ -66,14 +68,16 @@ def family(root: int) -> dict[int, Stat]:
 
 
 def proportional_memory(pid: int) -> int:
-    rows = (row.split() for row in _read(f"{_PROC}/{pid}/smaps_rollup").splitlines())
+    rows = (row.split() for row in read_file(f"{_PROC}/{pid}/smaps_rollup").splitlines())
     return next((int(row[1]) * 1024 for row in rows if row[0] == "Pss:"), 0)
 
 
 def waits_for_a_core(pid: int) -> dict[int, float]:
     """For each thread, the seconds for which it has been ready to run and not running."""
     tasks = f"{_PROC}/{pid}/task"
-    counts = ((task, _read(f"{tasks}/{task}/schedstat").split()) for task in _list(tasks))
+    counts = (
+        (task, read_file(f"{tasks}/{task}/schedstat").split()) for task in list_directory(tasks)
+    )
     return {int(task): int(fields[1]) / 1e9 for task, fields in counts if fields}
 
 
@@ -94,7 +98,7 @@ def is_running(pid: int) -> bool:
 def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
     """Yield the packed address and the inode of each socket listening on `port`."""
     for table in ("tcp", "tcp6"):
-        for row in _read(f"{_PROC}/net/{table}").splitlines()[1:]:
+        for row in read_file(f"{_PROC}/net/{table}").splitlines()[1:]:
             columns = row.split()
             host, _, hex_port = columns[1].partition(":")
             if columns[3] == _TCP_LISTEN and int(hex_port, 16) == port:
@@ -103,7 +107,7 @@ def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
 
 
 def unix_socket_inodes(path: str) -> list[int]:
-    rows = (row.split(maxsplit=7) for row in _read(f"{_PROC}/net/unix").splitlines()[1:])
+    rows = (row.split(maxsplit=7) for row in read_file(f"{_PROC}/net/unix").splitlines()[1:])
     return [int(columns[6]) for columns in rows if columns[7:] == [path]]
 
 
@@ -112,14 +116,14 @@ def socket_owner(inodes: list[int]) -> Process | None:
     links = {f"socket:[{inode}]" for inode in inodes}
     for pid in _pids() if links else ():
         descriptors = f"{_PROC}/{pid}/fd"
-        if any(_read_link(f"{descriptors}/{name}") in links for name in _list(descriptors)):
-            return Process(pid, _read(f"{_PROC}/{pid}/comm").strip())
+        if any(read_link(f"{descriptors}/{name}") in links for name in list_directory(descriptors)):
+            return Process(pid, read_file(f"{_PROC}/{pid}/comm").strip())
     return None
 
 
 def _stat(pid: int) -> Stat | None:
     # The name is in parentheses and may itself hold any character.
-    head, _, tail = _read(f"{_PROC}/{pid}/stat").rpartition(")")
+    head, _, tail = read_file(f"{_PROC}/{pid}/stat").rpartition(")")
     if not head:
         return None
     fields = tail.split()
@@ -129,29 +133,4 @@ def _stat(pid: int) -> Stat | None:
 
 
 def _pids() -> list[int]:
-    return sorted(int(name) for name in _list(_PROC) if name.isdigit())
-
-
-# Entries vanish as processes end, and other users' entries cannot be read.
-
-
-def _list(path: str) -> list[str]:
-    try:
-        return os.listdir(path)
-    except OSError:
-        return []
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""
-
-
-def _read_link(path: str) -> str | None:
-    try:
-        return os.readlink(path)
-    except OSError:
-        return None
+    return sorted(int(name) for name in list_directory(_PROC) if name.isdigit())

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from forebay._compat import uwsgi
+from forebay._compat.translation import raise_refusals
 from forebay._compat.uwsgi.reader import read_config
 from forebay._errors import SettingsError
 from tests.migration.uwsgi import SAMPLES, VARIABLES, copy_samples, shown_by_uwsgi
@@ -91,7 +92,7 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path):
         (tmp_path / "damaged.ini").write_bytes(text)
         try:
             translation = uwsgi.read_file("damaged.ini", VARIABLES)
-            translation.check()
+            raise_refusals(translation)
             translation.layer()
         except SettingsError as error:
             assert ".ini" in str(error), text

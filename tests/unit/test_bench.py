@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from bench import delay_proxy, footprint, load, options, postgres, tables, turns, wrk
+from bench import delay_proxy, footprint, load, options, tables, turns, wrk
 from bench.apps.schema import reset, schema
 from bench.catalogue import SECTIONS
 from bench.errors import BenchError
@@ -217,9 +217,8 @@ def test_proxy_delays_data_and_the_close_that_follows_it():
         assert time.monotonic() - began > 0.09
 
 
-@pytest.mark.skipif(not postgres.find_programs(), reason="PostgreSQL is not installed")
-def test_postgres_keeps_its_table_through_a_change_of_limit_and_stops_afterwards():
-    with postgres.start(max_connections=10) as database:
+def test_postgres_keeps_its_table_through_a_change_of_limit_and_stops_afterwards(start_postgres):
+    with start_postgres(max_connections=10) as database:
         database.execute(schema(rows=30) + "INSERT INTO bench_row (name) VALUES ('new')")
         database.restart(max_connections=12)
         database.execute(reset(rows=30))

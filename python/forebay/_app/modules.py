@@ -8,6 +8,7 @@ from types import ModuleType
 
 from forebay._app.tracebacks import running_app_code
 from forebay._errors import AppError
+from forebay._lenient import list_directory
 from forebay._settings.app_spec import AppSpec, names_script
 from forebay._settings.suggest import did_you_mean
 
@@ -117,14 +118,16 @@ def _describe_missing_module(name: str) -> str:
 
 
 def _describe_missing_script(name: str) -> str | None:
-    scripts = [it for it in _list(os.curdir) if it.endswith(".wsgi")]
+    scripts = [it for it in list_directory(os.curdir) if it.endswith(".wsgi")]
     suggestion = name.endswith(".wsgi") and did_you_mean(name, scripts)
     return f"no module or file {name!r}; {suggestion}" if suggestion else None
 
 
 def _describe_missing_file(path: str) -> str:
     directory = os.path.dirname(path)
-    names = [name for name in _list(directory) if name.endswith((".py", ".wsgi"))]
+    names = [
+        name for name in list_directory(directory or os.curdir) if name.endswith((".py", ".wsgi"))
+    ]
     files = [os.path.join(directory, name) for name in names]
     if os.path.isdir(path):
         return f"{path} is a directory; give the app's file, or its module with --chdir"
@@ -133,7 +136,7 @@ def _describe_missing_file(path: str) -> str:
 
 
 def _suggest_subdirectory(name: str) -> str | None:
-    for directory in _list(os.curdir):
+    for directory in list_directory(os.curdir):
         stem = os.path.join(directory, *name.split("."))
         if os.path.isfile(f"{stem}.py") or os.path.isfile(os.path.join(stem, "__init__.py")):
             return f"it is in {directory}/, so add --chdir {directory}"
@@ -144,14 +147,7 @@ def _modules_in(directories: list[str]) -> list[str]:
     return [
         name.removesuffix(".py")
         for directory in directories
-        for name in _list(directory)
+        for name in list_directory(directory or os.curdir)
         if not name.startswith((".", "__"))
         and (name.endswith(".py") or os.path.isdir(os.path.join(directory, name)))
     ]
-
-
-def _list(directory: str) -> list[str]:
-    try:
-        return sorted(os.listdir(directory or os.curdir))
-    except OSError:
-        return []

@@ -6,9 +6,11 @@ Nothing outside this package knows of gunicorn, uvicorn, uWSGI or mod_wsgi. Each
 
 import os
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 
+from forebay._compat import gunicorn
 from forebay._compat.gunicorn import flags
-from forebay._compat.translation import Translation, Value
+from forebay._compat.translation import Translation, Value, raise_refusals
 from forebay._errors import SettingsError
 from forebay._settings import Settings
 from forebay._settings.given import Layer
@@ -34,14 +36,15 @@ def resolve(
 ) -> Settings:
     """As `resolve_settings`, where `--config` may name another server's file."""
     aliases, file = aliases or Translation(), None
-    aliases.check()
+    raise_refusals(aliases)
     # A file that is code may change the environment, and that is for the app alone.
     environ = dict(environ)
     variable: Translation = flags.read_variable(environ)
     explicit = _with_ini_as_file(explicit)
     if named := named_file(aliases.layer() | explicit, environ) or variable.layer().get("config"):
         explicit |= {"config": named}
-        file = read_file(named.value, environ)
+        if reader := _reader_for_serving(named.value):
+            file = reader.read_file(named.value, environ)
     if aliases.server or variable.server or (file and file.server == "gunicorn"):
         from forebay._compat.gunicorn.combine import combine
 
@@ -50,8 +53,7 @@ def resolve(
         variable.values.setdefault("forwarded-allow-ips", Value(proxies, _PROXIES, is_default=True))
 
     parts = [aliases, variable, file or Translation()]
-    if refusals := [refusal for part in parts for refusal in part.refusals]:
-        raise SettingsError("\n".join(refusals))
+    raise_refusals(*parts)
     warnings = [note for part in parts for note in part.notes] + flags.unread_variables(environ)
     unused = []
     if os.path.isfile(_UNNAMED) and not named:
@@ -73,20 +75,16 @@ def resolve(
 def find_control_socket(explicit: Layer, environ: Mapping[str, str] = os.environ) -> str | None:
     """As `resolve_control_socket`. Another server's file is not run, as that may have effects."""
     named = named_file(explicit, environ)
-    if named and not named.value.lower().endswith(".toml"):
-        from forebay._compat import gunicorn, uwsgi
-
-        is_gunicorns = gunicorn.is_its_file(named.value)
-        if is_gunicorns or uwsgi.is_its_file(named.value):
-            nothing = {"config": named._replace(value=os.devnull)}
-            path = resolve_control_socket(explicit | nothing, environ)
-            if path is None and is_gunicorns and gunicorn.sets_control_socket(named.value):
-                raise SettingsError(
-                    f"{named.value} sets control_socket, and this command does not run it; "
-                    "give that path as --control-socket"
-                )
-            return path
-    return resolve_control_socket(explicit, environ)
+    reader = _reader_for_serving(named.value) if named else None
+    if not (named and reader):
+        return resolve_control_socket(explicit, environ)
+    path = resolve_control_socket(explicit | {"config": named._replace(value=os.devnull)}, environ)
+    if path is None and reader is gunicorn and gunicorn.sets_control_socket(named.value):
+        raise SettingsError(
+            f"{named.value} sets control_socket, and this command does not run it; "
+            "give that path as --control-socket"
+        )
+    return path
 
 
 def _with_ini_as_file(explicit: Layer) -> Layer:
@@ -98,19 +96,23 @@ def _with_ini_as_file(explicit: Layer) -> Layer:
     return {"config" if key == "app" else key: it for key, it in explicit.items()}
 
 
-def read_file(path: str, environ: Mapping[str, str]) -> Translation | None:
-    """None if it is not the file of a server whose files can be run."""
+def find_reader(path: str) -> ModuleType | None:
+    """The package for the server whose file this is. Nothing is run to find out."""
     if path.lower().endswith(".toml"):
         return None
-    from forebay._compat import apache, gunicorn, uwsgi
+    from forebay._compat import apache, uwsgi
 
-    if apache.is_its_file(path):
+    return next((it for it in (apache, gunicorn, uwsgi) if it.is_its_file(path)), None)
+
+
+def _reader_for_serving(path: str) -> ModuleType | None:
+    if (reader := find_reader(path)) is None:
+        return None
+    from forebay._compat import apache
+
+    if reader is apache:
         raise SettingsError(
             f"{path} is an Apache site, which forebay does not run; "
             f"convert it with: forebay migrate {path}"
         )
-    if gunicorn.is_its_file(path):
-        return gunicorn.read_file(path, environ)
-    if uwsgi.is_its_file(path):
-        return uwsgi.read_file(path, environ)
-    return None
+    return reader

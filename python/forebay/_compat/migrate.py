@@ -5,8 +5,7 @@ import stat
 import sys
 from contextlib import suppress
 
-from forebay import _compat
-from forebay._compat import apache, uwsgi
+from forebay._compat import find_reader, uwsgi
 from forebay._compat.frozen_variables import explain_variables
 from forebay._compat.rendering import render, set_aside_bad_values
 from forebay._compat.translation import Translation
@@ -62,15 +61,13 @@ def _read_source(path: str) -> str:
 
 
 def _translate(path: str) -> Translation:
-    # Asked first, since finding out what else a file is may come to running it.
-    if apache.is_its_file(path):
-        return apache.read_file(path, os.environ)
-    translation = _compat.read_file(path, os.environ)
-    if translation is None:
+    reader = find_reader(path)
+    if reader is None:
         raise SettingsError(
             f"cannot tell whose file {path} is; give gunicorn's Python file, uWSGI's ini with its "
             "[uwsgi] line, or an Apache site that has WSGIScriptAlias"
         )
+    translation: Translation = reader.read_file(path, os.environ)
     return translation
 
 

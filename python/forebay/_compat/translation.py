@@ -34,10 +34,6 @@ class Translation:
         # For `Settings.extension`: a module, and data for it that JSON can hold.
         self.extension: tuple[str, Any] | None = None
 
-    def check(self) -> None:
-        if self.refusals:
-            raise SettingsError("\n".join(self.refusals))
-
     def layer(self) -> Layer:
         layer = self._parse(is_default=False)
         if self.routes:
@@ -55,6 +51,11 @@ class Translation:
             for name, value in self.values.items()
             if value.is_default is is_default
         }
+
+
+def raise_refusals(*translations: Translation) -> None:
+    if refusals := [refusal for it in translations for refusal in it.refusals]:
+        raise SettingsError("\n".join(refusals))
 
 
 def is_assignment(text: str) -> bool:

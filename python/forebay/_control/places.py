@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from forebay import _procfs
 from forebay._control.wire import connect
+from forebay._lenient import list_directory
 
 _LOGIN_DIRECTORIES = "/run/user"
 _NAME = re.compile(r"([0-9]{1,9})-[0-9a-f]{6}(-[0-9a-f]{8})?\.sock")
@@ -32,7 +33,7 @@ class Place(NamedTuple):
     def sockets(self) -> list[str]:
         return [
             os.path.join(self.directory, name)
-            for name in _list(self.directory)
+            for name in list_directory(self.directory)
             if _NAME.fullmatch(name) and name.endswith(f"{self.tag}.sock")
         ]
 
@@ -66,7 +67,7 @@ def client_places() -> Iterator[tuple[Place, int]]:
     temporary, tag = _temporary_directory(), _tag()
     users = [str(os.geteuid())]
     if is_root := os.geteuid() == 0:
-        names = [*_list(_LOGIN_DIRECTORIES), *_list(temporary)]
+        names = [*list_directory(_LOGIN_DIRECTORIES), *list_directory(temporary)]
         users += filter(str.isdigit, (name.removeprefix("forebay-") for name in names))
     places = [Place(os.path.join(temporary, f"forebay-{user}"), tag) for user in users]
     # A service has no runtime directory and a login shell has one, so each looks in both.
@@ -112,10 +113,3 @@ def _tag() -> str:
     if not runtime or os.path.dirname(runtime) == _LOGIN_DIRECTORIES:
         return ""
     return f"-{zlib.crc32(os.fsencode(runtime)):08x}"
-
-
-def _list(directory: str) -> list[str]:
-    try:
-        return sorted(os.listdir(directory))
-    except OSError:
-        return []

@@ -6,7 +6,7 @@ from forebay._settings import Settings
 
 # The supervisor and the front.
 _OWN_SIZE = 20 * 2**20
-# The rest is left for requests.
+# The rest is left for requests. The front plans by the same share, `PLANNED` in forebay-sched.
 _USABLE_SHARE = 0.85
 
 

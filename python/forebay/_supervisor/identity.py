@@ -1,16 +1,14 @@
 """Becomes `--user` and `--group`."""
 
 import os
-import sys
 from contextlib import suppress
 
+from forebay import _prctl
 from forebay._errors import ForebayError
 from forebay._listeners import Access
 from forebay._settings import Settings
 from forebay._settings.accounts import User, find_group, find_owner, find_user
 from forebay._settings.values import BadValue
-
-_PR_SET_DUMPABLE = 4
 
 
 def socket_access(settings: Settings) -> Access:
@@ -68,7 +66,8 @@ def _become(user: User | None, gid: int | None) -> None:
         os.setreuid(user.uid, user.uid)
         _check_no_way_back(user)
         _set_variables(user)
-    _own_proc_files()
+    # Linux hands /proc/self to root when a process changes its ids.
+    _prctl.turn_on(_prctl.DUMPABLE)
 
 
 def _check_no_way_back(user: User) -> None:
@@ -85,10 +84,3 @@ def _set_variables(user: User) -> None:
     os.environ["HOME"] = user.account.pw_dir if user.account else "/"
     for name in ("USER", "LOGNAME"):
         os.environ[name] = user.account.pw_name if user.account else str(user.uid)
-
-
-def _own_proc_files() -> None:
-    """Linux hands /proc/self to root when a process changes its ids."""
-    if sys.platform == "linux" and (ctypes := sys.modules.get("ctypes")):
-        with suppress(OSError, AttributeError):
-            ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
