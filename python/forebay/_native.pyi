@@ -43,6 +43,9 @@ def private_memory(pid: int) -> int | None:
 def memory_use(own_limit: int | None) -> tuple[int, int, int] | None:
     """The limit with least room, what counts against it, and this process tree's share of that."""
 
+def handle_in_a_snapshot(signal: int) -> None:
+    """Have the signal's present handler run in a copy of the process. Linux only."""
+
 def signal_thread(pid: int, thread: int, signal: int) -> None:
     """Linux only."""
 

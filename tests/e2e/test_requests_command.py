@@ -1,7 +1,14 @@
 """`forebay requests`."""
 
+import os
 import re
+import signal
+import sys
+from pathlib import Path
 
+import pytest
+
+from forebay import _native
 from tests.e2e.clients import read_reply, suspended, wait_for_the_front
 from tests.e2e.stuck import assert_shows, unstick
 from tests.server import eventually
@@ -77,3 +84,46 @@ def test_suspended_worker_does_not_hold_up_the_answer(serve_stuck, journal, inte
     assert_shows(listing(server), "waiting")
     unstick(server, journal)
     assert read_reply(connection)[0] == 200
+
+
+CHURN = """
+import time
+
+def descend(depth):
+    return sum(it for it in [descend(depth - 1)]) if depth else 0
+
+@action
+def churn():
+    # No other thread gets the GIL now, while this one makes and frees frames.
+    journal.add("churning", os.getpid())
+    sys.setswitchinterval(600)
+    while not signalled:
+        descend(300)
+    sys.setswitchinterval(0.005)
+    return os.getpid()
+
+signalled = []
+signal.signal(signal.SIGUSR2, lambda *_: signalled.append(True))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="dumps are Linux's")
+def test_dumps_of_a_busy_interpreter_do_not_crash_it(serve_wsgi, journal):
+    server = serve_wsgi("--workers", 1, "--threads", 1, code="import signal" + CHURN)
+    connection = server.begin("/churn")
+    worker = int(journal.wait("churning"))
+    eventually(lambda: "in descend" in listing(server))
+
+    for thread in set(map(int, os.listdir(f"/proc/{worker}/task"))) - {worker}:
+        for _ in range(200):
+            _native.signal_thread(worker, thread, signal.SIGRTMAX - 3)
+    eventually(lambda: not pending_signals(worker))
+    os.kill(worker, signal.SIGUSR2)
+
+    status, body = read_reply(connection)
+    assert (status, int(body)) == (200, worker)
+
+
+def pending_signals(pid):
+    states = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return any(int(re.search(r"SigPnd:\s+(\w+)", state)[1], 16) for state in states)

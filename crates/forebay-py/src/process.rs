@@ -16,6 +16,8 @@ pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(die_when_closed, module)?)?;
     module.add_function(wrap_pyfunction!(keep_from_children, module)?)?;
     module.add_function(wrap_pyfunction!(signal_thread, module)?)?;
+    #[cfg(target_os = "linux")]
+    module.add_function(wrap_pyfunction!(handle_in_a_snapshot, module)?)?;
     module.add_function(wrap_pyfunction!(is_forked_child, module)?)
 }
 
@@ -68,6 +70,12 @@ fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
 #[pyfunction]
 fn is_forked_child() -> bool {
     forebay_sys::is_forked_child()
+}
+
+#[cfg(target_os = "linux")]
+#[pyfunction]
+fn handle_in_a_snapshot(signal: i32) -> PyResult<()> {
+    Ok(forebay_sys::handle_in_a_snapshot(signal)?)
 }
 
 #[pyfunction]

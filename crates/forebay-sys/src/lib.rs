@@ -13,6 +13,8 @@ mod reactor;
 mod ring;
 pub mod sensors;
 mod signals;
+#[cfg(target_os = "linux")]
+mod snapshot;
 
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
 pub use descriptors::{
@@ -25,3 +27,5 @@ pub use platform::{accept, die_when_closed, name_process, signal_thread, unsent_
 pub use prefetch::prefetch;
 pub use reactor::Watched;
 pub use signals::ignore_stop_signals;
+#[cfg(target_os = "linux")]
+pub use snapshot::handle_in_a_snapshot;

@@ -19,6 +19,8 @@ _MAX_STACKS = 200
 GIL_PATIENCE = 1.0
 _ANSWER_PATIENCE = 5.0
 _DUMP_TIME = 0.1
+# A large worker takes a while to make the snapshot that is dumped.
+_DUMP_LOOKS = 5
 
 
 class Stacks(NamedTuple):
@@ -106,7 +108,6 @@ class Inspector:
                 _ANSWER_PATIENCE, lambda: self._settle(number, Stacks({}, None))
             )
             return
-        # A dump reads other threads' frames unlocked, so it is only for when none is moving.
         if not self._awaiting_dump:
             if self._dump_signal:
                 with suppress(OSError):
@@ -114,13 +115,19 @@ class Inspector:
             self._events.call_later(_DUMP_TIME, self._answer_with_dump)
         self._awaiting_dump.append(number)
 
-    def _answer_with_dump(self) -> None:
+    def _answer_with_dump(self, looks: int = _DUMP_LOOKS) -> None:
+        is_awaited = self._dump_signal and not self._dump.closed and looks > 1
+        if is_awaited and not os.fstat(self._dump.fileno()).st_size:
+            self._events.call_later(_DUMP_TIME, lambda: self._answer_with_dump(looks - 1))
+            return
         numbers, self._awaiting_dump = self._awaiting_dump, []
         if self._dump.closed:
             return
         general = "  the worker does not answer"
         if threads := format_dump(self._take_dump()):
-            general = f"  a call is holding the GIL, in one of these threads:\n{threads}"
+            general = (
+                f"  the GIL is held, by a long call or by busy threads, among these:\n{threads}"
+            )
         for number in numbers:
             self._settle(number, Stacks({}, general))
 

@@ -8,6 +8,7 @@ from _thread import get_native_id
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
+from forebay import _native
 from forebay._channel import Channel
 from forebay._unpatched import start_new_thread
 
@@ -59,5 +60,7 @@ class Informant:
         if sys.platform == "linux":
             number = signal.SIGRTMAX - 3
             faulthandler.register(number, self._dump, all_threads=True)
+            # It reads frames unlocked, and a busy interpreter may be freeing them.
+            _native.handle_in_a_snapshot(number)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
             self._channel.send("dumps", pid=os.getpid(), thread=get_native_id(), signal=number)
