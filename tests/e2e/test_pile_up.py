@@ -48,8 +48,12 @@ def test_turns_are_long_during_a_pile_up_and_usual_after_it(serve_wsgi):
 
 @pytest.mark.parametrize(
     ("threads", "code", "turn"),
-    [(CROWD, "", 0.005), ("auto", "sys.setswitchinterval(0.01)", 0.01)],
-    ids=["exact-threads", "own-interval"],
+    [
+        (CROWD, "", 0.005),
+        ("auto", "sys.setswitchinterval(0.01)", 0.01),
+        ("auto", "threading.Thread(target=threading.Event().wait, daemon=True).start()", 0.005),
+    ],
+    ids=["exact-threads", "own-interval", "own-thread"],
 )
 def test_what_the_user_has_chosen_is_left_alone(serve_wsgi, threads, code, turn):
     server = serve_wsgi("--workers", 1, "--threads", threads, code=APP + code)

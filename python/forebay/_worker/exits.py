@@ -8,9 +8,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from forebay._worker.control import Control
+from forebay._worker.link_threads import apps_own_threads
 
-# Of the threads that run requests.
-LINK_THREAD_PREFIX = "forebay-"
 _THREAD_PATIENCE = 1.0
 
 
@@ -44,8 +43,7 @@ def explain_a_slow_exit(control: Control) -> None:
 
 
 def _awaited_threads() -> list[threading.Thread]:
-    others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
-    return [it for it in others if not it.daemon and not it.name.startswith(LINK_THREAD_PREFIX)]
+    return [thread for thread in apps_own_threads() if not thread.daemon]
 
 
 def _wait_for_the_apps_threads() -> None:

@@ -12,8 +12,8 @@ from greenlet import GreenletExit, greenlet
 from forebay import _native
 from forebay._app import close_thread_connections
 from forebay._worker.cooperator import Cooperator
-from forebay._worker.exits import LINK_THREAD_PREFIX
 from forebay._worker.greenlet_timer import GreenletTimer
+from forebay._worker.link_threads import LINK_THREAD_PREFIX
 
 # It returns whether the greenlet is to leave the link.
 Report = Callable[[str, BaseException], bool | None]

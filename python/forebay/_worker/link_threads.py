@@ -8,7 +8,13 @@ from itertools import count
 from forebay._app import close_thread_connections
 from forebay._native import WsgiLink
 from forebay._unpatched import allocate_lock, has_green_threads, start_new_thread
-from forebay._worker.exits import LINK_THREAD_PREFIX
+
+LINK_THREAD_PREFIX = "forebay-"
+
+
+def apps_own_threads() -> list[threading.Thread]:
+    others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
+    return [thread for thread in others if not thread.name.startswith(LINK_THREAD_PREFIX)]
 
 
 class LinkThreads:

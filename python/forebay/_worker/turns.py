@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from forebay._native import WsgiLink
 from forebay._unpatched import get_ident, poll
+from forebay._worker.link_threads import apps_own_threads
 from forebay._worker.pile_up import FEWEST_RIVALS, LONG_TURN, PileUp, Sample
 
 _LOOK_PERIOD = 0.25
@@ -16,7 +17,7 @@ _USUAL_TURN = 0.005
 
 
 class Turns:
-    """It leaves alone a switch interval that the app has chosen."""
+    """It leaves alone an app that has chosen a switch interval, or has threads of its own."""
 
     def __init__(self, threads: Sized, log: Callable[[str, str], None]) -> None:
         self._threads = threads
@@ -49,7 +50,8 @@ class Turns:
         # This thread woke in time, so the rest is its wait for the GIL.
         waited, self._next_look = now - self._next_look, now + _LOOK_PERIOD
         self._pile_up.handle(Sample(now, waited, time.process_time(), self._read_clocks()))
-        if not self._pile_up.rivals:
+        # A thread that renews a lease or sends a heartbeat cannot wait until the pile is gone.
+        if not self._pile_up.rivals or apps_own_threads():
             self.restore()
         elif _turns_last(_USUAL_TURN):
             # Before the change, since writing gives up the GIL.
