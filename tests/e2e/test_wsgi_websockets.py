@@ -40,6 +40,11 @@ def brief(ws):
 def fail(ws):
     raise LookupError("as scripted")
 
+@sock.route("/mute")
+def mute(ws):
+    ws.sock.send = len
+    ws.receive()
+
 @app.get("/plain")
 def plain():
     return {"has_socket": "gunicorn.socket" in request.environ}
@@ -87,6 +92,13 @@ def test_conversation_that_is_over_at_once_is_delivered(serve_sock):
     for _ in range(30):
         with open_socket(server, "/brief") as websocket:
             assert (websocket.recv(PATIENCE), close_code(websocket)) == ("last words", 4001)
+
+
+def test_clients_close_is_answered_though_the_library_does_not(serve_sock):
+    with open_socket(serve_sock(), "/mute") as websocket:
+        websocket.close()
+
+    assert websocket.close_code == 1000
 
 
 def test_app_may_refuse_with_an_ordinary_reply(serve_sock):

@@ -151,7 +151,11 @@ impl Splice<'_> {
             self.to_client = read.unwrap_or_default();
             self.from_app.handle_input(&self.to_client);
             if self.to_client.is_empty() {
-                self.close(closing_for(self.exchange.failure()));
+                self.close(match self.exchange.failure() {
+                    // The app's handler may return before its library has answered the close.
+                    None if self.from_client.has_seen_close => (CloseCode::Normal, ""),
+                    failure => closing_for(failure),
+                });
             }
         }
     }
