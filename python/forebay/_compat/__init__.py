@@ -57,7 +57,7 @@ def resolve(
     warnings = [note for part in parts for note in part.notes] + flags.unread_variables(environ)
     unused = []
     if os.path.isfile(_UNNAMED) and not named:
-        unused.append(f"{_UNNAMED} is not being used; to run it, give -c {_UNNAMED}")
+        unused.append(f"{_UNNAMED} is not being used; run it with -c {_UNNAMED}, or delete it")
     imported = Imported(
         variables=variable.layer(),
         file=file.layer() if file else None,

@@ -46,7 +46,8 @@ def render(translation: Translation, directory: str = "/", remarks: Sequence[str
 
     blocks = [
         comment(f"Made by forebay migrate from the {translation.server} file {translation.path}.")
-        + comment(f"Save it as forebay.toml{where}, and try it with: forebay check"),
+        + comment(f"Save it as forebay.toml{where}.")
+        + comment("Try it with: forebay check"),
         _listing("NOT CARRIED OVER. Deal with each of these first:", translation.refusals),
         _listing("NOT CARRIED OVER, as it is Python that runs only with -c:", translation.hooks),
         _listing("Notes:", [*lacking, *translation.notes, *remarks]),
