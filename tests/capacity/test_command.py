@@ -37,7 +37,7 @@ def application(environ, start_response):
     if seen[1] == "/hang-once" and os.path.exists("break"):
         os.unlink("break")
         time.sleep(600)
-    time.sleep(1 if seen[1] == "/slow" else 0.02)
+    time.sleep({"/slow": 1, "/slower": 2}.get(seen[1], 0.02))
     start_response("404 Not Found" if seen[1] == "/missing" else "200 OK", [])
     return [b"the \\x1b[2J page"]
 """
@@ -160,6 +160,17 @@ def test_a_note_tells_that_every_thread_hangs(capacity, tmp_path):
     assert status == 0, command.log()
     assert re.search("Note +the app seems to hang", output), output + command.log()
     assert "longer --duration" not in output
+
+
+def test_a_rare_slow_route_is_no_hang(capacity, tmp_path):
+    mix = '[[request]]\npath = "/"\nweight = 120\n[[request]]\npath = "/slower"\n'
+    (tmp_path / "mix.toml").write_text(mix)
+    command = capacity("--mix=mix.toml", "--threads=16", "--json", seconds=25)
+
+    status, output = finish(command)
+
+    assert status == 0, command.log()
+    assert json.loads(output)["hung_seconds"] is None
 
 
 def test_one_thread_that_hangs_is_noticed_while_others_answer(capacity, tmp_path):

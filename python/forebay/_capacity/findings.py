@@ -45,7 +45,7 @@ def _of_trial(trial: Trial) -> Findings:
         bottleneck = "latency"
     else:
         latency = search.usual_latency
-        bottleneck = find_bottleneck(search.beyond, search.capacity, latency, study.objective)
+        bottleneck = find_bottleneck(search.limits, search.capacity, latency, study.objective)
     is_measured = best or trial.too_slow or any(step.load.is_held for step in search.beyond)
     failure = next((step.first_error for step in search.steps if step.first_error), None)
     return {

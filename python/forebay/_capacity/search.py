@@ -85,7 +85,7 @@ class Search:
     @property
     def is_settled(self) -> bool:
         """Whether some failed step shows that the server can do little more than `capacity`."""
-        limits = (it.served_rps if self._is_behind(it) else it.load.rate for it in self._limits())
+        limits = (it.served_rps if self._is_behind(it) else it.load.rate for it in self.limits)
         return min(limits, default=math.inf) <= _NEXT_GUESS * self.capacity * 1.001
 
     @property
@@ -130,7 +130,7 @@ class Search:
         """It begins again if only stalls had ended it."""
         if not (self.steps and self.steps[-1].load.is_held):
             return True
-        return bool(self.beyond) and not self._limits()
+        return bool(self.beyond) and not self.limits
 
     def _next_climb(self, room: float) -> float | None:
         if not self.steps:
@@ -149,7 +149,7 @@ class Search:
         last, best = self.steps[-1], self.best
         floor = best.load.rate if best else 0
         is_sure = self._is_sure()
-        limits = self._limits()
+        limits = self.limits
         ceiling = min((step.load.rate for step in limits), default=None)
         if ceiling is None:
             return _NEXT_GUESS * floor if floor < _MOST_RATE else None
@@ -181,7 +181,8 @@ class Search:
         is_near = is_sure and len(limits) == len(self.beyond)
         return min(middle, _NEXT_GUESS * floor) if is_near else middle
 
-    def _limits(self) -> list[Step]:
+    @property
+    def limits(self) -> list[Step]:
         """Of the steps that failed above the best, those that a stall does not explain."""
         # A long step that is met with no stall ends a spell.
         spells: list[list[Step]] = [[]]

@@ -118,6 +118,7 @@ class Forebay(Server):
             status["cpu"]["limit_cores"],
             status["bottleneck"],
             status["nearest_limit"],
+            status["requests"]["oldest_running_seconds"],
         )
 
     def exit_status(self) -> int | None:

@@ -35,6 +35,7 @@ class Sample(NamedTuple):
     cores: float = 0
     cause: str = "none"
     nearest_limit: str = "none"
+    oldest_running: float = 0
 
 
 class Use(NamedTuple):

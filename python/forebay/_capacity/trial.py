@@ -19,7 +19,8 @@ _RECOVERY_PAUSE = 0.2
 # Of the time, the most that goes to trying requests alone.
 _LONE_SHARE = 0.3
 _NOTABLE_WAIT = 0.15
-# After their step, requests that are out for so long, and for an objective, seem to hang.
+# After their step, requests that are out for so long seem to hang. That is in seconds, and as a
+# multiple of the objective or of the slowest request's time alone.
 _LEAST_HANG = 2
 
 
@@ -53,6 +54,7 @@ class Trial:
         self._is_interrupted = is_interrupted
         self._deadline = 0.0
         self._slowest = 0
+        self._longest_latency = 0.0
         self._has_warned = False
         self._unanswered_since: float | None = None
 
@@ -69,7 +71,7 @@ class Trial:
         finally:
             if self._unanswered_since is not None:
                 waited = time.monotonic() - self._unanswered_since
-                if waited >= max(_LEAST_HANG, self.study.objective):
+                if waited >= _LEAST_HANG * max(1, self.study.objective, self._longest_latency):
                     self.hung_seconds = waited
         if not self.search.steps:
             raise ForebayError("no time was left for any load; give a longer --duration")
@@ -87,8 +89,11 @@ class Trial:
             probe = step.first_error.request if step.first_error else self._slowest
             if not (self.search.is_met(step) or self._recover(probe)):
                 return
-            if self._unanswered_since is not None and not self._server.sample(0).running:
-                self._unanswered_since = None
+            if self._unanswered_since is not None:
+                # Those of a slow route end in time, and later ones take their place.
+                age = self._server.sample(0).oldest_running
+                since = max(self._unanswered_since, time.monotonic() - age)
+                self._unanswered_since = since if age else None
 
     def _try_each_alone(self) -> float:
         """Return the mix's mean latency. A long mix is tried from its commonest request down."""
@@ -104,6 +109,7 @@ class Trial:
                 self.too_slow = request.label, usual[index]
                 break
         self._slowest = max(usual, key=lambda index: usual[index] * (usual[index] <= objective))
+        self._longest_latency = max(usual.values())
         total = sum(latency * requests[index].weight for index, latency in usual.items())
         return total / sum(requests[index].weight for index in usual)
 

@@ -60,6 +60,7 @@ struct Requests {
     shed: u64,
     queued: usize,
     running: usize,
+    oldest_running_seconds: f64,
     parked: usize,
 }
 
@@ -114,6 +115,7 @@ impl Status {
                 shed: metrics.shed.values().sum(),
                 queued: survey.queued,
                 running: survey.running,
+                oldest_running_seconds: rounded(survey.longest_run.as_secs_f64()),
                 parked: front.lot.len(),
             },
             connections: front.connections.get(),

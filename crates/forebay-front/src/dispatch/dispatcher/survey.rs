@@ -30,6 +30,8 @@ pub(crate) struct Survey {
     pub(crate) running: usize,
     /// Of those that are queued.
     pub(crate) longest_wait: Duration,
+    /// Of those that are running, from their arrival.
+    pub(crate) longest_run: Duration,
     pub(crate) cores: f64,
     /// What the server takes, and its limit.
     pub(crate) memory: Option<(u64, u64)>,
@@ -138,9 +140,9 @@ impl Dispatcher {
             let is_running = matches!(entry.place, Place::Running(_));
             *(if is_running { &mut survey.running } else { &mut survey.queued }) += 1;
             let age = now.saturating_duration_since(entry.exchange.arrived);
-            if !is_running {
-                survey.longest_wait = survey.longest_wait.max(age);
-            }
+            let longest =
+                if is_running { &mut survey.longest_run } else { &mut survey.longest_wait };
+            *longest = age.max(*longest);
             let Some(name) = entry.exchange.route.get() else { continue };
             let Some(route) = survey.routes.get_mut(name) else { continue };
             *(if is_running { &mut route.running } else { &mut route.queued }) += 1;
