@@ -40,6 +40,8 @@ import os, socket, sys, threading, types
 from forebay import _native
 
 class Link:
+    request = None
+
     def __init__(self, descriptor, memory):
         self.socket = socket.socket(fileno=descriptor)
         os.close(memory)
