@@ -149,6 +149,19 @@ def test_a_limit_stands_though_overload_itself_stalls_the_generator(places, refu
     assert search.is_settled
 
 
+@pytest.mark.parametrize(("threads", "is_settled"), [(150, True), (400, False)])
+def test_a_short_step_shows_the_limit_only_if_the_pool_held_still(threads, is_settled):
+    search = Search(0.1, 1, 6)
+    before, after = Sample(0, 1, 150, 0), Sample(1, 1, threads, 0)
+    search.steps += [
+        Step(Load(1000, 0.1, 0.3, False), 300, 300, 300, samples=[before]),
+        Step(Load(4000, 0.1, 0.3, False), 1200, 1200, 600, samples=[after]),
+        Step(Load(1940, 0.2, 1, True), 1940, 1940, 1940, samples=[after]),
+    ]
+
+    assert (search.capacity, search.is_settled) == (1940, is_settled)
+
+
 def test_without_the_time_to_reach_a_limit_it_claims_none():
     search = search_model(1000, 0.2, 0.25, 3)
 

@@ -6,8 +6,9 @@ that failed while the machine stalled is no limit once the machine is calm, unle
 """
 
 import math
+from collections.abc import Sequence
 
-from forebay._capacity.step import Failure, Load, Step
+from forebay._capacity.step import Failure, Load, Sample, Step
 
 _MOST_RATE = 1_000_000
 _CLIMBS_IN_ALL = 60
@@ -85,7 +86,7 @@ class Search:
     @property
     def is_settled(self) -> bool:
         """Whether some failed step shows that the server can do little more than `capacity`."""
-        limits = (it.served_rps if self._is_behind(it) else it.load.rate for it in self.limits)
+        limits = (it.served_rps if self._shows_limit(it) else it.load.rate for it in self.limits)
         return min(limits, default=math.inf) <= _NEXT_GUESS * self.capacity * 1.001
 
     @property
@@ -140,7 +141,7 @@ class Search:
             return self._growth * last.load.rate if last.load.rate < _MOST_RATE else None
         tries = [step for step in self.steps if step.load.rate == last.load.rate]
         has_time = room > _RETRY_ROOM * (self._climb_seconds + 3 * self._latency + self._tail)
-        is_growing = len({(it.workers, it.threads) for it in last.samples}) > 1
+        is_growing = _has_resized(last.samples)
         if has_time:
             is_growing = len(tries) < 2 or last.served > _STILL_GROWING * tries[-2].served
         return last.load.rate if is_growing and len(tries) < _MOST_TRIES else None
@@ -200,6 +201,12 @@ class Search:
 
         return [step for spell in spells for step in spell if stands(step, spell)]
 
+    def _shows_limit(self, step: Step) -> bool:
+        """In a short step, a pool that has to grow serves less than it will once it has."""
+        before = [it for earlier in self.steps[: self.steps.index(step)] for it in earlier.samples]
+        is_steady = step.load.is_held or not _has_resized([*before[-1:], *step.samples])
+        return is_steady and self._is_behind(step)
+
     def _has_misled(self, earlier: Step, last: Step) -> bool:
         """If only one route is full, the replies of the others make the server look nearly able."""
         return self._is_behind(earlier) and last.load.rate <= earlier.served_rps
@@ -217,3 +224,7 @@ class Search:
 
     def _failed(self) -> list[Step]:
         return [step for step in self.steps if not self.is_met(step)]
+
+
+def _has_resized(samples: Sequence[Sample]) -> bool:
+    return len({(it.workers, it.threads) for it in samples}) > 1
