@@ -74,6 +74,7 @@ pub(crate) struct ErrorBrake {
     /// Since it settled, and over the last few seconds.
     tally: Tally,
     recent: Tally,
+    has_window_failed: bool,
     /// Cuts in a row that have not helped.
     false_alarms: u32,
     /// How long the last such verdict stands.
@@ -96,6 +97,7 @@ impl ErrorBrake {
             is_settled: true,
             tally: Tally::default(),
             recent: Tally::default(),
+            has_window_failed: false,
             false_alarms: 0,
             trust_seconds: 0.0,
             has_run_clean: false,
@@ -124,6 +126,7 @@ impl ErrorBrake {
     pub(crate) fn handle_finish(&mut self, outcome: Outcome, wall: f64) {
         let has_failed = outcome == Outcome::Failed;
         if has_failed {
+            self.has_window_failed = true;
             let weight = if self.failure_seconds == 0.0 { 1.0 } else { 0.125 };
             blend(&mut self.failure_seconds, wall, weight);
         }
@@ -138,6 +141,7 @@ impl ErrorBrake {
     }
 
     pub(crate) fn handle_window(&mut self, now: Instant, load: Load) -> Option<Change> {
+        let has_failed = std::mem::take(&mut self.has_window_failed);
         if load.was_held {
             self.held_at = now;
         }
@@ -146,8 +150,13 @@ impl ErrorBrake {
             (self.tally, self.recent) = Default::default();
             return None;
         }
-        self.tally.seconds += load.seconds;
-        self.tally.slot_seconds += load.seconds * load.in_flight as f64;
+        // A lull between bursts would make the ceiling seem far lower than it is.
+        let has_thinned = matches!(self.phase, Phase::Observing { first_in_flight }
+            if load.in_flight < first_in_flight / 2);
+        if has_failed || !has_thinned {
+            self.tally.seconds += load.seconds;
+            self.tally.slot_seconds += load.seconds * load.in_flight as f64;
+        }
         self.recent.fade(1.0 - (load.seconds / 2.0).min(1.0));
         self.has_run_clean |= self.tally.finished >= CLEAN_REQUESTS && self.tally.failed == 0.0;
         if self.limit != NO_LIMIT && seconds_between(self.held_at, now) >= UNUSED_SECONDS {
@@ -194,7 +203,7 @@ impl ErrorBrake {
         }
         let has_enough =
             self.tally.failed >= 12.0 && self.tally.seconds >= self.period() * 2.0 / 3.0;
-        if !has_enough && self.tally.seconds < LONGEST_MEASUREMENT {
+        if !has_enough && seconds_between(self.changed_at, now) < LONGEST_MEASUREMENT {
             return None;
         }
         if self.is_alarmed() && self.tally.mean_in_flight() >= FEWEST_IN_FLIGHT {

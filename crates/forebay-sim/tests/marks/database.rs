@@ -84,3 +84,22 @@ fn max_concurrency_prevents_every_error() {
         });
     }
 }
+
+#[test]
+fn a_lull_between_bursts_does_not_lower_the_limit() {
+    let mut marks = Marks::default();
+    let possible = 100.0 / (ROUND_TRIPS * 0.1);
+    let load = |share: f64, during| Load {
+        during,
+        ..Load::open("POST /rows", &workloads::query(0.1), share * possible)
+    };
+    for lull in [1.0, 3.0] {
+        let calm = 3.0 + lull;
+        let loads =
+            vec![load(1.5, 0.0..0.7), load(1.5, 0.7 + lull..2.0 + lull), load(0.7, calm..20.0)];
+        marks.run("two bursts", UNPOOLED, &Scenario::new(20.0, loads), |marks, history| {
+            let after = history.during(calm + 1.0..calm + 4.0);
+            marks.expect("share of the load", after.served_per_second() / (0.7 * possible), 0.95..);
+        });
+    }
+}
