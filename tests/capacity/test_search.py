@@ -162,6 +162,16 @@ def test_a_short_step_shows_the_limit_only_if_the_pool_held_still(threads, is_se
     assert (search.capacity, search.is_settled) == (1940, is_settled)
 
 
+def test_short_steps_alone_do_not_end_the_search():
+    def spoil(_, step):
+        is_cold = not step.load.is_held and step.load.rate > 100
+        return step._replace(in_time=0, served=int(0.9 * step.due)) if is_cold else step
+
+    search = search_model(10, 0.05, 0.25, 60, alter=spoil)
+
+    assert search.capacity == pytest.approx(200, rel=0.12)
+
+
 def test_without_the_time_to_reach_a_limit_it_claims_none():
     search = search_model(1000, 0.2, 0.25, 3)
 

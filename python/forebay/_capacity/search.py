@@ -157,9 +157,11 @@ class Search:
         if ceiling <= _CLOSE_ENOUGH * floor * 1.001:
             if not is_sure:
                 return floor
-            # Once may have been a hiccup of the machine.
-            stalls = [it.has_stalled(self._latency) for it in limits if it.load.rate == ceiling]
-            return ceiling if len(stalls) < (_MOST_TRIES if all(stalls) else 2) else None
+            # Once may have been a hiccup of the machine, and a short step a pool that was cold.
+            tries = [step for step in limits if step.load.rate == ceiling]
+            needed = _MOST_TRIES if all(it.has_stalled(self._latency) for it in tries) else 2
+            is_firm = len(tries) >= needed and any(step.load.is_held for step in tries)
+            return None if is_firm else ceiling
         if self._is_behind(last):
             guess = _JUST_UNDER * last.served_rps
             if (
