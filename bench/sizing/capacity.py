@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..apps.work import SHORT_WAIT_SECONDS, WORK_SECONDS
 from ..cell import Cell
@@ -17,6 +18,7 @@ _SECONDS = 20
 _DATABASE_SECONDS = 40
 _CAP = 20
 _DELAY_MS = 100
+_FEW_CONNECTIONS = 25
 
 
 def _measure_cpu(cell: Cell) -> Result:
@@ -30,10 +32,10 @@ def _measure_capped(cell: Cell) -> Result:
     return _ask(cell, "mixed", ["--path=/short-wait", *options], _CAP / SHORT_WAIT_SECONDS, cause)
 
 
-def _measure_database(cell: Cell) -> Result:
-    known, _ = cell.rig.once(database.measure_reference, "create", _DELAY_MS)
+def _measure_database(limit: int, cell: Cell) -> Result:
+    known, _ = cell.rig.once(database.measure_reference, "create", _DELAY_MS, limit)
     options = [f"--path=/{database.VIEWS[cell.interface]}/io_create", "--slo=1s"]
-    with database.connect(cell.rig, _DELAY_MS) as variables:
+    with database.connect(cell.rig, _DELAY_MS, limit) as variables:
         return _ask(cell, "database", options, known, "downstream", _DATABASE_SECONDS, variables)
 
 
@@ -69,14 +71,25 @@ SECTION = Section(
     f"`forebay capacity` has {_SECONDS} s for requests of {WORK_SECONDS * 1000:.0f} ms of CPU, and"
     f" for ones that wait {SHORT_WAIT_SECONDS * 1000:.0f} ms under a cap of {_CAP}. It has"
     f" {_DATABASE_SECONDS} s and an objective of 1 s for `create-{_DELAY_MS}ms` of"
-    f" `database-limit`, whose Allowed is Known. Mark: within {MOST_ERROR:.0%}, with the right"
-    " bottleneck.",
+    f" `database-limit`, whose Allowed is Known. In `connections` PostgreSQL allows"
+    f" {_FEW_CONNECTIONS}, and they run out first. In `database` it allows {database.CONNECTIONS},"
+    " and the cores that it shares with the app run out first, so Known drifts with the machine's"
+    f" speed. Mark: within {MOST_ERROR:.0%}, with the right bottleneck.",
     {
         "cpu": Case(_measure_cpu, _SECONDS, any_server=False),
         "capped": Case(_measure_capped, _SECONDS, any_server=False),
-        "database": Case(
-            _measure_database, _DATABASE_SECONDS + 5, any_server=False, needs=["PostgreSQL"]
-        ),
+        **{
+            name: Case(
+                partial(_measure_database, limit),
+                _DATABASE_SECONDS + 5,
+                any_server=False,
+                needs=["PostgreSQL"],
+            )
+            for name, limit in (
+                ("connections", _FEW_CONNECTIONS),
+                ("database", database.CONNECTIONS),
+            )
+        },
     },
     headline=("Known", "Answer", "Bottleneck"),
 )

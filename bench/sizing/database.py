@@ -15,7 +15,7 @@ from ..servers import FOREBAY, WITH_SIZING_PEERS, pick
 
 MIN_SHARE = 0.8
 MAX_ERRORS = 0.01
-_CONNECTIONS = 100
+CONNECTIONS = 100
 _ROWS = 1_000_000
 USERS = 500
 _RAMP_SECONDS = 3
@@ -54,16 +54,17 @@ def _measure(action: str, delay_ms: int, cell: Cell) -> Result:
     )
 
 
-def measure_reference(rig: Rig, action: str, delay_ms: int) -> tuple[float, load.Report]:
+def measure_reference(
+    rig: Rig, action: str, delay_ms: int, limit: int = CONNECTIONS
+) -> tuple[float, load.Report]:
     """Successes a second with one client, and a thread to spare, for each connection."""
-    cell = Cell(rig, pick("gunicorn-ample"), "wsgi", f"reference-database-{action}-{delay_ms}ms")
+    name = f"reference-database-{action}-{delay_ms}ms-{limit}"
+    cell = Cell(rig, pick("gunicorn-ample"), "wsgi", name)
     end = _REFERENCE_SETTLE_SECONDS + _REFERENCE_SECONDS
     path = f"/sync/io_{action}"
     # Kept connections could all stay with one worker.
-    users = load.closed_loop(
-        path, _CONNECTIONS, _REFERENCE_RAMP_SECONDS, duration=end, keep_alive=False
-    )
-    with serve(cell, delay_ms) as server:
+    users = load.closed_loop(path, limit, _REFERENCE_RAMP_SECONDS, duration=end, keep_alive=False)
+    with serve(cell, delay_ms, limit=limit) as server:
         report = load.run(server.port, [users], 2 * end)
     stream = report[path]
     if not stream.total.successes:
@@ -80,7 +81,7 @@ def serve(
     cell: Cell,
     delay_ms: int,
     options: Sequence[str] = (),
-    limit: int = _CONNECTIONS,
+    limit: int = CONNECTIONS,
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[Running]:
     with (
@@ -91,7 +92,7 @@ def serve(
 
 
 @contextmanager
-def connect(rig: Rig, delay_ms: int, limit: int = _CONNECTIONS) -> Iterator[Mapping[str, str]]:
+def connect(rig: Rig, delay_ms: int, limit: int = CONNECTIONS) -> Iterator[Mapping[str, str]]:
     """Yield the variables by which the app finds a fresh database, through the proxy."""
     database = rig.once(_start_database)
     # This also ends the last server's queries, which outlive it.
@@ -102,7 +103,7 @@ def connect(rig: Rig, delay_ms: int, limit: int = _CONNECTIONS) -> Iterator[Mapp
 
 
 def _start_database(rig: Rig) -> postgres.Postgres:
-    database = rig.cleanup.enter_context(postgres.start(_CONNECTIONS))
+    database = rig.cleanup.enter_context(postgres.start(CONNECTIONS))
     database.execute(schema(_ROWS))
     return database
 
@@ -120,11 +121,11 @@ _CASES = {
 }
 SECTION = Section(
     "database-limit",
-    f"Django connects for each request to a PostgreSQL with {_CONNECTIONS} connections, through"
+    f"Django connects for each request to a PostgreSQL with {CONNECTIONS} connections, through"
     " a proxy that adds the case's time to each round trip. `create` inserts a row; `read` takes 25"
     f" and counts {_ROWS:,}. WSGI has sync views and ASGI async ones. Users ramp to {USERS} in"
     f" {_RAMP_SECONDS} s, and the server counts as settled at {_SETTLE_SECONDS} s. Allowed is the"
-    f" rate of exactly {_CONNECTIONS} users on `gunicorn-ample`, measured in this run. Mark:"
+    f" rate of exactly {CONNECTIONS} users on `gunicorn-ample`, measured in this run. Mark:"
     f" {MIN_SHARE:.0%} of that, with at most {MAX_ERRORS:.0%} errors. Ratio is of Req/s.",
     _CASES,
     headline=("Share", "Errors settled"),
