@@ -99,6 +99,8 @@ import threading, time
 def patch():
     from gevent import monkey
     monkey.patch_all()
+    # The first hub imports modules, and a thread with no hub yet can hang on a patched import lock.
+    time.sleep(0.001)
 
 @action
 def together():
