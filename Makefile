@@ -78,10 +78,11 @@ fuzz: target/tools/bin/cargo-fuzz
 	.venv/bin/pip install --quiet --requirement requirements-dev.txt
 	touch $@
 
+# pip's cache may hold the tests' uWSGI, which cannot route if it was built before PCRE was installed.
 .venv-bench/peers.stamp: bench/requirements.txt | .venv/build.stamp
 	sh bench/setup.sh
 	test -x .venv-bench/bin/pip || .venv/bin/python -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --requirement bench/requirements.txt
+	.venv-bench/bin/pip install --quiet --no-cache-dir --requirement bench/requirements.txt
 	touch $@
 
 .venv-bench/py39.stamp: bench/requirements-py39.txt | .venv-bench/peers.stamp
