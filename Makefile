@@ -17,7 +17,11 @@ unexport CONDA_PREFIX
 # maturin configures PyO3 its own way, so in a shared directory each would rebuild it in turn.
 CLIPPY = cargo clippy --all-targets --locked --target-dir target/clippy
 
-.PHONY: build demo test lint bench bench-publish pgo fuzz
+UV = .venv/bin/uv --quiet
+# One resolution for every platform and supported Python, which names no index.
+RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
+
+.PHONY: build demo test test-newest lock lint bench bench-publish pgo fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
@@ -29,6 +33,15 @@ demo: build
 test: .venv/dev.stamp build
 	cargo test --workspace --locked
 	.venv/bin/pytest --numprocesses $(JOBS) $(ARGS)
+
+# Without the stamp, the next target puts the locked versions back.
+test-newest: .venv/dev.stamp build
+	rm .venv/dev.stamp
+	$(UV) pip install --upgrade --requirement requirements-dev.in
+	.venv/bin/pytest --numprocesses $(JOBS) $(ARGS)
+
+lock: .venv/build.stamp
+	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)
 
 lint: .venv/dev.stamp
 	cargo fmt --all --check
@@ -71,11 +84,11 @@ fuzz: target/tools/bin/cargo-fuzz
 .venv/build.stamp: requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("forebay needs Python 3.10 or later; name one with PYTHON=")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin
+	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin uv
 	touch $@
 
 .venv/dev.stamp: .venv/build.stamp
-	.venv/bin/pip install --quiet --requirement requirements-dev.txt
+	$(UV) pip install --requirement requirements-dev.txt
 	touch $@
 
 # pip's cache may hold the tests' uWSGI, which cannot route if it was built before PCRE was installed.
