@@ -1,12 +1,11 @@
 """Walks from a suspended coroutine to the innermost thing that it awaits."""
 
-import gc
 from collections.abc import Iterable
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from forebay._stacks.frames import Frame
-from forebay._stacks.peek import has_method, held_by, is_a
+from forebay._stacks.peek import attributes, has_method, held_by, is_a
 
 _MAX_DEPTH = 2000
 _MAX_WRAPPERS = 3
@@ -42,9 +41,7 @@ def unwrap(awaitable: object) -> object:
     for _ in range(_MAX_WRAPPERS):
         if (found := _first_resumable(candidates)) is not None:
             return found
-        candidates = [
-            inner for outer in candidates if _is_wrapper(outer) for inner in _attributes(outer)
-        ]
+        candidates = attributes(*filter(_is_wrapper, candidates))
     return _first_resumable(candidates)
 
 
@@ -55,11 +52,6 @@ def _first_resumable(values: Iterable[object]) -> object:
 def _is_wrapper(value: object) -> bool:
     """Whether it can be resumed. A future cannot, and what it holds is not part of this task."""
     return has_method(value, "__next__") or has_method(value, "send")
-
-
-def _attributes(wrapper: object) -> list[object]:
-    values = gc.get_referents(wrapper)
-    return values + gc.get_referents(*(value for value in values if type(value) is dict))
 
 
 def _position(coroutine: object) -> tuple[FrameType | None, object]:

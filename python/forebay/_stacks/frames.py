@@ -9,7 +9,6 @@ STDLIB = os.path.dirname(os.__file__) + os.sep
 _FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DEMO_APP = _FOREBAY + "_demo" + os.sep
 _IMPORTLIB = (os.path.join(STDLIB, "importlib", "__init__.py"), "<frozen importlib")
-ANYIO_BACKEND = "/anyio/_backends/_asyncio.py"
 
 
 class Frame(NamedTuple):
@@ -33,8 +32,8 @@ class Frame(NamedTuple):
     def is_stdlib(self) -> bool:
         return self.file.startswith((STDLIB, "<frozen ")) and not self.is_installed()
 
-    def is_pool_loop(self) -> bool:
-        return self.function == "run" and self.file.endswith(ANYIO_BACKEND)
+    def is_anyio(self) -> bool:
+        return "/anyio/" in self.file
 
 
 def call_chain(innermost: FrameType | None) -> list[FrameType]:
@@ -47,16 +46,16 @@ def call_chain(innermost: FrameType | None) -> list[FrameType]:
 
 
 def app_frames(frames: Sequence[Frame]) -> list[Frame]:
-    """Keep the app, its libraries, and what they call in the standard library.
+    """Keep the app, its libraries, and what they call in the standard library and anyio.
 
     So nothing is left of a thread that is idle or that works for the server.
     """
     kept = []
     is_in_app = False
     for frame in frames[_launcher_length(frames) :]:
-        if frame.is_forebay() or frame.is_pool_loop():
+        if frame.is_forebay():
             is_in_app = False
-        elif not frame.is_stdlib():
+        elif not (frame.is_stdlib() or frame.is_anyio()):
             is_in_app = True
         if is_in_app and not frame.file.startswith(_IMPORTLIB):
             kept.append(frame)

@@ -6,13 +6,12 @@ another request's.
 
 import asyncio
 import concurrent.futures
-import threading
 from collections.abc import Iterator, Sequence
 from types import FunctionType, GeneratorType
 from typing import Any
 
 from forebay._stacks.awaits import Step
-from forebay._stacks.frames import ANYIO_BACKEND, STDLIB
+from forebay._stacks.frames import STDLIB
 from forebay._stacks.peek import field, held_by, is_a, loaded_class
 
 _ASYNCIO_TASKS = STDLIB + "asyncio/tasks.py"
@@ -28,6 +27,10 @@ def is_task(value: object) -> bool:
     return is_a(value, *_TASKS)
 
 
+def is_future(value: object) -> bool:
+    return is_a(value, *_FUTURES, concurrent.futures.Future)
+
+
 def is_job(value: object) -> bool:
     return is_a(value, concurrent.futures.Future)
 
@@ -37,30 +40,19 @@ def is_pending(future: object) -> bool:
 
 
 def handoffs(task: object, steps: Sequence[Step]) -> Iterator[object]:
-    """Unfinished tasks and `concurrent.futures` jobs. One may come twice."""
+    """Unfinished tasks, and futures that something off the loop may be working to settle."""
     seen = set()
     waited_for = [field(task, "_fut_waiter"), *_named_in_frames(task, steps)]
     for future in waited_for:
-        if id(future) in seen or not is_a(future, *_FUTURES, concurrent.futures.Future):
+        if id(future) in seen or not is_future(future):
             continue
         seen.add(id(future))
         if not is_pending(future):
             continue
-        if is_task(future) or is_job(future):
+        if is_task(future) or is_job(future) or not (sources := _behind(future)):
             yield future
         else:
-            waited_for.extend(_behind(future))
-
-
-def anyio_thread(steps: Sequence[Step]) -> int | None:
-    """The thread that runs the function which the task has given to anyio."""
-    if steps and steps[-1].frame.function == "run_sync_in_worker_thread":
-        frame, values = steps[-1]
-        if frame.file.endswith(ANYIO_BACKEND):
-            thread = next((value for value in values if is_a(value, threading.Thread)), None)
-            ident: int | None = field(thread, "_ident")
-            return ident
-    return None
+            waited_for.extend(sources)
 
 
 def asgiref_thread(steps: Sequence[Step]) -> int | None:

@@ -1,11 +1,17 @@
-"""Finds the pool thread that is running a `concurrent.futures` job."""
+"""Finds the pool thread that is working to settle a future.
+
+However a pool is built, its thread must keep the future at hand while the job runs. So the future
+is looked for among the values in the pool's own frames, whatever they are called.
+"""
 
 import sys
+from collections.abc import Iterator
 from functools import cached_property
 from types import FrameType
 
 from forebay._stacks.frames import Frame, app_frames, call_chain
-from forebay._stacks.peek import field
+from forebay._stacks.handoffs import is_future, is_pending
+from forebay._stacks.peek import attributes
 
 _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executor.py")
 
@@ -14,29 +20,40 @@ class Jobs:
     """Looks through the threads once, so make a new one for each report."""
 
     def frames(self, future: object) -> list[Frame]:
+        """Empty if no thread is working on it."""
         if (place := self._places.get(id(future))) is None:
             return []
-        _, ident, depth = place
+        ident, holder = place
+        chain = call_chain(sys._current_frames().get(ident))
+        if holder not in chain:
+            return []
         frames = []
-        for frame in call_chain(sys._current_frames().get(ident))[depth + 1 :]:
+        for frame in chain[chain.index(holder) + 1 :]:
             # asgiref runs further jobs on a thread that waits in `async_to_sync`.
             if _runs_a_job(frame):
                 break
             frames.append(Frame.of(frame))
-        # Otherwise the thread may have gone on to another request's job.
-        return app_frames(frames) if field(future, "_state") == "RUNNING" else []
+        # The thread may have gone on to another request's job.
+        is_current = is_pending(future) and any(held is future for held in _futures_in(holder))
+        return app_frames(frames) if is_current else []
 
     @cached_property
-    def _places(self) -> dict[int, tuple[object, int, int]]:
-        places = {}
-        for ident, innermost in sys._current_frames().items():
-            for depth, frame in enumerate(call_chain(innermost)):
-                if _runs_a_job(frame):
-                    # Only `f_locals` shows a running frame's values. The copy that it leaves
-                    # is harmless here: the frame is the pool's, and it ends with the job.
-                    future = field(frame.f_locals.get("self"), "future")
-                    places[id(future)] = future, ident, depth
-        return places
+    def _places(self) -> dict[int, tuple[int, FrameType]]:
+        return {
+            id(future): (ident, frame)
+            for ident, innermost in sys._current_frames().items()
+            for frame in _pool_frames(call_chain(innermost))
+            for future in _futures_in(frame)
+        }
+
+
+def _pool_frames(chain: list[FrameType]) -> Iterator[FrameType]:
+    is_in_job = False
+    for frame in chain:
+        place = Frame.of(frame)
+        if _runs_a_job(frame) or (place.is_anyio() and not is_in_job):
+            yield frame
+        is_in_job = is_in_job or not (place.is_stdlib() or place.is_anyio())
 
 
 def _runs_a_job(frame: FrameType) -> bool:
@@ -47,3 +64,10 @@ def _runs_a_job(frame: FrameType) -> bool:
         # Python 3.14's `WorkerContext.run` is a part of the job.
         and "task" not in code.co_varnames
     )
+
+
+def _futures_in(frame: FrameType) -> list[object]:
+    # Only `f_locals` shows a running frame's values. Before Python 3.13 it leaves a copy of them
+    # until the frame ends, so it is used on no frame of the app's.
+    values = list(frame.f_locals.values())
+    return [value for value in values + attributes(*values) if is_future(value)]

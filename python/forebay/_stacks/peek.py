@@ -26,6 +26,12 @@ def field(value: object, name: str) -> Any:
     return None
 
 
+def attributes(*owners: object) -> list[Any]:
+    """What the owners refer to, without the names."""
+    values = gc.get_referents(*owners)
+    return values + gc.get_referents(*(value for value in values if type(value) is dict))
+
+
 def has_method(value: object, name: str) -> bool:
     return any(name in _NAMESPACE.__get__(cls) for cls in _MRO.__get__(type(value)))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from forebay._stacks.awaits import Step, await_chain, unwrap
 from forebay._stacks.frames import Frame, app_frames, call_chain
-from forebay._stacks.handoffs import anyio_thread, asgiref_thread, handoffs, is_job, is_pending
+from forebay._stacks.handoffs import asgiref_thread, handoffs, is_job, is_task
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.peek import field
 from forebay._stacks.text import Entry, is_own, shorten
@@ -57,17 +57,18 @@ class Tracker:
 
     def _follow_suspended(self, task: object, steps: list[Step]) -> Trail:
         frames = [step.frame for step in steps]
-        entries: list[Entry] = [*app_frames(frames), *self._in_anyio_thread(task, steps)]
+        entries: list[Entry] = [*app_frames(frames)]
         jobs, children = [], []
         for other in handoffs(task, steps):
             if len(self._followed) >= _MAX_FOLLOWED:
                 break
             if id(other) in self._followed:
                 continue
-            if is_job(other):
-                jobs.append(self._follow_job(other, steps))
-            else:
+            if is_task(other):
                 children.append(self.follow(other))
+            elif (job := self._follow_job(other, steps)).entries:
+                self._followed[id(other)] = other
+                jobs.append(job)
 
         if running := next((child for child in children if child.is_running), None):
             entries += [*_branches(jobs, "thread"), *_branches([running], "child task")]
@@ -79,23 +80,12 @@ class Tracker:
         return Trail(tuple(entries), is_listening=is_receiving and not jobs and not working)
 
     def _follow_job(self, future: object, steps: list[Step]) -> Trail:
-        self._followed[id(future)] = future
-        if field(future, "_state") != "PENDING":
+        if not is_job(future) or field(future, "_state") != "PENDING":
             return Trail(tuple(self._jobs.frames(future)))
         if (ident := asgiref_thread(steps)) is None:
             return Trail(("[Not started: the pool is busy]",))
         ahead = frames_in_app(sys._current_frames().get(ident))
         return Trail(("[Not started: the pool is busy with this]", *ahead))
-
-    def _in_anyio_thread(self, task: object, steps: list[Step]) -> list[Entry]:
-        if (ident := anyio_thread(steps)) is None:
-            return []
-        frames = frames_in_app(sys._current_frames().get(ident))
-        # Otherwise the thread may have gone on to another request's job.
-        waiter = field(task, "_fut_waiter")
-        if not is_pending(waiter) or not any(value is waiter for value in steps[-1].values):
-            return []
-        return _branches([Trail(tuple(frames))], "thread")
 
 
 def _branches(trails: list[Trail], noun: str) -> list[Entry]:
