@@ -22,6 +22,7 @@ use crate::metrics::Metrics;
 use crate::orders::ToSupervisor;
 use crate::outage::Outage;
 use crate::parking::Lot;
+use crate::reply::Capitals;
 use crate::spares::Spares;
 use crate::spool::Spool;
 use crate::statics::Statics;
@@ -51,6 +52,7 @@ pub(crate) struct Front {
     pub(crate) https_port: Cell<Option<u16>>,
     pub(crate) statics: Statics,
     pub(crate) compressor: Compressor,
+    pub(crate) capitals: Capitals,
     pub(crate) deserted: Deserted,
     pub(crate) lot: Lot,
     pub(crate) upstreams: Upstreams,
@@ -89,6 +91,7 @@ impl Front {
             https_port: Cell::new(None),
             statics: Statics::default(),
             compressor: Compressor::new(),
+            capitals: Capitals::default(),
             deserted: Deserted::default(),
             lot: Lot::new(config.max_parked, max_connections()),
             upstreams: Upstreams::new(config.upstream.clone()),

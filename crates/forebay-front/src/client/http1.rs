@@ -15,6 +15,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
 use super::{Client, Hangup, Observer, WireIo};
+use crate::config::Interface;
 use crate::front::Front;
 use crate::log::Level;
 use crate::reply;
@@ -59,6 +60,8 @@ pub(super) async fn serve(front: &Rc<Front>, client: &Rc<Client>) -> Option<(Upg
     let io = TokioIo::new(WireIo { wire: client.wire.clone(), observer: client.clone() });
     let mut http = http1::Builder::new()
         .half_close(true)
+        // ASGI's names are in lower case.
+        .title_case_headers(front.interface.get() == Interface::Wsgi)
         .keep_alive(!front.config.keep_alive.is_zero())
         .max_header_size(front.config.max_header_size)
         .max_buf_size(front.config.max_header_size.max(BUFFER_SIZE))

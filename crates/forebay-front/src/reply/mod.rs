@@ -1,6 +1,7 @@
 //! Turns what a worker sent into a response for hyper.
 
 mod body;
+mod capitals;
 mod delivery;
 mod file;
 mod spooling;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 
 pub(crate) use body::ReplyBody;
 use bytes::Bytes;
+pub(crate) use capitals::Capitals;
 pub(crate) use delivery::Delivery;
 pub(crate) use file::Download;
 use forebay_link::{Head, status_allows_body};
@@ -20,6 +22,7 @@ pub(crate) use spooling::spool_backlog;
 use stream::Stream;
 
 use crate::client::Client;
+use crate::config::Interface;
 use crate::exchange::{Exchange, Kind};
 use crate::front::Front;
 use crate::handoff::{BadHandoff, Handoff};
@@ -34,6 +37,7 @@ pub(crate) struct ReplyHead {
     reason: Option<ReasonPhrase>,
     content_length: Option<u64>,
     has_reserved_headers: bool,
+    encoded: Bytes,
 }
 
 impl ReplyHead {
@@ -54,6 +58,7 @@ impl ReplyHead {
             reason,
             content_length: head.content_length,
             has_reserved_headers,
+            encoded: encoded.clone(),
         })
     }
 
@@ -97,6 +102,12 @@ impl ReplyHead {
         if is_close_delimited {
             // Otherwise hyper would promise keep-alive to a client that asked for it.
             *response.version_mut() = Version::HTTP_10;
+        }
+        if front.interface.get() == Interface::Wsgi
+            && version != Version::HTTP_2
+            && let Some(capitals) = front.capitals.of(&self.encoded)
+        {
+            *response.extensions_mut() = capitals;
         }
         if let Some(reason) = self.reason {
             response.extensions_mut().insert(reason);
