@@ -24,6 +24,7 @@ mod log;
 mod metrics;
 mod orders;
 mod outage;
+mod panics;
 mod parking;
 mod refusal;
 mod reply;

@@ -15,6 +15,7 @@ use crate::front::Front;
 use crate::listener::Listener;
 use crate::log::{Level, Log};
 use crate::orders::{Answer, Listing, Order, Question, ToSupervisor};
+use crate::panics::exit_on_panic;
 use crate::refusal::Refusal;
 use crate::{VERSION, admin, client, compress, dispatch, metrics, parking, sensing, tls};
 
@@ -41,6 +42,7 @@ pub fn run(supervisor: OwnedFd, trim_memory: fn()) -> io::Result<()> {
         let files = files.into_iter().map(|file| Ok((file, supervisor.take_descriptor()?)));
         let files = files.collect::<io::Result<_>>()?;
         let log = Log::start(config.log_level, config.log_format, files)?;
+        exit_on_panic(log.clone());
         // It holds little: a few messages for each worker, route and question.
         let (outbox, unsent) = mpsc::unbounded_channel();
         spawn_local(tell_supervisor(supervisor.try_clone()?, unsent));
