@@ -20,6 +20,12 @@ def test_defaults(workspace):
         keyfile=None,
         redirect_to_https=False,
         forwarded_allow_ips=("127.0.0.0/8", "::1/128"),
+        scheme_headers=(
+            "X-Forwarded-Proto=https",
+            "X-Forwarded-Ssl=on",
+            "X-Forwarded-Protocol=ssl",
+        ),
+        script_name_header=False,
         proxy_protocol=False,
         root_path="",
         static=(),

@@ -3,10 +3,13 @@
 import os
 import re
 
-from forebay._settings.values import BadValue, path, text
+from forebay._settings.values import HEADER_NAME, BadValue, path, text
 
 LOOPBACK = ("127.0.0.0/8", "::1/128")
 EVERYONE = ("0.0.0.0/0", "::/0")
+# Among proxies: whoever connects, but not the proxies that it names.
+NEAREST = "nearest"
+SCHEME_HEADERS = ("X-Forwarded-Proto=https", "X-Forwarded-Ssl=on", "X-Forwarded-Protocol=ssl")
 _MAX_PATH = 1024
 _NETWORK = "an address, a network such as 10.0.0.0/8, or * for all"
 _MOUNT = "URL=DIR, such as /static=staticfiles"
@@ -56,6 +59,22 @@ def networks(value: object) -> tuple[str, ...]:
     if mapped := getattr(network.network_address, "ipv4_mapped", None):
         return (f"{mapped}/{network.prefixlen - 96}",)
     return (str(network),)
+
+
+def proxies(value: object) -> tuple[str, ...]:
+    parts = [part.strip() for part in text(value, _NETWORK).split(",")]
+    return sum(((NEAREST,) if it.lower() == NEAREST else networks(it) for it in parts), ())
+
+
+def scheme_header(value: object) -> tuple[str, ...]:
+    """Parse `NAME=VALUE`, or `none`."""
+    expected = "NAME=VALUE, such as X-Scheme=https, or none"
+    given = text(value, expected).strip()
+    if given.lower() == "none":
+        return ()
+    if not re.fullmatch(rf"{HEADER_NAME}=[ -+\--~]+", given) or len(given) > _MAX_PATH:
+        raise BadValue(f"give {expected}")
+    return (given,)
 
 
 def static_mount(value: object) -> tuple[str, str]:

@@ -26,7 +26,9 @@ class Settings(NamedTuple):
     certfile: str | None
     keyfile: str | None
     redirect_to_https: bool
-    forwarded_allow_ips: tuple[str, ...]
+    forwarded_allow_ips: tuple[str, ...]  # Networks, and perhaps `edge.NEAREST`.
+    scheme_headers: tuple[str, ...]  # Each is `NAME=VALUE`.
+    script_name_header: bool
     proxy_protocol: bool
     root_path: str  # Decoded, with no final slash, as is each URL path below.
     static: tuple[dict[str, str], ...]  # Each has a "url" and a "directory".

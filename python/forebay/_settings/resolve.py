@@ -9,7 +9,7 @@ from forebay._settings.accounts import check_accounts
 from forebay._settings.app_spec import parse_app_spec
 from forebay._settings.binds import choose_binds, systemd_layer
 from forebay._settings.config_file import read_config_file
-from forebay._settings.edge import LOOPBACK
+from forebay._settings.edge import LOOPBACK, SCHEME_HEADERS
 from forebay._settings.env_file import read_env_file
 from forebay._settings.given import Given, Layer, bad_value, parse_given
 from forebay._settings.hooks import HOOKS
@@ -81,12 +81,13 @@ def resolve_settings(
     warnings += find_traps(routes, [mount["url"] for mount in mounts], fields["root_path"])
     guards = guard_key(mounts, fields["keyfile"] or fields["certfile"])
     warnings += [f"denying {guard['path']}, where --static has the private key" for guard in guards]
-    proxies = fields["forwarded_allow_ips"]
+    proxies, schemes = fields["forwarded_allow_ips"], fields["scheme_headers"]
     ceiling, ignored = (None, []) if "workers" in chosen else read_web_concurrency(environ)
     fields.update(
         app=_app(chosen.get("app")),
         bind=choose_binds(layers, environ, chosen.get("certfile"), chosen["protocol"].value),
         forwarded_allow_ips=LOOPBACK if proxies is None else sum(proxies, ()),
+        scheme_headers=SCHEME_HEADERS if schemes is None else sum(schemes, ()),
         root_path=fields["root_path"] or "",
         static=mounts,
         routes=(*routes, *guards),

@@ -131,12 +131,31 @@ GROUPS: dict[str, tuple[Option, ...]] = {
         Option(
             "forwarded-allow-ips",
             "NETWORK",
-            edge.networks,
+            edge.proxies,
             "believe this proxy's forwarding",
-            "An address, a network, `*` or `none`. Unix sockets are always believed. "
-            "See [Behind a proxy](edge.md#behind-a-proxy).",
+            "An address, a network, `nearest` for whoever connects, `*` or `none`. Unix sockets "
+            "are always believed. See [Behind a proxy](edge.md#behind-a-proxy).",
             unset="loopback",
             separator=",",
+        ),
+        Option(
+            "scheme-headers",
+            "NAME=VALUE",
+            edge.scheme_header,
+            "how those proxies say HTTPS",
+            "The first that a request has decides. The usual ones are "
+            f"`{'`, `'.join(edge.SCHEME_HEADERS)}`, and `none` is none.",
+            unset="the usual ones",
+            separator=",",
+        ),
+        Option(
+            "script-name-header",
+            None,
+            values.boolean,
+            "take their SCRIPT_NAME header as --root-path",
+            "For WSGI apps.",
+            default="false",
+            negatable=True,
         ),
         Option(
             "proxy-protocol",
