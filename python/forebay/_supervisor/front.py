@@ -48,6 +48,8 @@ _CONFIG = (
     "upstream",
     "redirect_to_https",
     "forwarded_allow_ips",
+    "scheme_headers",
+    "script_name_header",
     "proxy_protocol",
     "root_path",
     "static",
