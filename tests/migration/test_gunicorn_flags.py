@@ -17,7 +17,7 @@ from forebay._settings.command_line import parse_command_line
 from forebay._settings.table import FLAG_OPTIONS
 
 OWN = {flag for option in FLAG_OPTIONS for flag in option.flags} | {"--version"}
-EVERYONE = ("0.0.0.0/0", "::/0")
+NEAREST = ("nearest",)
 EXAMPLES = {
     "number": 7,
     "mode": 7,
@@ -118,7 +118,7 @@ def test_every_setting_is_mapped_noted_or_refused():
         ("-k gevent --timeout 900", {"timeout": 900}),
         ("-k gevent --timeout 20s", {"timeout": 20}),
         ("--threads 4 --timeout 20 -n web", {"timeout": 20}),
-        ("--proxy-protocol v2 --proxy-allow-from '*'", {"forwarded_allow_ips": EVERYONE}),
+        ("--proxy-protocol v2 --proxy-allow-from '*'", {"forwarded_allow_ips": NEAREST}),
         ("--proxy-protocol=off", {"proxy_protocol": False}),
         ("--limit-request-line 8190", {"max_header_size": 64 * 1024}),
         ("--limit-request-field_size 0", {"max_header_size": 1024 * 1024}),
@@ -126,7 +126,7 @@ def test_every_setting_is_mapped_noted_or_refused():
         ("--uds /tmp/a.sock --host 0.0.0.0 --port 80", {"bind": ("unix:/tmp/a.sock",)}),
         ("--fd 0", {"bind": ("fd://0",)}),
         ("--app-dir /a --pythonpath /b", {"pythonpath": ("/a", "/b")}),
-        ("--proxy-headers --forwarded-allow-ips '*'", {"forwarded_allow_ips": EVERYONE}),
+        ("--proxy-headers --forwarded-allow-ips '*'", {"forwarded_allow_ips": NEAREST}),
         ("--no-proxy-headers --forwarded-allow-ips '*'", {"forwarded_allow_ips": ()}),
         ("--forwarded-allow-ips '' --root-path=", {"forwarded_allow_ips": (), "root_path": ""}),
         ("--timeout-keep-alive 65 --no-access-log", {"keep_alive": 65, "access_log": False}),
@@ -282,7 +282,7 @@ def test_proxy_protocol_is_on_only_where_it_was(write, worker_class, is_on, note
 def test_other_variables():
     settings = settings_for("", FORWARDED_ALLOW_IPS="*", UVICORN_PORT="80", UVICORN_MINE="1")
 
-    assert settings.forwarded_allow_ips == EVERYONE
+    assert settings.forwarded_allow_ips == NEAREST
     assert [it.split()[0] for it in settings.warnings] == ["UVICORN_PORT"]
 
 

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use forebay_sched::{Policy, Threads};
-use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
 use crate::admin::About;
-use crate::edge::Route;
+use crate::edge::{Proxy, Route, SchemeHeader};
 use crate::log::{AccessPiece, Format, Level};
 use crate::statics::Mount;
 
@@ -44,7 +43,10 @@ pub(crate) struct Config {
     pub(crate) max_parked: usize,
     pub(crate) upstream: HashMap<String, String>,
     pub(crate) redirect_to_https: bool,
-    pub(crate) forwarded_allow_ips: Vec<IpNet>,
+    pub(crate) forwarded_allow_ips: Vec<Proxy>,
+    /// The first that a request has decides.
+    pub(crate) scheme_headers: Vec<SchemeHeader>,
+    pub(crate) script_name_header: bool,
     pub(crate) proxy_protocol: bool,
     /// Decoded, with no final slash.
     pub(crate) root_path: String,

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from forebay._compat import gunicorn
 from forebay._compat.gunicorn import flags
+from forebay._compat.gunicorn.spellings import proxies
 from forebay._compat.translation import Translation, Value, raise_refusals
 from forebay._errors import SettingsError
 from forebay._settings import Settings
@@ -49,8 +50,9 @@ def resolve(
         from forebay._compat.gunicorn.combine import combine
 
         explicit, aliases, variable, file = combine(explicit, aliases, variable, file, environ)
-    if proxies := environ.get(_PROXIES, "").strip():
-        variable.values.setdefault("forwarded-allow-ips", Value(proxies, _PROXIES, is_default=True))
+    if networks := environ.get(_PROXIES, "").strip():
+        inherited = Value(proxies(networks.split(",")), _PROXIES, is_default=True)
+        variable.values.setdefault("forwarded-allow-ips", inherited)
 
     parts = [aliases, variable, file or Translation()]
     raise_refusals(*parts)

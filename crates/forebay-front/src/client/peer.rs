@@ -6,6 +6,8 @@ use std::rc::Rc;
 use forebay_link::{Address, Addresses};
 use rustix::net::{SocketAddrAny, SocketAddrUnix};
 
+use crate::config::Config;
+
 /// The server's end of a connection, as apps are told it.
 pub(crate) struct LocalEnd {
     host: Vec<u8>,
@@ -33,11 +35,15 @@ pub(crate) struct Peer {
     pub(crate) host: String,
     pub(crate) port: Option<u16>,
     pub(crate) is_secure: bool,
+    /// A proxy has given its address.
+    pub(crate) is_named: bool,
     /// It is a proxy that has named its client in a way that cannot be read.
     pub(crate) hides_a_stranger: bool,
     pub(crate) addresses: Addresses,
     /// What a proxy that speaks uwsgi has for the environ.
     pub(crate) variables: Option<Variables>,
+    /// What a proxy has given in place of `--root-path`.
+    pub(crate) root_path: Option<Box<str>>,
     local: Rc<LocalEnd>,
 }
 
@@ -58,9 +64,11 @@ impl Peer {
             host,
             port,
             is_secure,
+            is_named: false,
             hides_a_stranger: false,
             addresses,
             variables: None,
+            root_path: None,
             local,
         }
     }
@@ -68,9 +76,15 @@ impl Peer {
     /// The client that this proxy speaks for.
     pub(crate) fn client(&self, ip: Option<IpAddr>, port: Option<u16>, is_secure: bool) -> Self {
         Self {
+            is_named: true,
             variables: self.variables.clone(),
             ..Self::new(ip, port, self.local.clone(), is_secure)
         }
+    }
+
+    #[inline]
+    pub(crate) fn root_path<'a>(&'a self, config: &'a Config) -> &'a str {
+        self.root_path.as_deref().unwrap_or(&config.root_path)
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&[u8]> {

@@ -7,7 +7,7 @@ mod route;
 
 use std::rc::Rc;
 
-pub(crate) use forwarded::is_trusted;
+pub(crate) use forwarded::{Proxy, SCRIPT_NAME, SchemeHeader, is_trusted};
 use http::request::Parts;
 use http::{Response, Uri};
 pub(crate) use path::{Path, encode, strip};

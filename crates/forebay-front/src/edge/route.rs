@@ -76,7 +76,7 @@ impl<'a> Routing<'a> {
         query: Option<&str>,
         peer: &Peer,
     ) -> Result<Way, Refusal> {
-        let Config { routes, root_path, .. } = self.config;
+        let (routes, root_path) = (&self.config.routes, peer.root_path(self.config));
         let url = |path: String| match path.starts_with('/') || path.is_empty() {
             true => encode(root_path.as_bytes()) + &path,
             false => path,
@@ -98,11 +98,16 @@ impl<'a> Routing<'a> {
     }
 
     fn enter(&mut self, raw_path: &str, peer: &Peer) -> Result<Path, Refusal> {
-        let (routes, path) = (&self.config.routes, Path::new(raw_path, &self.config.root_path));
+        let (routes, path) =
+            (&self.config.routes, Path::new(raw_path, peer.root_path(self.config)));
         self.met.extend(routes.iter().enumerate().filter(|(_, it)| path.under(&it.path).is_some()));
         self.met.sort_by_key(|(number, route)| (route.path.len(), *number));
         self.met.dedup_by_key(|(number, _)| *number);
-        match routes.iter().any(|route| path.resembles(&route.path) && !route.admits(peer)) {
+        // A proxy may have passed on a prefix that the client made up, so the rules see both paths.
+        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, &self.config.root_path));
+        let covers =
+            |route: &Route| [&path].into_iter().chain(&usual).any(|it| it.resembles(&route.path));
+        match routes.iter().any(|route| covers(route) && !route.admits(peer)) {
             true => Err(Refusal::Forbidden),
             false => Ok(path),
         }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::client::Peer;
 use crate::config::Interface;
-use crate::edge::{encode, strip};
+use crate::edge::{SCRIPT_NAME, encode, strip};
 use crate::front::Front;
 use crate::headers::is_reserved;
 use crate::log::Level;
@@ -35,9 +35,12 @@ pub(super) fn begin(
     match front.interface.get() {
         Interface::Asgi => write_for_scope(parts, &mut writer),
         Interface::Wsgi => {
-            write_for_environ(front, &parts.headers, &mut writer);
+            write_for_environ(front, peer, &parts.headers, &mut writer);
             for (name, value) in peer.variables.as_deref().unwrap_or_default() {
                 writer.variable(name, value);
+            }
+            if let Some(root) = &peer.root_path {
+                writer.variable("SCRIPT_NAME", root.as_bytes());
             }
         }
     }
@@ -56,7 +59,7 @@ pub(crate) fn without_headers(
     let start = |target: &str, path: Option<&[u8]>| {
         OpeningWriter::new(protocol, &peer.addresses, method, target.as_bytes(), path)
     };
-    let root = &front.config.root_path;
+    let root = peer.root_path(&front.config);
     if root.is_empty() && !target.as_bytes().contains(&b'%') || target == "*" {
         return start(target, None);
     }
@@ -85,11 +88,12 @@ fn write_for_scope(parts: &Parts, writer: &mut OpeningWriter) {
 }
 
 /// An environ has one value for each name, and its body has already been unchunked.
-fn write_for_environ(front: &Front, headers: &HeaderMap, writer: &mut OpeningWriter) {
+fn write_for_environ(front: &Front, peer: &Peer, headers: &HeaderMap, writer: &mut OpeningWriter) {
     let is_wanted = |name: &HeaderName| {
         name != TRANSFER_ENCODING
             && !is_reserved(name.as_str())
-            && !is_dropped(front, name.as_str())
+            && ((peer.root_path.is_some() && *name == SCRIPT_NAME)
+                || !is_dropped(front, name.as_str()))
     };
     if headers.len() == headers.keys_len() {
         for (name, value) in headers.iter().filter(|(name, _)| is_wanted(name)) {

@@ -2,7 +2,7 @@
 
 from forebay._compat.gunicorn.names import SCHEME_HEADERS
 from forebay._compat.gunicorn.reading import Reading
-from forebay._compat.gunicorn.spellings import address
+from forebay._compat.gunicorn.spellings import address, proxies
 from forebay._compat.gunicorn.worker_classes import name_of
 from forebay._compat.translation import Value
 from forebay._errors import SettingsError
@@ -21,7 +21,6 @@ def translate_network(reading: Reading) -> None:
     for name in ("certfile", "keyfile"):
         reading.copy_path(name, name)
         reading.copy_path(f"ssl_{name}", name)
-    reading.copy("keepalive", "keep-alive", "s")
     reading.copy("timeout_keep_alive", "keep-alive", "s")
     _proxies(reading)
     _scheme_headers(reading)
@@ -52,7 +51,12 @@ def _address(reading: Reading, text: str) -> str:
 def _proxies(reading: Reading) -> None:
     """gunicorn has one list for forwarding headers, and another for PROXY headers."""
     if said := reading.take("forwarded_allow_ips"):
-        reading.set("forwarded-allow-ips", said.value or ["none"], said)
+        reading.set("forwarded-allow-ips", proxies(said.value), said)
+    own = reading.own.get("forwarded-allow-ips")
+    # The flag is forebay's too, but here it is a part of the other server's line.
+    if own and own.origin == "--forwarded-allow-ips":
+        value = Value(proxies(sum(own.value, ())), own.origin)
+        reading.put(reading.results[0], "forwarded-allow-ips", value)
     if not reading.value("proxy_headers") and (off := reading.take("proxy_headers")):
         reading.set("forwarded-allow-ips", ["none"], off)
         if "uds" in reading.said:
@@ -61,7 +65,6 @@ def _proxies(reading: Reading) -> None:
         return
 
     senders = reading.take("proxy_allow_ips")
-    own = reading.own.get("forwarded-allow-ips")
     believed = set(sum(own.value, ())) if own else _networks(said.value) if said else None
     wanted = _networks(reading.value("proxy_allow_ips"))
     if (culprit := senders or (None if own else said)) and believed not in (None, wanted):
@@ -71,14 +74,14 @@ def _proxies(reading: Reading) -> None:
             "headers; give the same addresses for both",
         )
     elif senders and believed is None:
-        reading.set("forwarded-allow-ips", senders.value or ["none"], senders)
+        reading.set("forwarded-allow-ips", proxies(senders.value), senders)
 
 
 def _proxy_protocol(reading: Reading) -> bool:
     """Return whether it is on. Files often turn it on for a proxy that sends no such header."""
     switch = reading.take("proxy_protocol")
     is_on = bool(switch and switch.value != "off")
-    if switch and is_on and name_of(reading.value("worker_class")).startswith("uvicorn"):
+    if switch and is_on and _runs_uvicorn(reading):
         reading.note(switch, "is not used, as uvicorn's workers ignore it; see --proxy-protocol")
         is_on = False
     elif switch:
@@ -93,6 +96,11 @@ def _proxy_protocol(reading: Reading) -> bool:
     return bool(own.value) if own else is_on
 
 
+def _runs_uvicorn(reading: Reading) -> bool:
+    """Its workers ignore some of gunicorn's settings."""
+    return name_of(reading.value("worker_class")).startswith("uvicorn")
+
+
 def _networks(texts: list[str]) -> set[str]:
     try:
         return {network for text in texts for network in edge.networks(text)}
@@ -104,16 +112,13 @@ def _scheme_headers(reading: Reading) -> None:
     if (said := reading.take("secure_scheme_headers")) is None:
         return
     headers = {str(name).upper().replace("_", "-"): it for name, it in said.value.items()}
-    if headers.get("X-FORWARDED-PROTO") != SCHEME_HEADERS["X-FORWARDED-PROTO"]:
-        reading.refuse(
-            said,
-            "cannot be honoured, as the scheme comes from X-Forwarded-Proto; have the proxy set "
-            "that header and remove this, or give --forwarded-allow-ips none",
-        )
-    elif len(headers) > 1:
-        reading.note(said, "is not used, as the scheme comes only from X-Forwarded-Proto")
-    else:
+    if headers == SCHEME_HEADERS or _runs_uvicorn(reading):
         reading.unneeded.append(said)
+    else:
+        # The first decides, and a proxy that sets this one may pass on a client's others.
+        names = sorted(headers, key=lambda name: name != "X-FORWARDED-PROTO")
+        pairs = [f"{name.title()}={headers[name]}" for name in names]
+        reading.set("scheme-headers", pairs or ["none"], said)
 
 
 def _protocol(reading: Reading) -> None:

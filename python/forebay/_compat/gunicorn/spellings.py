@@ -1,6 +1,9 @@
 """Values that gunicorn or uvicorn takes, in the form that forebay's option of that name takes."""
 
 import re
+from collections.abc import Iterable
+
+from forebay._settings.edge import EVERYONE, NEAREST
 
 PROXY_VERSIONS = ("auto", "v1", "v2", "off")
 _LEVELS = {"critical": "error", "fatal": "error", "warn": "warning", "trace": "debug"}
@@ -15,6 +18,14 @@ def address(text: str) -> str:
 
 def log_level(text: str) -> str:
     return _LEVELS.get(text.strip().lower(), text)
+
+
+def proxies(networks: Iterable[str]) -> list[str]:
+    """To gunicorn `*` is any peer, and it takes no address from a header. Heroku sets it for every
+    app. As forebay's own `*`, it would let each client choose its address.
+    """
+    named = (NEAREST if it.strip() in ("*", *EVERYONE) else it for it in networks)
+    return list(dict.fromkeys(named)) or ["none"]
 
 
 def respell(option: str, text: str) -> str | None:

@@ -89,3 +89,8 @@ def _root_path(reading: Reading, interface: str | None) -> None:
     variables.update(reading.own["env"].value if "env" in reading.own else ())
     if reading.is_gunicorn and (prefix := variables.get("SCRIPT_NAME")):
         reading.set_default("root-path", prefix, "SCRIPT_NAME")
+    names = {name.upper() for name in reading.value("forwarder_headers")}
+    if reading.is_gunicorn and "SCRIPT_NAME" in names:
+        reading.set_default("script-name-header", True)
+    if names <= {"SCRIPT_NAME", "PATH_INFO"} and (said := reading.take("forwarder_headers")):
+        reading.unneeded.append(said)
