@@ -164,3 +164,34 @@ def test_save_that_fails_only_beside_the_old_worker_is_tried_again(serve_wsgi, w
     journal.add("release")
 
     wait_for_release(server, "new")
+
+
+DJANGO = """
+from django.conf import settings
+from django.core.{interface} import get_{interface}_application
+from django.shortcuts import render
+from django.urls import path
+
+engines = [
+    {{"BACKEND": "django.template.backends.django.DjangoTemplates", "DIRS": ["pages"]}},
+    {{"BACKEND": "django.template.backends.jinja2.Jinja2", "DIRS": ["jinja"]}},
+]
+settings.configure(ROOT_URLCONF="main", ALLOWED_HOSTS=["*"], TEMPLATES=engines)
+urlpatterns = [path("<name>", lambda request, name: render(request, name))]
+app = get_{interface}_application()
+"""
+
+
+def test_django_shows_a_saved_template(serve, write, tmp_path, interface):
+    write("main.py", DJANGO.format(interface=interface))
+    for folder in ("pages", "jinja"):
+        (tmp_path / folder).mkdir()
+    server = serve("main:app", "--reload")
+    assert server.get("/page.html").status_code == 500
+
+    for text in ("first", "second"):
+        write("pages/page.html", "{% include 'part.txt' %}")
+        write("pages/part.txt", text)
+        write("jinja/other.html", text)
+
+        assert server.get("/page.html").text == server.get("/other.html").text == text

@@ -76,7 +76,9 @@ def assert_means_the_same(settings, printed):
 
     interface = INTERFACES.get(printed["worker_class"])
     timeout = int(printed["timeout"])
+    keepalive = "2"
     if interface or printed["threads"] != "1":
+        keepalive = printed["keepalive"]
         timeout = max(timeout, 300) if timeout else 0
     expected = {
         "app": printed["wsgi_app"],
@@ -95,7 +97,7 @@ def assert_means_the_same(settings, printed):
         "access_log": printed["accesslog"] != "None",
         "access_log_file": "-" if printed["accesslog"] == "-" else path("accesslog"),
         # Where the file is silent, forebay's own defaults hold.
-        "keep_alive": 620 if printed["keepalive"] == "2" else int(printed["keepalive"]),
+        "keep_alive": 620 if keepalive == "2" else int(keepalive),
         "graceful_timeout": int(printed["graceful_timeout"].replace("30", "25")),
     }
     assert {name: settings[name] for name in expected} == expected
@@ -226,7 +228,7 @@ def test_other_files_are_not_taken_for_its(write):
         ("chdir = 'absent'", "chdir in g.py, line 2 cannot be"),
         ("daemon = True", "daemon in g.py, line 2 cannot be honoured"),
         ("cert_reqs = 2", "cert_reqs in g.py, line 2 cannot be honoured"),
-        ("secure_scheme_headers = {}", "secure_scheme_headers in g.py, line 2 cannot be honoured"),
+        ("secure_scheme_headers = {'a b': 'c'}", "secure_scheme_headers in g.py, line 2 cannot be"),
         ("protocol = 'uwsgi'\nuwsgi_allow_ips = '::1'", "uwsgi_allow_ips in g.py, line 3 cannot"),
         ("proxy_protocol = True\nforwarded_allow_ips = '*'", "line 3 cannot be honoured"),
         ("class W: ...\nworker_class = W", "worker_class in g.py, line 3 cannot be"),

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from forebay._app.attributes import find_attribute
 from forebay._app.detect import accepts, detect_kind, required_arguments
+from forebay._app.django_templates import uncache_django_templates
 from forebay._app.modules import import_app_module
 from forebay._app.patching import patch_for_gevent
+from forebay._app.server_loggers import lend_server_loggers
 from forebay._app.tracebacks import running_app_code
 from forebay._errors import AppError
 from forebay._settings import Interface, Settings
@@ -36,12 +38,16 @@ def load_app(settings: Settings, before_import: Callable[[], None] = lambda: Non
     global _loading
     if settings.interface == "gevent":
         patch_for_gevent()
+    lend_server_loggers(settings.log_level)
     before_import()
     _loading = True
     try:
         # Even reading an attribute can run the app's code.
         with running_app_code(f"load {settings.app}"):
-            return _load(settings)
+            loaded = _load(settings)
+            if settings.reload:
+                uncache_django_templates()
+            return loaded
     finally:
         _loading = False
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from forebay._app.server_loggers import take_back_server_loggers
+
 # gunicorn fills in the keys that a dict leaves out, and dicts refer to these names.
 _GUNICORNS = {
     "version": 1,
@@ -26,6 +28,7 @@ _GUNICORNS = {
 
 
 def configure_logging(how: Mapping[str, str], table: Any, is_gunicorn: bool) -> None:
+    take_back_server_loggers()
     if how["form"] == "ini":
         defaults = {"__file__": how["path"], "here": os.path.dirname(how["path"])}
         logging.config.fileConfig(

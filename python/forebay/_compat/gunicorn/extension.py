@@ -3,13 +3,15 @@
 import logging
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from forebay._app import load_app
 from forebay._app.tracebacks import running_app_code
 from forebay._compat.gunicorn import hooks
+from forebay._compat.gunicorn.lifespan import with_lifespan
+from forebay._compat.gunicorn.names import VERSION
 from forebay._compat.gunicorn.source import changes_since
 from forebay._compat.gunicorn.stand_ins import Handler, StandIn, make_server, make_worker
 from forebay._extension import Extension, Log
@@ -59,6 +61,9 @@ class _Gunicorn(Extension):
 
     def before_import(self, number: int | None, log: Log) -> None:
         self._handler.log = log
+        if self._data["is_gunicorn"]:
+            # Apps look here to tell production from development.
+            os.environ.setdefault("SERVER_SOFTWARE", f"gunicorn/{VERSION}")
         self._repeat_changes()
         if self._data.get("has_app_dir"):
             # uvicorn looks there before it looks anywhere else.
@@ -80,8 +85,8 @@ class _Gunicorn(Extension):
 
     def wrap(self, app: Callable[..., Any], interface: Interface) -> Callable[..., Any]:
         self._server.app.callable = app
-        is_kept_out = interface == "asgi" and self._data.get("has_no_lifespan")
-        return _without_lifespan(app) if is_kept_out else app
+        mode = self._data.get("lifespan")
+        return with_lifespan(app, mode) if interface == "asgi" and mode else app
 
     def on_worker_start(self, number: int, log: Log) -> None:
         self._handler.log = log
@@ -137,17 +142,6 @@ class _Gunicorn(Extension):
                 # Under a pipe, what a hook prints would otherwise wait for the server's end.
                 with suppress(OSError, ValueError):
                     sys.stdout.flush()
-
-
-def _without_lifespan(app: Callable[..., Any]) -> Callable[..., Any]:
-    async def lifespan(receive: Callable[[], Any], send: Callable[[Any], Any]) -> None:
-        for _ in ("startup", "shutdown"):
-            await send({"type": f"{(await receive())['type']}.complete"})
-
-    def route(scope: dict[str, Any], receive: Any, send: Any) -> Awaitable[None]:
-        return lifespan(receive, send) if scope["type"] == "lifespan" else app(scope, receive, send)
-
-    return route
 
 
 def create(data: dict[str, Any], settings: Settings) -> Extension:

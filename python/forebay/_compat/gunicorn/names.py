@@ -5,6 +5,8 @@ from typing import Any
 # Each has a kind, which `kinds.py` reads, its flags, and its default.
 Setting = tuple[str, str, Any]
 
+# Of the gunicorn whose settings these are.
+VERSION = "27.0.1"
 DEFAULT_FORMAT = '%(h)s %(l)s %(u)s %(t)s "%(r)s" %(s)s %(b)s "%(f)s" "%(a)s"'
 SCHEME_HEADERS = {
     "X-FORWARDED-PROTOCOL": "ssl",

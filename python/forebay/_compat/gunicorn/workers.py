@@ -22,7 +22,9 @@ def translate_workers(reading: Reading) -> Interface | None:
     if limit := reading.take("limit_concurrency"):
         _concurrency(reading, limit, workers)
         reading.note(limit, "is --max-concurrency, so further requests wait before they get 503")
-    _timeout(reading, kind)
+    is_sync = kind.is_sync and reading.effective("threads", "threads") in (0, 1)
+    _timeout(reading, is_sync)
+    _keep_alive(reading, is_sync)
     reading.copy("preload_app", "preload")
     reading.copy("max_requests", "max-requests")
     reading.copy("limit_max_requests", "max-requests")
@@ -77,10 +79,17 @@ def _concurrency(reading: Reading, said: Said | None, workers: int) -> None:
         reading.set_sizing("max-concurrency", most, said, f"It is {said.value} for each worker.")
 
 
-def _timeout(reading: Reading, kind: Kind) -> None:
+def _keep_alive(reading: Reading, is_sync: bool) -> None:
+    """A sync worker ignores it. A short one would race with a load balancer's next request."""
+    if not is_sync:
+        reading.copy("keepalive", "keep-alive", "s")
+    elif said := reading.take("keepalive"):
+        reading.unneeded.append(said)
+
+
+def _timeout(reading: Reading, is_sync: bool) -> None:
     """Where it only watched a worker's heartbeat, it must not begin to cut requests off."""
     said = reading.take("timeout")
-    is_sync = kind.is_sync and reading.effective("threads", "threads") in (0, 1)
     if is_sync:
         if said:
             reading.set("timeout", f"{said.value}s", said)
@@ -109,10 +118,11 @@ def _timeout(reading: Reading, kind: Kind) -> None:
 def _lifespan(reading: Reading, said: Said | None) -> None:
     if said is None:
         return
-    if said.value.lower() == "off":
-        reading.extras["has_no_lifespan"] = True
-        reading.result_of(said).hooks.append(f"{said.origin}, which keeps lifespan from the app")
-    elif said.value.lower() in ("auto", "on"):
+    effects = {"off": "keeps lifespan from the app", "on": "fails the start if lifespan raises"}
+    if (mode := said.value.lower()) in effects:
+        reading.extras["lifespan"] = mode
+        reading.result_of(said).hooks.append(f"{said.origin}, which {effects[mode]}")
+    elif mode == "auto":
         reading.unneeded.append(said)
     else:
         reading.refuse(said, f"cannot be {said.value!r}: give auto, on or off")
