@@ -134,3 +134,9 @@ def _stat(pid: int) -> Stat | None:
 
 def _pids() -> list[int]:
     return sorted(int(name) for name in list_directory(_PROC) if name.isdigit())
+
+
+def first_variable(name: str) -> str | None:
+    """The variable as this process was started with it, whatever has happened to it since."""
+    pairs = (item.partition("=") for item in read_file(f"{_PROC}/self/environ").split("\0"))
+    return next((value for key, _, value in pairs if key == name), None)

@@ -5,9 +5,13 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
+from forebay._procfs import first_variable
 from forebay._settings import Settings
 from forebay._settings.app_spec import parse_app_spec
 from forebay._settings.paths import working_directory
+
+# Read now, as it cannot be after `--user`.
+_FIRST_PYTHONPATH = first_variable("PYTHONPATH")
 
 
 class Release(NamedTuple):
@@ -16,6 +20,10 @@ class Release(NamedTuple):
     settings: Settings
     executable: str
     path: tuple[str, ...]
+    # A wrapper's `sitecustomize` may import some of the app before any code of forebay's runs.
+    # So an interpreter starts with this `PYTHONPATH`, and in this directory unless it is None.
+    startup_path: tuple[str, ...]
+    startup_directory: str | None
 
 
 class Releases:
@@ -27,6 +35,10 @@ class Releases:
         links = {os.path.realpath(path): path for path in named if os.path.realpath(path) != path}
         self._links = sorted(links.items(), reverse=True)
         self._path = [os.path.realpath(entry) for entry in sys.path]
+        self._startup_path = [
+            os.path.realpath(entry) if os.path.isabs(entry) else entry for entry in _pythonpath()
+        ]
+        self._start = os.path.realpath(self._directory)
         self._prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
         self._bin = os.path.realpath(os.path.dirname(sys.executable))
 
@@ -41,7 +53,14 @@ class Releases:
         scripts, name = self._follow(self._bin), os.path.basename(sys.executable)
         is_same = scripts == self._bin == os.path.realpath(os.path.dirname(sys.executable))
         executable = sys.executable if is_same else os.path.join(scripts, name)
-        return Release(pinned, executable, tuple(map(self._follow, self._path)))
+        start = self._follow(self._start)
+        return Release(
+            pinned,
+            executable,
+            tuple(map(self._follow, self._path)),
+            tuple(self._follow(it) if os.path.isabs(it) else it for it in self._startup_path),
+            None if _is_here(start) else start,
+        )
 
     def _follow(self, path: str) -> str:
         """Return what stands in the latest release where `path` stood in the first."""
@@ -52,6 +71,15 @@ class Releases:
                 is_pythons = any(_is_within(path, prefix) for prefix in self._prefixes)
                 return os.path.realpath(path if is_pythons and not os.path.exists(moved) else moved)
         return os.path.realpath(path)
+
+
+def _pythonpath() -> list[str]:
+    """With what a wrapper has taken out since the start, to keep it from the app's children."""
+    first, now = (
+        text.split(os.pathsep) if text else []
+        for text in (_FIRST_PYTHONPATH, os.environ.get("PYTHONPATH"))
+    )
+    return [entry for entry in first if entry not in now] + now
 
 
 def _pin_file(app: str, directory: str) -> str:

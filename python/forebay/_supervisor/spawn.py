@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from forebay._errors import ForebayError
 from forebay._supervisor.events import STOP_SIGNALS
@@ -57,7 +58,23 @@ def spawn_app(
     arguments = map(str, [code.modules, code.extension_origin, code.extension, wakes, *ends])
     command = [release.executable, *_own_flags(), "-c", _APP, *arguments]
     env = {"_FOREBAY_PATH": "\n".join(release.path)}
-    return _spawn(command, [code.modules, code.extension, wakes, *ends], env, output)
+    if release.startup_path:
+        env["PYTHONPATH"] = os.pathsep.join(release.startup_path)
+    with _inside(release.startup_directory):
+        return _spawn(command, [code.modules, code.extension, wakes, *ends], env, output)
+
+
+@contextmanager
+def _inside(directory: str | None) -> Iterator[None]:
+    """`posix_spawn` cannot name a directory. If it cannot be entered, the child will say so."""
+    with ExitStack() as stack:
+        if directory:
+            with suppress(OSError):
+                here = os.open(os.curdir, os.O_RDONLY)
+                stack.callback(os.close, here)
+                os.chdir(directory)
+                stack.callback(os.fchdir, here)
+        yield
 
 
 def _own_flags() -> list[str]:
