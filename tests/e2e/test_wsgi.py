@@ -157,6 +157,21 @@ def test_slow_reader_of_a_file_needs_no_thread_and_no_spool(serve_wsgi, tmp_path
         assert digest(slow.read()) == digest(blocks(500))
 
 
+def test_file_that_each_request_writes_afresh_goes_to_its_own_client(serve_wsgi):
+    code = """
+        def app(environ, start_response):
+            with open("report", "wb") as file:
+                file.write(environ["QUERY_STRING"].encode() * 20_000_000)
+            start_response("200 OK", [])
+            return environ["wsgi.file_wrapper"](open("report", "rb"))
+    """
+    server = serve_wsgi(*ONE_THREAD, code=code)
+
+    with read_head(server.begin("/?a")) as slow:
+        assert set(server.get("/?b").content) == set(b"b")
+        assert digest(slow.read()) == digest(b"a" * 20_000_000)
+
+
 def test_file_that_shrinks_while_it_is_sent_does_not_look_complete(serve_wsgi, tmp_path):
     (tmp_path / "data").write_bytes(blocks(500))
     server = serve_wsgi(code=FILE_APP)

@@ -3,11 +3,14 @@
 import io
 import os
 import stat
+import time
 from collections.abc import Iterator
 from typing import IO
 
 # A smaller file is quicker to read than to hand over.
 _MIN_SIZE_TO_HAND_OVER = 64 * 1024
+_JUST_NOW = 2.0
+_STARTED_AT = time.time()
 
 
 class FileWrapper(Iterator[bytes]):
@@ -52,7 +55,9 @@ class FileWrapper(Iterator[bytes]):
             return None
         size = status.st_size - offset
         is_worth_it = stat.S_ISREG(status.st_mode) and size >= _MIN_SIZE_TO_HAND_OVER
-        return (reader.fileno(), offset, size) if is_worth_it else None
+        # What was written for this request may be written over for the next.
+        is_fresh = status.st_mtime > max(_STARTED_AT, time.time() - _JUST_NOW)
+        return (reader.fileno(), offset, size) if is_worth_it and not is_fresh else None
 
 
 def _reads_bytes_as_stored(reader: io.IOBase) -> bool:
