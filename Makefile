@@ -40,7 +40,7 @@ test-newest: .venv/dev.stamp build
 	$(UV) pip install --upgrade --requirement requirements-dev.in
 	.venv/bin/pytest --numprocesses $(JOBS) $(ARGS)
 
-lock: .venv/build.stamp
+lock: .venv/dev.stamp
 	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)
 
 lint: .venv/dev.stamp
@@ -84,11 +84,11 @@ fuzz: target/tools/bin/cargo-fuzz
 .venv/build.stamp: requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("forebay needs Python 3.10 or later; name one with PYTHON=")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin uv
+	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin
 	touch $@
 
 .venv/dev.stamp: .venv/build.stamp
-	$(UV) pip install --requirement requirements-dev.txt
+	.venv/bin/pip install --quiet --no-deps --requirement requirements-dev.txt
 	touch $@
 
 # pip's cache may hold the tests' uWSGI, which cannot route if it was built before PCRE was installed.
