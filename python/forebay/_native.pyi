@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping
+from types import CodeType
 from typing import Any, Protocol, final
 
 VERSION: str
@@ -48,6 +49,18 @@ def handle_in_a_snapshot(signal: int) -> None:
 
 def signal_thread(pid: int, thread: int, signal: int) -> None:
     """Linux only."""
+
+@final
+class BytecodeReader:
+    def __new__(
+        cls, opcodes: list[tuple[str, bool, bool]], stack_effect: Callable[[int, int, bool], int]
+    ) -> BytecodeReader:
+        """Each opcode's name, and whether it is a relative and an absolute jump."""
+
+    def read(
+        self, code: CodeType, watched: tuple[set[str], set[str]] | None
+    ) -> list[tuple[str, int, Any, Any]]:
+        """The code's effects. Given names of callees and of holders, only those that reach out."""
 
 @final
 class Generator:

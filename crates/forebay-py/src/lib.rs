@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod asgi;
+mod bytecode;
 mod errors;
 mod link;
 mod load;
@@ -21,6 +22,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ClientGone", module.py().get_type::<errors::ClientGone>())?;
     module.add_class::<asgi::AsgiLink>()?;
     module.add_class::<asgi::Call>()?;
+    module.add_class::<bytecode::BytecodeReader>()?;
     module.add_class::<load::Generator>()?;
     module.add_class::<wsgi::WsgiLink>()?;
     process::add_to(module)?;

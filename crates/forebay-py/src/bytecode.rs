@@ -1,0 +1,175 @@
+//! Gives the audit a code object's effects as tuples. `forebay._audit.expressions` has their forms.
+
+use forebay_bytecode::{
+    Action, Collection, Effect, Expr, ExprId, Layout, Opcode, Opcodes, Summary, read,
+};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PySet, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
+use rustc_hash::FxHashMap;
+
+/// What lies deeper in an expression is unknown, so that Python can walk it by recursion.
+const MOST_DEPTH: usize = 40;
+
+#[pyclass(module = "forebay._native")]
+pub(crate) struct BytecodeReader {
+    opcodes: Opcodes,
+    stack_effect: Py<PyAny>,
+    known_effects: FxHashMap<(u8, usize, bool), isize>,
+}
+
+#[pymethods]
+impl BytecodeReader {
+    #[new]
+    fn new(py: Python<'_>, opcodes: Vec<(String, bool, bool)>, stack_effect: Py<PyAny>) -> Self {
+        let opcodes = opcodes.into_iter().map(|(name, is_relative_jump, is_absolute_jump)| {
+            Opcode { name, is_relative_jump, is_absolute_jump }
+        });
+        let opcodes = Opcodes::new(py.version_info().minor, opcodes);
+        Self { opcodes, stack_effect, known_effects: FxHashMap::default() }
+    }
+
+    fn read<'py>(
+        &mut self,
+        code: &Bound<'py, PyAny>,
+        watched: Option<(Bound<'py, PySet>, Bound<'py, PySet>)>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let py = code.py();
+        let table = |name| PyResult::Ok(code.getattr(name)?.cast_into::<PyTuple>()?);
+        let mut variables: Vec<_> = table(intern!(py, "co_varnames"))?.iter().collect();
+        let locals = variables.len();
+        for cell in table(intern!(py, "co_cellvars"))? {
+            // From 3.11 on, a parameter that is also a cell has one number.
+            let is_numbered = py.version_info() >= (3, 11)
+                && variables.iter().take(locals).any(|local| local.eq(&cell).unwrap_or(false));
+            variables.extend((!is_numbered).then_some(cell));
+        }
+        let layout = Layout { locals, first_free: variables.len() };
+        variables.extend(table(intern!(py, "co_freevars"))?);
+
+        let bytes = code.getattr(intern!(py, "co_code"))?.cast_into::<PyBytes>()?;
+        let summary = read(bytes.as_bytes(), layout, &self.opcodes, |opcode, argument, jumps| {
+            let key = (opcode, argument, jumps);
+            *self.known_effects.entry(key).or_insert_with(|| {
+                self.stack_effect.call1(py, key).and_then(|it| it.extract(py)).unwrap_or(0)
+            })
+        });
+        let names = table(intern!(py, "co_names"))?;
+        let has = |set: &Bound<'py, PySet>, index| {
+            names.get_item(index).and_then(|name| set.contains(name)).unwrap_or(true)
+        };
+        let is_wanted = |effect: &&Effect| {
+            watched.as_ref().is_none_or(|(callees, holders)| {
+                summary.may_reach_outside(**effect, &|it| has(callees, it), &|it| has(holders, it))
+            })
+        };
+        let mut writer = Writer {
+            summary: &summary,
+            names: &names,
+            constants: table(intern!(py, "co_consts"))?,
+            variables,
+            written: FxHashMap::default(),
+        };
+        summary.effects.iter().filter(is_wanted).map(|effect| writer.effect(*effect)).collect()
+    }
+}
+
+struct Writer<'a, 'py> {
+    summary: &'a Summary,
+    names: &'a Bound<'py, PyTuple>,
+    constants: Bound<'py, PyTuple>,
+    variables: Vec<Bound<'py, PyAny>>,
+    /// Each with its height.
+    written: FxHashMap<usize, (Bound<'py, PyAny>, usize)>,
+}
+
+impl<'py> Writer<'_, 'py> {
+    fn effect(&mut self, Effect { offset, action }: Effect) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.names.py();
+        let mut write = |id| self.expr(id, 0).map(|(tuple, _)| tuple);
+        match action {
+            Action::Set { place, value } => {
+                (intern!(py, "set"), offset, write(place)?, value.map(&mut write).transpose()?)
+                    .into_bound_py_any(py)
+            }
+            Action::Evaluate(id) => {
+                (intern!(py, "evaluate"), offset, write(id)?, ()).into_bound_py_any(py)
+            }
+            Action::Test { condition, end } => {
+                (intern!(py, "test"), offset, write(condition)?, end).into_bound_py_any(py)
+            }
+            Action::Return(id) => {
+                (intern!(py, "return"), offset, write(id)?, ()).into_bound_py_any(py)
+            }
+        }
+    }
+
+    fn expr(&mut self, id: ExprId, depth: usize) -> PyResult<(Bound<'py, PyAny>, usize)> {
+        let py = self.names.py();
+        let unknown = || (intern!(py, "mixed"), ()).into_bound_py_any(py);
+        match self.written.get(&id.0) {
+            Some((tuple, height)) if depth + height <= MOST_DEPTH => {
+                return Ok((tuple.clone(), *height));
+            }
+            None if depth < MOST_DEPTH => {}
+            _ => return Ok((unknown()?, 0)),
+        }
+        let (summary, names, mut height) = (self.summary, self.names, 0);
+        let expr = summary.expr(id);
+        let leaf = match expr {
+            Expr::Const(index) => self.constants.get_item(*index).ok(),
+            Expr::Variable(index) => self.variables.get(*index).cloned(),
+            _ => None,
+        };
+        let mut part = |id: &ExprId| {
+            let (tuple, below) = self.expr(*id, depth + 1)?;
+            height = height.max(below + 1);
+            PyResult::Ok(tuple)
+        };
+        let mut parts = |ids: &[ExprId]| {
+            PyTuple::new(py, ids.iter().map(&mut part).collect::<PyResult<Vec<_>>>()?)
+        };
+        let tuple = match expr {
+            Expr::Unknown => unknown(),
+            Expr::Const(_) => (intern!(py, "const"), leaf).into_bound_py_any(py),
+            Expr::Int(value) => (intern!(py, "const"), value).into_bound_py_any(py),
+            Expr::Global(name) => {
+                (intern!(py, "global"), names.get_item(*name)?).into_bound_py_any(py)
+            }
+            Expr::Variable(_) => (intern!(py, "variable"), leaf).into_bound_py_any(py),
+            Expr::Attr(holder, name) => {
+                (intern!(py, "attr"), part(holder)?, names.get_item(*name)?).into_bound_py_any(py)
+            }
+            Expr::Item(holder, key) => {
+                (intern!(py, "item"), part(holder)?, part(key)?).into_bound_py_any(py)
+            }
+            Expr::Call { callee, arguments, keywords } => {
+                let (arguments, keywords) = (parts(arguments)?, keywords.as_ref().map(&mut part));
+                (intern!(py, "call"), part(callee)?, arguments, keywords.transpose()?)
+                    .into_bound_py_any(py)
+            }
+            Expr::Import { name, level, names: imported } => {
+                (intern!(py, "import"), names.get_item(*name)?, part(level)?, part(imported)?)
+                    .into_bound_py_any(py)
+            }
+            Expr::Either(one, other) => {
+                (intern!(py, "either"), parts(&[*one, *other])?).into_bound_py_any(py)
+            }
+            Expr::Built(collection, ids) => {
+                (tag(py, *collection), parts(ids)?).into_bound_py_any(py)
+            }
+            Expr::Mixed(ids) => (intern!(py, "mixed"), parts(ids)?).into_bound_py_any(py),
+        }?;
+        self.written.insert(id.0, (tuple.clone(), height));
+        Ok((tuple, height))
+    }
+}
+
+fn tag(py: Python<'_>, collection: Collection) -> &Bound<'_, PyString> {
+    match collection {
+        Collection::List => intern!(py, "list"),
+        Collection::Tuple => intern!(py, "tuple"),
+        Collection::Dict => intern!(py, "dict"),
+        Collection::Slice => intern!(py, "slice"),
+    }
+}
