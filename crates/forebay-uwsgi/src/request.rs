@@ -7,9 +7,10 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 use crate::packet::{Fault, Packet};
 
-const NOT_IN_A_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
-const NOT_IN_A_PATH: &AsciiSet = &NOT_IN_A_QUERY.add(b'?').add(b'`');
-const NOT_IN_A_DECODED_PATH: &AsciiSet = &NOT_IN_A_PATH.add(b'%');
+const NOT_IN_A_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'#');
+const NOT_IN_A_PATH: &AsciiSet = &NOT_IN_A_QUERY.add(b'?');
+const NOT_IN_A_DECODED_PATH: &AsciiSet =
+    &NOT_IN_A_PATH.add(b'%').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// These describe the proxy's connection to its client, or stand in a variable of their own too.
 const DROPPED_HEADERS: [&str; 7] = [

@@ -2,9 +2,10 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use forebay_sys::prefetch;
@@ -13,8 +14,9 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::ReadBuf;
 
-use super::{Client, Hangup, Observer, WireIo};
+use super::{Client, Hangup, Observer, Wire, WireIo};
 use crate::config::Interface;
 use crate::front::Front;
 use crate::log::Level;
@@ -27,9 +29,18 @@ const BUFFER_SIZE: usize = 128 * 1024;
 
 impl Observer for Rc<Client> {
     #[inline]
-    fn handle_input(&mut self, bytes: &[u8]) {
-        self.heads.handle_input(bytes);
+    fn poll_input(
+        &mut self,
+        wire: &Wire,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if !self.heads.release(buffer) {
+            let limit = buffer.remaining();
+            ready!(wire.poll_read(context, limit, |bytes| self.heads.handle_input(bytes, buffer)))?;
+        }
         self.note_head();
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -71,7 +82,11 @@ pub(super) async fn serve(front: &Rc<Front>, client: &Rc<Client>) -> Option<(Upg
         Poll::Ready(result) => Poll::Ready(Some(result)),
     });
     match result.await? {
-        Ok(()) => Some((client.upgrade.take()?, http.into_parts().read_buf)),
+        Ok(()) => {
+            let upgrade = client.upgrade.take()?;
+            let unread = [http.into_parts().read_buf, client.heads.take_held().freeze()];
+            Some((upgrade, unread.concat().into()))
+        }
         Err(error) => {
             explain(front, client, &error);
             None

@@ -13,6 +13,19 @@ use super::Wire;
 pub(crate) trait Observer: Unpin {
     fn handle_input(&mut self, _bytes: &[u8]) {}
     fn handle_output(&mut self, _parts: &[IoSlice<'_>]) {}
+
+    /// Override it to change the input, and not only see it.
+    fn poll_input(
+        &mut self,
+        wire: &Wire,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        wire.poll_read(context, buffer.remaining(), |bytes| {
+            self.handle_input(bytes);
+            buffer.put_slice(bytes);
+        })
+    }
 }
 
 impl Observer for () {}
@@ -30,10 +43,7 @@ impl<O: Observer> AsyncRead for WireIo<O> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let Self { wire, observer } = self.get_mut();
-        wire.poll_read(context, buffer.remaining(), |bytes| {
-            observer.handle_input(bytes);
-            buffer.put_slice(bytes);
-        })
+        observer.poll_input(wire, context, buffer)
     }
 }
 

@@ -8,8 +8,8 @@ mod route;
 use std::rc::Rc;
 
 pub(crate) use forwarded::{Proxy, SCRIPT_NAME, SchemeHeader, is_trusted};
+use http::Response;
 use http::request::Parts;
-use http::{Response, Uri};
 pub(crate) use path::{Path, encode, strip};
 pub(crate) use route::{Route, Routing};
 
@@ -18,6 +18,7 @@ use crate::compress::Wishes;
 use crate::front::Front;
 use crate::refusal::Refusal;
 use crate::reply::ReplyBody;
+use crate::request::target;
 use crate::statics::make_private;
 
 /// One request's passage through the edge, in and out.
@@ -52,18 +53,18 @@ impl<'a> Visit<'a> {
         parts: &mut Parts,
     ) -> Result<Option<Response<ReplyBody>>, Refusal> {
         let front = self.front;
-        if parts.uri.path() == "*" {
+        if target::path(parts) == "*" {
             return Ok(None);
         }
         if front.config.redirect_to_https && !self.peer.is_secure {
             return redirect::to_https(parts, front.https_port.get()).map(Some);
         }
-        let way = self.routing.find_way(parts.uri.path(), parts.uri.query(), &self.peer)?;
+        let way = self.routing.find_way(target::path(parts), target::query(parts), &self.peer)?;
         if let Some(location) = way.redirect {
             return redirect::to(parts, location).map(Some);
         }
-        if let Some(target) = way.target {
-            parts.uri = Uri::try_from(target).map_err(|_| Refusal::UrlTooLong)?;
+        if let Some(new) = &way.target {
+            target::replace(parts, new)?;
         }
         let mut response = front.statics.answer(front, client, parts, &way.path).await?;
         if let Some(response) = response.as_mut().filter(|_| self.routing.is_private()) {

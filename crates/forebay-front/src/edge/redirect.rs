@@ -7,6 +7,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 
 use crate::refusal::Refusal;
 use crate::reply::ReplyBody;
+use crate::request::target;
 
 pub(super) fn to_https(parts: &Parts, port: Option<u16>) -> Result<Response<ReplyBody>, Refusal> {
     let authority = parts.headers.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
@@ -15,12 +16,12 @@ pub(super) fn to_https(parts: &Parts, port: Option<u16>) -> Result<Response<Repl
     // A client that named no port came by the usual one, whatever that is mapped to here.
     let port = port.filter(|port| *port != 443 && authority.port_u16().is_some_and(|it| it != 80));
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
-    let start = format!("https://{}{port}{}", authority.host(), parts.uri.path());
-    to(parts, with_query(start, parts.uri.query()))
+    let start = format!("https://{}{port}{}", authority.host(), target::path(parts));
+    to(parts, with_query(start, target::query(parts)))
 }
 
 pub(super) fn to(parts: &Parts, location: String) -> Result<Response<ReplyBody>, Refusal> {
-    let location = HeaderValue::try_from(location);
+    let location = HeaderValue::try_from(target::escape(&location));
     let mut response = ReplyBody::empty(match parts.method {
         Method::GET | Method::HEAD => StatusCode::MOVED_PERMANENTLY,
         // After a 301, a client would send a GET without the body.

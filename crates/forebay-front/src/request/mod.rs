@@ -6,6 +6,7 @@ mod framing;
 mod heads;
 pub(crate) mod opening;
 mod submit;
+pub(crate) mod target;
 mod upload;
 
 use std::future::poll_fn;
@@ -44,20 +45,18 @@ pub(crate) async fn respond(
         desert(front, &previous);
     }
 
+    let has_one_framing = match parts.version {
+        Version::HTTP_2 => checks::check_size(&parts, front.config.max_header_size).map(|()| true),
+        _ => client.heads.handle_request(&mut parts, body.declared_length()),
+    };
     let mut label = label(&parts);
     let is_developer = front.config.reload && outage::is_developer(client, &parts.headers);
     let mut visit = Visit::new(front, client, &parts);
     let mut record = Record::new(front, &parts, &visit.peer);
     let mut leaves_body_unread = false;
     let answer = async {
-        let has_one_framing = match parts.version {
-            Version::HTTP_2 => {
-                checks::check_size(&parts, front.config.max_header_size).map(|()| true)?
-            }
-            _ => client.heads.handle_request(body.declared_length()),
-        };
-        checks::check(&mut parts, has_one_framing)?;
-        if admin::is_probe(front, parts.uri.path()) {
+        checks::check(&mut parts, has_one_framing?)?;
+        if admin::is_probe(front, target::path(&parts)) {
             leaves_body_unread = !body.is_empty();
             record.leave_out();
             return Ok(admin::readiness(front));
@@ -156,7 +155,7 @@ fn refuse(
 fn label(parts: &Parts) -> String {
     let shorten =
         |text, limit| (0..=limit).rev().find_map(|end| str::get(text, ..end)).unwrap_or(text);
-    let (method, path) = (parts.method.as_str(), parts.uri.path());
+    let (method, path) = (parts.method.as_str(), target::path(parts));
     if method.len() + path.len() <= MAX_LABEL {
         return [method, " ", path].concat();
     }

@@ -8,6 +8,7 @@ use http::request::Parts;
 use http::{HeaderMap, Version};
 use percent_encoding::percent_decode_str;
 
+use super::target;
 use crate::client::Peer;
 use crate::config::Interface;
 use crate::edge::{SCRIPT_NAME, encode, strip};
@@ -24,13 +25,7 @@ pub(super) fn begin(
     parts: &Parts,
     protocol: Protocol,
 ) -> OpeningWriter {
-    let (method, raw_path) = (parts.method.as_str().as_bytes(), parts.uri.path());
-    let target: Cow<str> = match (parts.uri.path_and_query(), parts.uri.query()) {
-        (Some(target), _) if target.as_str().starts_with(raw_path) => target.as_str().into(),
-        // An absolute URL whose path is empty.
-        (_, Some(query)) => format!("{raw_path}?{query}").into(),
-        (_, None) => raw_path.into(),
-    };
+    let (method, target) = (parts.method.as_str().as_bytes(), target::whole(parts));
     let mut writer = without_headers(front, peer, protocol, method, &target);
     match front.interface.get() {
         Interface::Asgi => write_for_scope(parts, &mut writer),

@@ -19,6 +19,7 @@ use super::line::Source;
 use super::{Format, Level, Log, Share};
 use crate::client::Peer;
 use crate::headers::{REQUEST_ID, new_request_id};
+use crate::request::target;
 
 /// In bytes. What is longer is cut, and ends in three dots.
 const MAX_URL_PART: usize = 2048;
@@ -94,8 +95,8 @@ impl AccessLog {
             client: Some(peer.host.as_bytes())
                 .filter(|it| !it.is_empty() && !peer.hides_a_stranger),
             method: parts.method.as_str().as_bytes(),
-            path: parts.uri.path().as_bytes(),
-            query: parts.uri.query().map(str::as_bytes),
+            path: target::path(parts).as_bytes(),
+            query: target::query(parts).map(str::as_bytes),
             protocol: peer.variable("SERVER_PROTOCOL").unwrap_or(match parts.version {
                 Version::HTTP_10 => b"HTTP/1.0",
                 Version::HTTP_2 => b"HTTP/2",
