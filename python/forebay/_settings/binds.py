@@ -29,8 +29,12 @@ def systemd_layer(environ: Mapping[str, str]) -> Layer:
 def choose_binds(
     layers: Sequence[Layer], environ: Mapping[str, str], certfile: Given | None, protocol: str
 ) -> tuple[str, ...]:
-    """The strongest layer that names an address decides between `bind` and `host` with `port`."""
     usual = "https" if certfile and protocol == "http" else protocol
+    return _normal_forms(named_binds(layers, environ), certfile, usual)
+
+
+def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
+    """The strongest layer that names an address decides between `bind` and `host` with `port`."""
     parts: Layer = {}
     for layer in layers:
         own_parts = {name: layer[name] for name in ("host", "port") if name in layer}
@@ -39,7 +43,7 @@ def choose_binds(
                 raise SettingsError(
                     f"{layer['bind'].origin} and {part.origin} both set the address; remove one"
                 )
-            return _normal_forms(layer["bind"], certfile, usual)
+            return layer["bind"]
         parts = own_parts | parts
 
     # A platform that sets $PORT reaches the server from outside its container.
@@ -48,7 +52,7 @@ def choose_binds(
         parts["port"] = parse_given(OPTIONS["port"], platform_port, "PORT")
     host = parts["host"].value if "host" in parts else "" if platform_port else DEFAULT_HOST
     port = parts["port"].value if "port" in parts else DEFAULT_PORT
-    return _normal_forms(Given([Bind(TcpAddress(host, port))], "--port"), certfile, usual)
+    return Given([Bind(TcpAddress(host, port))], "--port")
 
 
 def _normal_forms(given: Given, certfile: Given | None, usual: str) -> tuple[str, ...]:

@@ -1,5 +1,8 @@
 """Addresses, TLS, proxies and the limits on requests."""
 
+import ipaddress
+import socket
+
 from forebay._compat.gunicorn.names import SCHEME_HEADERS
 from forebay._compat.gunicorn.reading import Reading
 from forebay._compat.gunicorn.spellings import address, proxies
@@ -7,6 +10,9 @@ from forebay._compat.gunicorn.worker_classes import name_of
 from forebay._compat.translation import Value
 from forebay._errors import SettingsError
 from forebay._settings import edge, values
+from forebay._settings.address import Address, InheritedAddress, TcpAddress, UnixAddress
+from forebay._settings.binds import named_binds, systemd_layer
+from forebay._settings.given import parse_given
 from forebay._settings.routes import read_routes
 from forebay._settings.table import OPTIONS
 from forebay._settings.values import BadValue
@@ -127,13 +133,51 @@ def _protocol(reading: Reading) -> None:
     if reading.effective("protocol", "protocol") != "uwsgi":
         return
     allowed = reading.take("uwsgi_allow_ips")
-    advice = "forebay believes whoever connects, so bind an address that only the proxy can reach"
+    advice = (
+        "forebay believes whoever connects, so bind loopback or a Unix socket with no "
+        "uwsgi_allow_ips, or let only the proxy reach the address and set uwsgi_allow_ips to '*'"
+    )
     if allowed and "*" in allowed.value:
         reading.unneeded.append(allowed)
     elif allowed:
-        reading.refuse(allowed, f"cannot be honoured: {advice}, and remove this")
+        reading.refuse(allowed, f"cannot be honoured: {advice}")
+    elif reading.is_gunicorn and (exposed := _exposed_to_uwsgi(reading)):
+        refusal = f"would open {exposed[0]} to everyone, where gunicorn let in only loopback"
+        if said:
+            reading.refuse(said, f"{refusal}: {advice}")
+        else:
+            origin = reading.own["protocol"].origin
+            reading.results[-1].refusals.append(f"{origin} {refusal}: {advice}")
     elif said:
-        reading.note(said, f"is no longer limited to loopback: {advice}")
+        reading.note(said, "believes whoever connects, so keep it on loopback or a Unix socket")
+
+
+def _exposed_to_uwsgi(reading: Reading) -> list[Address]:
+    """The addresses at which another machine could send a uwsgi packet."""
+    translated = [it.values["bind"] for it in reading.results if "bind" in it.values]
+    layers = [{"bind": parse_given(OPTIONS["bind"], it.raw, it.origin)} for it in translated]
+    layers = [reading.own, systemd_layer(reading.environ), *layers]
+    binds = named_binds(layers, reading.environ).value
+    return [
+        it.address for it in binds if it.scheme in (None, "uwsgi") and not _is_local(it.address)
+    ]
+
+
+def _is_local(address: Address) -> bool:
+    if isinstance(address, UnixAddress):
+        return True
+    if isinstance(address, InheritedAddress):
+        try:
+            inherited = socket.socket(fileno=address.descriptor)
+        except OSError:
+            return True  # Nothing can be served on it.
+        name = inherited.getsockname()
+        inherited.detach()
+        return not isinstance(name, tuple) or _is_local(TcpAddress(*name[:2]))
+    try:
+        return address.host == "localhost" or ipaddress.ip_address(address.host).is_loopback
+    except ValueError:
+        return False
 
 
 def _head_size(reading: Reading) -> None:
