@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -96,6 +96,17 @@ class Server:
             text=True,
             timeout=2 * PATIENCE,
         )
+
+    @contextmanager
+    def in_background(self, *arguments):
+        """The same, for a command that waits for the test. It has ended when the block has."""
+        command = [*FOREBAY, *map(str, arguments)]
+        with subprocess.Popen(command, cwd=self.directory, env=self.env) as process:
+            try:
+                yield process
+                process.wait(PATIENCE)
+            finally:
+                process.kill()
 
     def request(self, method, path, **options):
         return _request(method, self.url + path, **options)

@@ -6,8 +6,6 @@ from functools import partial
 
 from forebay import _native
 from forebay._app import (
-    ForkAudit,
-    decide_preload,
     describe_interface,
     detect_gevent,
     import_django_urls,
@@ -16,12 +14,14 @@ from forebay._app import (
     patching_warnings,
     prepare_process,
 )
+from forebay._audit.audit import Audit
+from forebay._audit.verdict import decide
 from forebay._certificate import read_certificate
 from forebay._control.display import print_text
 from forebay._errors import AppError
 from forebay._extension import load_extension
 from forebay._settings import Settings
-from forebay._sizing import check_memory, choose_bounds, describe_budget, has_engineio
+from forebay._sizing import check_memory, describe_budget
 
 
 def check(settings: Settings) -> None:
@@ -30,23 +30,23 @@ def check(settings: Settings) -> None:
         read_certificate(settings.certfile, settings.keyfile)
 
     prepare_process(settings)
-    audit = ForkAudit()
+    audit = Audit(settings)
     extension = load_extension(settings)
     before_import = partial(extension.before_import, None, lambda _, text: _warn([text]))
-    interface = load_app(settings, before_import).interface
+    loaded = load_app(settings, before_import)
     load_hooks(settings, extension)
     try:
         import_django_urls()
     except AppError as error:
         _warn([str(error)])
-    interface = detect_gevent(interface, settings)
+    interface = detect_gevent(loaded.interface, settings)
     _warn(patching_warnings(interface))
-    hazards = audit.hazards()
+    findings = audit.after_import(loaded._replace(interface=interface), runs_lifespan=False)
     app_size = _native.resident_memory() or 0
-    preload = decide_preload(settings, hazards, app_size)
-    check_memory(settings, app_size, preload.enabled)
-    bounds = choose_bounds(settings, interface, has_engineio())
-    _warn(bounds.warnings)
+    verdict = decide(settings, interface, findings, app_size)
+    check_memory(settings, app_size, verdict.is_preloaded)
+    bounds = verdict.bounds
+    _warn([*bounds.warnings, *verdict.overruled])
 
     threads = f"{bounds.describe_threads() or 'one event loop'} per worker"
     if bounds.threads and bounds.threads.total:
@@ -63,12 +63,17 @@ def check(settings: Settings) -> None:
         "tls": settings.certfile and f"{settings.certfile}, whose key matches",
         "static": ", ".join(f"{it['url'] or '/'} from {it['directory']}" for it in settings.static),
         "routes": ", ".join(route["path"] or "/" for route in settings.routes),
-        "workers": "; ".join([bounds.describe_workers(), *bounds.remarks(settings)]),
-        "threads": threads,
+        "workers": _join(bounds.describe_workers(), verdict.one_process, bounds.reason),
+        "threads": _join(threads, verdict.one_at_a_time),
         "budget": budget,
-        "preload": f"{'yes' if preload.enabled else 'no'}: {preload.reason}",
+        "preload": f"{'yes' if verdict.is_preloaded else 'no'}: {verdict.preload_reason}",
+        "lifespan": interface == "asgi" and "read but not run, so a start may find more",
     }
     print_text("\n".join(f"{label:<11}{value}" for label, value in plan.items() if value))
+
+
+def _join(*clauses: str | None) -> str:
+    return "; ".join(filter(None, clauses))
 
 
 def _warn(warnings: Sequence[str]) -> None:

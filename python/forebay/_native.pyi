@@ -58,9 +58,18 @@ class BytecodeReader:
         """Each opcode's name, and whether it is a relative and an absolute jump."""
 
     def read(
-        self, code: CodeType, watched: tuple[set[str], set[str]] | None
+        self, code: CodeType, sieve: tuple[dict[str, int], tuple[str, ...]] | None
     ) -> list[tuple[str, int, Any, Any]]:
-        """The code's effects. Given names of callees and of holders, only those that reach out."""
+        """The code's effects, or only those that may reach what outlives a call.
+
+        `sieve` has the roles of names, and the parameters that last.
+        """
+
+    def reaches_out(self, code: CodeType, roles: dict[str, int], lasting: tuple[str, ...]) -> bool:
+        """Whether that would leave any effect, of the code or of code that is defined in it."""
+
+def group_by_class(objects: list[Any]) -> dict[int, list[Any]]:
+    """By the `id` of the class."""
 
 @final
 class Generator:
@@ -95,6 +104,9 @@ class WsgiLink:
     @property
     def request(self) -> int:
         """The one that is running, or 0. Any thread may ask."""
+
+    def replace_app(self, app: Callable[..., Any]) -> None:
+        """Later requests go to it, in place of the one given to `serve`. It works once."""
 
     def serve(
         self,
@@ -134,8 +146,11 @@ class AsgiLink:
     def task_of(self, request: int) -> int | None:
         """The number that was given to `start`, if the request is running."""
 
-    def take_tasks_to_cancel(self) -> list[int]:
-        """Return numbers that were given to `start`. Ask after a turn that reports a change."""
+    def take_tasks_to_cancel(self) -> list[tuple[int, bool]]:
+        """Return numbers that were given to `start`, each with whether it has timed out.
+
+        Ask after a turn that reports a change.
+        """
 
     def start(self, task: int) -> tuple[Call, dict[str, Any]] | None:
         """Claim the oldest request and return its scope, unless the front has taken it back."""

@@ -35,6 +35,12 @@ def descriptor_path(descriptor: int) -> str | None:
     return read_link(f"{_PROC}/self/fd/{descriptor}")
 
 
+def holds_write_lock(descriptor: int) -> bool:
+    """By `flock` or `fcntl`. One for reading keeps no other reader out."""
+    rows = read_file(f"{_PROC}/self/fdinfo/{descriptor}").splitlines()
+    return any(row.startswith("lock:") and " WRITE " in row for row in rows)
+
+
 def native_threads() -> dict[int, str]:
     """Return the name of each thread of this process, by its native id."""
     tasks = f"{_PROC}/self/task"

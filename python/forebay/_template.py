@@ -4,7 +4,6 @@ Its orders are `start`, and then `become`, or any number of `fork` and `reap`.
 """
 
 import faulthandler
-import gc
 import os
 import signal
 import sys
@@ -13,8 +12,6 @@ from functools import partial
 
 from forebay import _native
 from forebay._app import (
-    ForkAudit,
-    LoadedApp,
     detect_gevent,
     distrust_older_bytecode,
     import_django_urls,
@@ -25,13 +22,15 @@ from forebay._app import (
     prepare_process,
     reseed_after_fork,
 )
+from forebay._assignment import Assignment
+from forebay._audit.audit import Audit
 from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
 from forebay._extension import load_extension
 from forebay._settings import Settings
-from forebay._sizing import has_engineio
 from forebay._unpatched import Socket, close, fork, waitpid
 from forebay._worker import Ends, Worker, make_worker
+from forebay._worker.termination import stand_in_for_a_handler
 
 
 def main(ends: Ends) -> None:
@@ -43,13 +42,14 @@ def main(ends: Ends) -> None:
         faulthandler.enable(ends.dump)
     # Otherwise `asyncio.run` in the app would bring Python's own handler back.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    stand_in_for_a_handler()
     _native.ignore_stop_signals()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     channel = Channel(ends.channel)
     start = channel.receive()
     worker = start and _load(channel, start)
-    if start and worker and (own := _follow_orders(channel, ends, start["worker_number"])):
+    if start and worker and (own := _follow_orders(channel, ends)):
         worker.run(*own)
 
 
@@ -62,15 +62,17 @@ def _load(channel: Channel, start: Message) -> Worker | None:
     distrust_older_bytecode(start["edited_since"])
     try:
         prepare_process(settings)
-        audit = ForkAudit()
+        audit = Audit(settings)
         extension = load_extension(settings)
         number = start["worker_number"] if settings.preload is False else None
         loaded = load_app(settings, partial(extension.before_import, number, channel.send_log))
         _import_views(channel, must_succeed=start["has_fallback"] or settings.reload)
         hooks = load_hooks(settings, extension)
         interface = detect_gevent(loaded.interface, settings)
-        loaded = LoadedApp(extension.wrap(loaded.app, interface), interface)
-        worker = make_worker(loaded, hooks, settings)
+        loaded = loaded._replace(interface=interface)
+        worker = make_worker(
+            extension.wrap(loaded.app, interface), interface, hooks, settings, audit
+        )
     except ForebayError as error:
         _flush_output()
         if settings.reload:
@@ -82,15 +84,12 @@ def _load(channel: Channel, start: Message) -> Worker | None:
     for warning in patching_warnings(loaded.interface):
         channel.send_log("warning", warning)
     _native.ignore_stop_signals()
-    hazards = audit.hazards()
-    # Collections then leave the app's pages shared, and have less to look at.
-    gc.freeze()
+    findings = audit.after_import(loaded, runs_lifespan=interface == "asgi")
     channel.send(
         "loaded",
         interface=loaded.interface,
-        hazards=hazards,
+        findings=findings,
         size=_native.resident_memory() or 0,
-        has_engineio=has_engineio(),
     )
     return worker
 
@@ -105,12 +104,12 @@ def _import_views(channel: Channel, must_succeed: bool) -> None:
         channel.send_log("warning", f"{error}\nDjango will try again at each request")
 
 
-def _follow_orders(channel: Channel, ends: Ends, number: int) -> tuple[Channel, Ends, int] | None:
-    """In a process that is to be a worker, return its own channel, ends and number."""
+def _follow_orders(channel: Channel, ends: Ends) -> tuple[Channel, Ends, Assignment] | None:
+    """In a process that is to be a worker, return its own channel, ends and assignment."""
     children: dict[int, int] = {}
     while order := channel.receive():
         if order["type"] == "become":
-            return channel, ends, number
+            return channel, ends, Assignment.from_json(order["assignment"])
         if order["type"] == "reap":
             pid = children.pop(order["number"], None)
             status = _reap(pid) if pid else None
@@ -126,7 +125,11 @@ def _follow_orders(channel: Channel, ends: Ends, number: int) -> tuple[Channel, 
             os.dup2(its.dump, ends.dump, inheritable=False)
             close(its.dump)
             reseed_after_fork()
-            return Channel(its.channel), its._replace(dump=ends.dump), order["worker_number"]
+            return (
+                Channel(its.channel),
+                its._replace(dump=ends.dump),
+                Assignment.from_json(order["assignment"]),
+            )
         if pid:
             children[order["number"]] = pid
         for descriptor in its:

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import signal
+import socket
+import struct
 from contextlib import contextmanager, suppress
 from http.client import HTTPResponse
 
@@ -10,6 +12,8 @@ from tests.e2e.apps.actions import block
 from tests.server import eventually, process_state
 
 ONE_THREAD = ("--workers", 1, "--threads", 1)
+# As a browser asks for a stream that it will resume.
+EVENT_SOURCE = "Accept: text/event-stream"
 MEGABYTE = 1024 * 1024
 # A count for /blocks that no test waits to see the end of.
 ENDLESS = 10**9
@@ -36,6 +40,11 @@ def read_until_closed(connection):
         while data := connection.recv(MEGABYTE):
             received += data
     return bytes(received)
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
 
 
 def wait_for_the_front(server):

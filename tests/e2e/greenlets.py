@@ -1,6 +1,7 @@
 """What the tests of gevent share."""
 
 import json
+import re
 
 from tests.e2e.clients import read_reply
 
@@ -40,5 +41,7 @@ def meet(server, count):
 
 def stop_cleanly(server):
     assert server.stop() == 0
+    # The prelude keeps state, which several workers go against.
+    log = re.sub(".* allows several processes, although .*", "", server.log())
     for word in ("Traceback", "Warning", "warning", "error"):
-        assert word not in server.log()
+        assert word not in log

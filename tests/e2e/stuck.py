@@ -11,7 +11,7 @@ from tests.server import eventually
 PATIENT = ("--graceful-timeout", "10m")
 
 _ANY_INTERFACE = """
-import atexit, ctypes, select, struct
+import asyncio, atexit, contextlib, ctypes, select, struct
 
 def farewell(*_):
     journal.add("hook", os.getpid())
@@ -43,8 +43,11 @@ def waiting(name=""):
     + """
 @route
 async def waiting(scope, receive, send, name=""):
+    # It does not yield to being cancelled.
     journal.add("stuck", os.getpid())
-    await journal.until("unstick")
+    while not journal.find("unstick"):
+        with contextlib.suppress(asyncio.CancelledError):
+            await journal.until("unstick")
     await reply(send, b"null")
 """,
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.clients import blocks, digest, head, read_head, read_reply
+from tests.e2e.clients import EVENT_SOURCE, blocks, digest, head, read_head, read_reply
 
 each_loop = pytest.mark.parametrize("loop", ["uvloop", "asyncio"])
 
@@ -14,7 +14,8 @@ async def events(scope, receive, send):
     await write(send, b"data: 1\\n\\n")
     journal.add("received", (await receive())["type"])
     try:
-        await write(send, b"data: 2\\n\\n")
+        while True:
+            await write(send, b"data: 2\\n\\n")
     except OSError:
         journal.add("raised")
         raise
@@ -106,7 +107,7 @@ def test_client_that_leaves_an_idle_stream_is_noticed(serve_asgi, journal, loop)
 def test_open_event_stream_is_disconnected_before_lifespan_shutdown(serve_asgi, journal):
     server = serve_asgi("--workers", 1, "--graceful-timeout", "10m", code=EVENTS)
 
-    with read_head(server.begin("/events")):
+    with read_head(server.connect(head("GET", "/events", EVENT_SOURCE))):
         assert server.stop() == 0
 
     words = [line.split()[0] for line in journal.lines()]

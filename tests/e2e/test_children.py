@@ -21,11 +21,12 @@ def fork():
 """
 
 
-def test_forked_child_holds_up_neither_the_reply_nor_a_stop(serve_each, journal):
-    server = serve_each("--graceful-timeout", "10m", code=LINGERING_CHILD)
+def test_forked_child_holds_up_no_reply_and_is_left_running_after_its_time(serve_each, journal):
+    server = serve_each("--graceful-timeout", "500ms", code=LINGERING_CHILD)
 
     assert server.get("/fork").status_code == 200
     assert server.stop() == 0
+    assert "child process forebay-worker" in server.log()
     assert len(server.pids()) == 1
     journal.add("dismiss")
 

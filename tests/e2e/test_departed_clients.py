@@ -4,7 +4,14 @@ import socket
 
 import pytest
 
-from tests.e2e.clients import ONE_THREAD, head, read_head, read_reply, read_until_closed
+from tests.e2e.clients import (
+    EVENT_SOURCE,
+    ONE_THREAD,
+    head,
+    read_head,
+    read_reply,
+    read_until_closed,
+)
 
 HANDSHAKE = (
     "Upgrade: websocket",
@@ -50,7 +57,11 @@ async def tidy(scope, receive, send):
 @pytest.mark.parametrize("has_left", [False, True], ids=["stays", "leaves"])
 @pytest.mark.parametrize(
     "opening",
-    [head("GET", "/stream"), head("HEAD", "/stream"), head("GET", "/push", *HANDSHAKE)],
+    [
+        head("GET", "/stream", EVENT_SOURCE),
+        head("HEAD", "/stream"),
+        head("GET", "/push", *HANDSHAKE),
+    ],
     ids=["events", "head", "websocket"],
 )
 def test_stop_ends_an_idle_stream_before_lifespan_shutdown(serve_asgi, journal, opening, has_left):

@@ -97,7 +97,7 @@ def test_a_stream_that_waits_by_itself_catches_its_own_timeout(serve_gevent):
 
 def test_a_blocked_hub_leads_to_more_workers(serve_gevent):
     code = "@action\ndef blocking(): return block(0.05) or os.getpid()"
-    server = serve_gevent("--cpu-limit", 2, code=code)
+    server = serve_gevent("--workers", "auto", "--cpu-limit", 2, code=code)
 
     eventually(lambda: len(set(all_at_once(server, ["/blocking"] * 16))) > 1, server.log)
 

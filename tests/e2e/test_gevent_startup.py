@@ -202,18 +202,18 @@ def test_workers_forked_from_an_idle_hub_each_have_their_own(serve_gevent):
 @pytest.mark.parametrize(
     ("code", "hazard"),
     [
-        ("gevent.spawn(time.sleep, 99)", "a running greenlet"),
-        ("gevent.spawn_later(99, print)", "a running greenlet"),
+        ("gevent.spawn(time.sleep, 99)", "leaves greenlet"),
+        ("gevent.spawn_later(99, print)", "leaves greenlet"),
         ("gevent.spawn_raw(time.sleep, 99)", "a timer or callback in gevent's hub"),
         ("gevent.get_hub().loop.timer(99).start(print)", "a timer or callback in gevent's hub"),
-        ("threading.Thread(target=time.sleep, args=[99], daemon=True).start()", "a running thread"),
+        ("threading.Thread(target=time.sleep, args=[99], daemon=True).start()", "leaves thread"),
         ("gevent.get_hub().threadpool.apply(int)", "thread"),
     ],
 )
 def test_work_left_in_the_hub_prevents_preloading(check, patching_app, code, hazard):
     *_, preload = check(patching_app(code), timeout=PATIENCE).stdout.splitlines()
 
-    assert "no: the import left" in preload
+    assert "no: " in preload
     assert hazard in preload
 
 

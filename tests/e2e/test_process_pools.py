@@ -20,5 +20,5 @@ def test_each_request_gets_its_own_result(serve_wsgi):
         replies = clients.map(lambda number: server.get(f"/negate?number={number}"), range(16))
 
     assert [reply.json() for reply in replies] == [-number for number in range(16)]
-    assert "the import left a pipe" in server.log()
+    assert "leaves a pipe" in server.log()
     assert server.stop() == 0

@@ -7,6 +7,7 @@ from signal import SIGINT, SIGKILL, SIGQUIT, SIGTERM
 import pytest
 
 from tests.e2e.clients import (
+    EVENT_SOURCE,
     ONE_THREAD,
     blocks,
     digest,
@@ -305,7 +306,7 @@ def test_idle_wsgi_event_stream_holds_up_no_stop_but_the_apps_thread_does(
 ):
     write("forebay.toml", '[hooks]\nworker-exit = "main:farewell"')
     server = serve_wsgi("--threads", threads, "--graceful-timeout", "10m", code=IDLE_STREAM)
-    assert server.begin("/").recv(100).startswith(b"HTTP/1.1 200")
+    assert server.connect(head("GET", "/", EVENT_SOURCE)).recv(100).startswith(b"HTTP/1.1 200")
 
     server.process.terminate()
     journal.wait("hook")

@@ -203,7 +203,7 @@ def grow():
 
 
 def test_no_worker_is_added_that_would_not_fit(serve_each, journal):
-    server = serve_each("--memory-limit", "280M", "--cpu-limit", 4, code=SPIN + LARGE)
+    server = serve_each("-w", "auto", "--memory-limit", "280M", "--cpu-limit", 4, code=SPIN + LARGE)
 
     connections = [server.begin("/spin") for _ in range(4)]
 

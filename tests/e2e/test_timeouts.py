@@ -73,6 +73,36 @@ def test_client_gets_504_the_log_gets_the_stack_and_the_worker_is_replaced(
         assert steps == ["hook", "atexit"]
 
 
+@pytest.mark.parametrize("has_left", [False, True], ids=["stays", "leaves"])
+def test_coroutine_is_cancelled_alone(serve_stuck, journal, has_left):
+    code = """
+        @route
+        async def polite(scope, receive, send):
+            try:
+                journal.add("stuck", os.getpid())
+                await asyncio.Event().wait()
+            finally:
+                journal.add("cancelled")
+    """
+    server = serve_stuck("asgi", *TIMEOUT, *PATIENT, code=code)
+    with read_head(server.begin("/halves")) as neighbour:
+        for count in range(1, 6):
+            connection = server.begin("/polite")
+            worker = int(journal.wait("stuck", count))
+            if has_left:
+                connection.close()
+            else:
+                assert read_reply(connection)[0] == 504
+            journal.wait("cancelled", count)
+
+        assert server.get("/pid").json() == worker
+        journal.add("release")
+        assert neighbour.read() == b"firstsecond"
+    assert server.pids("forebay-worker") == [worker]
+    eventually(lambda: len(log_events(server, "GET /polite has timed out")) == 5, server.log)
+    assert "Traceback" not in server.log()
+
+
 def test_worker_serves_until_its_replacement_is_ready(serve_stuck, journal, interface):
     server = serve_stuck(interface, *TIMEOUT, "--no-preload", code=GATED_IMPORT)
 

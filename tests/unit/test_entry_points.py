@@ -103,7 +103,7 @@ def test_check_prints_the_plan_and_exits_despite_the_apps_thread(workspace):
         "main.py",
         WSGI_APP + "from threading import *\nThread(target=Event().wait, name='poller').start()",
     )
-
+    finding = "main.py:3 leaves thread poller running"
     limits = ["--cpu-limit", "10m", "--memory-limit", "200M"]
 
     result = workspace.forebay("check", "main", "-w", "2", "-b", "unix:app.sock", *limits)
@@ -116,7 +116,7 @@ def test_check_prints_the_plan_and_exits_despite_the_apps_thread(workspace):
         "workers    2 workers",
         "threads    1 thread per worker",
         "budget     0.01 cores and 200M",
-        "preload    no: the import left a running thread (poller)",
+        f"preload    no: {finding}; if forks may share that, give --preload",
     ]
     assert not (workspace.path / "app.sock").exists()
 
@@ -172,10 +172,11 @@ def test_starting_a_bare_app_avoids_slow_imports(workspace):
         import sys
         before = set(sys.modules)
         from forebay import _app, _cli, _listeners
+        from forebay._audit.audit import Audit
         _, aliases = _cli.take_aliases(["main"])
         settings = _cli.resolve(_cli.read_keywords({"app": "main"}), aliases)
-        _app.load_app(settings)
-        _app.ForkAudit().hazards()
+        audit = Audit(settings)
+        audit.after_import(_app.load_app(settings), runs_lifespan=False)
         print(*set(sys.modules) - before)
         """
     )

@@ -174,18 +174,13 @@ def test_the_front_is_told_the_limits_and_the_plan(serve):
         "max_workers": None,
         "threads": {"min": 1, "max": 256, "total": 1024},
         "is_preloaded": True,
+        "is_serial": False,
+        "findings": {"all": [], "one_process": None, "one_at_a_time": None},
     }
     assert server.log_line("ready on").endswith(
         " serving main:app (WSGI): 1 or more workers, each with 1 to 256 threads, sized for "
-        "0.01 cores and 200M; preloaded, as the app is safe to fork; if the app keeps sessions "
-        "in memory, pin one worker with --workers 1 --threads auto"
+        "0.01 cores and 200M; preloaded, as the app is safe to fork"
     )
-
-
-def test_engineio_is_noticed(serve, workspace):
-    workspace.write("engineio.py")
-
-    assert serve(code="import engineio").order("plan")["max_workers"] == 1
 
 
 def test_an_app_too_large_to_copy_becomes_the_first_worker(serve):
@@ -211,7 +206,7 @@ def test_workers_come_and_go_as_the_front_wants(serve):
     second = server.worker()
 
     server.channel.send("want", workers=1)
-    server.channel.send("retiring", pid=second.pid)
+    server.channel.send("retiring", pid=second.pid, is_spare=True)
     second.channel.close()
     second.wait_until_reaped()
     os.kill(first.pid, signal.SIGKILL)
@@ -225,7 +220,7 @@ def test_only_a_retired_worker_has_a_deadline(serve):
     server = serve("--graceful-timeout=0")
     first = server.first_worker()
 
-    server.channel.send("retiring", pid=first.pid)
+    server.channel.send("retiring", pid=first.pid, is_spare=False)
     server.worker()
     assert not select.select([first.channel], [], [], 0)[0]
 
@@ -249,7 +244,7 @@ def test_a_new_front_gets_the_plan_and_the_fewest_workers(serve):
     server = serve("--graceful-timeout=0")
     first = server.first_worker()
     server.channel.send("want", workers=2)
-    server.channel.send("retiring", pid=first.pid)
+    server.channel.send("retiring", pid=first.pid, is_spare=False)
     old = [first, server.worker(), server.worker()]
 
     os.kill(server.front_pid, signal.SIGKILL)

@@ -1,7 +1,7 @@
 import pytest
 
 from forebay import _native
-from forebay._app import decide_preload
+from forebay._audit.verdict import decide
 from forebay._errors import SettingsError
 from forebay._sizing import check_memory, choose_bounds, describe_budget
 
@@ -11,9 +11,9 @@ AUTOMATIC = (1, 256, 1024)
 
 @pytest.fixture
 def bounds(workspace):
-    def choose(flags="", interface="wsgi", has_engineio=False, **variables):
+    def choose(flags="", interface="wsgi", **variables):
         settings = workspace.settings(*flags.split(), **variables)
-        return choose_bounds(settings, interface, has_engineio)
+        return choose_bounds(settings, interface)
 
     return choose
 
@@ -52,12 +52,6 @@ def test_bad_web_concurrency_is_a_warning(workspace):
     assert workspace.settings("-w2", WEB_CONCURRENCY="many").warnings == ()
 
 
-def test_engineio_means_one_worker_unless_told_otherwise(bounds):
-    assert bounds(has_engineio=True, WEB_CONCURRENCY="4")[:3] == (1, 1, AUTOMATIC)
-    assert "python-engineio" in bounds(has_engineio=True).reason
-    assert bounds("-w 1-4", has_engineio=True).max_workers == 4
-
-
 @pytest.mark.parametrize(
     ("flags", "interface", "warning"),
     [
@@ -70,22 +64,6 @@ def test_options_that_undo_each_other(bounds, flags, interface, warning):
     (found,) = bounds(flags, interface).warnings
 
     assert warning in found
-
-
-@pytest.mark.parametrize(
-    ("flags", "interface", "pins"),
-    [
-        ("", "wsgi", ["--workers 1 --threads auto"]),
-        ("--threads 4", "wsgi", ["--workers 1"]),
-        ("", "asgi", ["--workers 1"]),
-        ("-w 1", "wsgi", []),
-        ("-w 2-4", "wsgi", []),
-    ],
-)
-def test_advice_to_pin_one_worker(workspace, bounds, flags, interface, pins):
-    remarks = bounds(flags, interface).remarks(workspace.settings(*flags.split()))
-
-    assert [remark.partition(" with ")[2] for remark in remarks] == pins
 
 
 def test_the_budget_is_the_least_of_the_options_and_the_system(workspace, monkeypatch):
@@ -122,10 +100,12 @@ def test_workers_that_import_for_themselves_must_all_fit(workspace):
 def test_a_template_is_kept_only_if_it_fits(workspace, monkeypatch, flags, system, is_preloaded):
     monkeypatch.setattr(_native, "memory_limit", lambda: system * M)
 
-    preload = decide_preload(workspace.settings(*flags.split()), [], 220 * M)
+    verdict = decide(workspace.settings(*flags.split()), "wsgi", [], 220 * M)
 
-    assert preload.enabled == is_preloaded
-    assert is_preloaded or preload.reason == "500M has no room for a spare copy of a 220M app"
+    assert verdict.is_preloaded == is_preloaded
+    assert (
+        is_preloaded or verdict.preload_reason == "500M has no room for a spare copy of a 220M app"
+    )
 
 
 def test_check_refuses_an_app_that_does_not_fit(workspace):

@@ -6,8 +6,10 @@
 
 mod opcodes;
 mod reader;
+mod sieve;
 mod summary;
 
 pub use opcodes::{Opcode, Opcodes};
 pub use reader::read;
+pub use sieve::{Names, Roles, Sieve};
 pub use summary::{Action, Collection, Effect, Expr, ExprId, Layout, Summary};

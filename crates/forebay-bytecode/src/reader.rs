@@ -125,6 +125,11 @@ impl Reader {
             }
             Op::LoadName => self.push(Expr::Global(argument)),
             Op::LoadGlobal if self.minor_version < 11 => self.push(Expr::Global(argument)),
+            Op::LoadGlobal if self.minor_version < 13 => {
+                // The empty slot lies below, where an attribute of the global may yet be the callee.
+                self.state.stack.extend((argument & 1 == 1).then_some(NULL));
+                self.push(Expr::Global(argument >> 1));
+            }
             Op::LoadGlobal => self.push_callee(Expr::Global(argument >> 1), argument),
             Op::StoreGlobal => {
                 let value = self.pop();

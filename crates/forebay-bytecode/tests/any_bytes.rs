@@ -1,6 +1,6 @@
 //! What real functions come out as is tested from Python, where there is a compiler.
 
-use forebay_bytecode::{Layout, Opcode, Opcodes, read};
+use forebay_bytecode::{Layout, Names, Opcode, Opcodes, Roles, Sieve, read};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -8,6 +8,22 @@ const NAMES: &str = "CACHE EXTENDED_ARG LOAD_FAST STORE_FAST STORE_FAST_LOAD_FAS
     STORE_DEREF LOAD_GLOBAL LOAD_ATTR STORE_ATTR STORE_SUBSCR STORE_SLICE BUILD_LIST LIST_APPEND \
     LIST_EXTEND UNPACK_SEQUENCE FOR_ITER CALL CALL_KW CALL_FUNCTION_EX MAKE_FUNCTION IMPORT_NAME \
     COPY SWAP ROT_N POP_JUMP_IF_FALSE JUMP_FORWARD RETURN_VALUE SOMETHING_NEW";
+
+struct ByIndex;
+
+impl Names for ByIndex {
+    fn of_name(&self, name: usize) -> Roles {
+        Roles(1 << (name % 8))
+    }
+
+    fn of_constant(&self, constant: usize) -> Roles {
+        self.of_name(constant)
+    }
+
+    fn is_lasting(&self, variable: usize) -> bool {
+        variable > 2
+    }
+}
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
@@ -28,8 +44,9 @@ proptest! {
 
         let summary = read(&code, layout, &opcodes, |_, argument, _| 2 - (argument % 8) as isize);
 
-        let far = summary.effects.iter().filter(|it| summary.may_reach_outside(**it, &|_| true, &|_| true));
-        prop_assert!(far.clone().is_sorted_by_key(|effect| effect.offset));
-        prop_assert!(far.into_iter().all(|effect| effect.offset < code.len()));
+        let sieve = Sieve::new(&summary, &ByIndex);
+        let kept: Vec<_> = summary.effects.iter().filter(|it| sieve.keeps(**it)).collect();
+        prop_assert!(kept.is_sorted_by_key(|effect| effect.offset));
+        prop_assert!(kept.iter().all(|effect| effect.offset < code.len()));
     }
 }

@@ -67,6 +67,17 @@ pub(crate) struct Plan {
     threads: Option<ThreadRange>,
     app_size: u64,
     is_preloaded: bool,
+    /// The app runs one request at a time, and has threads only for its open streams.
+    is_serial: bool,
+    pub(crate) findings: Findings,
+}
+
+/// What the audit has found, in sentences for the status.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Findings {
+    pub(crate) all: Vec<String>,
+    pub(crate) one_process: Option<String>,
+    pub(crate) one_at_a_time: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -81,7 +92,7 @@ impl Config {
         Policy {
             queue_timeout: self.queue_timeout,
             graceful_timeout: self.graceful_timeout,
-            max_concurrency: self.max_concurrency,
+            max_concurrency: if plan.is_serial { Some(1) } else { self.max_concurrency },
             min_workers: plan.min_workers,
             max_workers: plan.max_workers,
             threads: plan.threads.map(|ThreadRange { min, max, total }| Threads {

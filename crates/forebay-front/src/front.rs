@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use crate::client::{Client, Deserted};
 use crate::compress::Compressor;
-use crate::config::{Config, Interface};
+use crate::config::{Config, Findings, Interface};
 use crate::dispatch::Dispatcher;
 use crate::listener::max_connections;
 use crate::log::{AccessLog, AppOutput, Log};
@@ -42,6 +42,9 @@ pub(crate) struct Front {
     /// No connection is kept alive. It comes before draining, or with it.
     pub(crate) is_leaving: Cell<bool>,
     pub(crate) is_draining: Cell<bool>,
+    /// The stop came from Ctrl-C, so it waits for no event stream.
+    pub(crate) is_interrupted: Cell<bool>,
+    pub(crate) findings: RefCell<Findings>,
     /// Never borrowed across an await, and nothing that it calls borrows it again.
     pub(crate) dispatcher: RefCell<Dispatcher>,
     pub(crate) clients: RefCell<Slab<Rc<Client>>>,
@@ -77,6 +80,8 @@ impl Front {
             interface: Cell::new(Interface::Wsgi),
             outage: Outage::default(),
             is_leaving: Cell::new(false),
+            is_interrupted: Cell::new(false),
+            findings: RefCell::default(),
             is_draining: Cell::new(false),
             dispatcher: RefCell::new(Dispatcher::new(
                 &config,

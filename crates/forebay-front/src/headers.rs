@@ -39,6 +39,18 @@ pub(crate) fn is_event_stream(headers: &HeaderMap) -> bool {
     start.is_some_and(|start| start.eq_ignore_ascii_case(wanted))
 }
 
+/// Whether the encoded request is as a browser's `EventSource` makes it, which reconnects by itself.
+pub(crate) fn is_from_event_source(opening: &[u8]) -> bool {
+    let Ok(opening) = forebay_link::Opening::decode(opening) else { return false };
+    let mut accepted = opening
+        .headers()
+        .flatten()
+        .filter(|(name, _)| name.as_bytes() == b"accept")
+        .flat_map(|(_, value)| value.split(|byte| b",;".contains(byte)));
+    opening.method == b"GET"
+        && accepted.any(|kind| kind.trim_ascii().eq_ignore_ascii_case(b"text/event-stream"))
+}
+
 /// `Forebay-*` names pass only between the front and the app. WSGI makes `_` the same as `-`.
 #[inline]
 pub(crate) fn is_reserved(name: &str) -> bool {

@@ -96,7 +96,8 @@ async fn serve(
             }
             Order::Wakes => parking::listen_for_wakes(front, supervisor.take_descriptor()?)?,
             Order::Plan(plan) => {
-                front.dispatcher.borrow_mut().handle_policy(front.config.policy(&plan))
+                front.dispatcher.borrow_mut().handle_policy(front.config.policy(&plan));
+                front.findings.replace(plan.findings);
             }
             Order::Worker { pid, max_requests } => {
                 while workers.try_join_next().is_some() {}
@@ -108,6 +109,9 @@ async fn serve(
             Order::Retire { pids, awaits_streams } => {
                 let mut dispatcher = front.dispatcher.borrow_mut();
                 pids.into_iter().for_each(|pid| dispatcher.retire(pid, awaits_streams));
+            }
+            Order::Background { pid, has_work } => {
+                front.dispatcher.borrow_mut().handle_background_work(pid, has_work)
             }
             Order::Accept { interface } => {
                 front.interface.set(interface.unwrap_or(front.interface.get()));
@@ -128,7 +132,9 @@ async fn serve(
                     outbox.send(ToSupervisor::Answer { number, answer: answer(front, question) });
             }
             Order::Leave => front.is_leaving.set(true),
-            Order::Stop => {
+            Order::Stop { is_interrupt } => {
+                front.is_interrupted.set(is_interrupt);
+                front.dispatcher.borrow_mut().report_websockets_closed();
                 listeners.clear();
                 front.is_leaving.set(true);
                 front.is_draining.set(true);

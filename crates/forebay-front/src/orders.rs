@@ -50,6 +50,11 @@ pub(crate) enum Order {
         pids: Vec<u32>,
         awaits_streams: bool,
     },
+    /// Whether the app has work running there that no request waits for.
+    Background {
+        pid: u32,
+        has_work: bool,
+    },
     /// Under `--reload`, an app that has never loaded has no interface yet.
     Accept {
         interface: Option<Interface>,
@@ -75,7 +80,9 @@ pub(crate) enum Order {
     /// A stop is coming: serve on, but have clients take their next request elsewhere.
     Leave,
     /// Finish what is in hand, let the workers go, and exit.
-    Stop,
+    Stop {
+        is_interrupt: bool,
+    },
 }
 
 #[derive(Deserialize)]
@@ -100,6 +107,15 @@ pub(crate) enum ToSupervisor {
     /// It no longer counts, and is finishing its requests.
     Retiring {
         pid: u32,
+        /// It goes only because fewer would do.
+        is_spare: bool,
+    },
+    /// A reload, a stop or the end of a worker has ended these.
+    Cut {
+        #[serde(flatten)]
+        listing: Listing,
+        /// They are WebSockets, or streams that a browser resumes.
+        will_reconnect: bool,
     },
     /// Its links are closed, and it still had these requests.
     Retired {
@@ -117,6 +133,10 @@ pub(crate) enum ToSupervisor {
         pid: u32,
         seconds: f64,
         has_timed_out: bool,
+    },
+    /// A request that has timed out cannot be stopped, so only the worker's end will stop it.
+    Stuck {
+        pid: u32,
     },
     /// It has timed out, and can serve nothing else either.
     Helpless {

@@ -38,6 +38,8 @@ pub enum Frame<'a> {
     Gone,
     /// To the worker, some time after `Gone`: stop an app that is streaming and has not noticed.
     Cancel,
+    /// To the worker: as `Gone`, for a request that has passed its timeout. A task is cancelled.
+    TimedOut,
     /// To the front: the app will read no more of the request's body.
     Declined,
     /// Either way.
@@ -70,6 +72,7 @@ const END: u8 = 9;
 const SKIPPED: u8 = 10;
 const CANCEL: u8 = 11;
 const DECLINED: u8 = 12;
+const TIMED_OUT: u8 = 13;
 
 /// A frame in two parts, so that its bytes are copied only into the link.
 pub struct Encoded<'a> {
@@ -111,6 +114,7 @@ impl<'a> Frame<'a> {
             Self::HalfClosed => start(HALF_CLOSED),
             Self::Gone => start(GONE),
             Self::Cancel => start(CANCEL),
+            Self::TimedOut => start(TIMED_OUT),
             Self::Declined => start(DECLINED),
             Self::Piece(Piece { bytes, last, text }) => {
                 start(PIECE).field(&[last.into(), text.into()]).bytes(bytes)
@@ -146,6 +150,7 @@ impl<'a> Frame<'a> {
             HALF_CLOSED => Self::HalfClosed,
             GONE => Self::Gone,
             CANCEL => Self::Cancel,
+            TIMED_OUT => Self::TimedOut,
             DECLINED => Self::Declined,
             PIECE => Self::Piece(Piece {
                 last: reader.flag()?,

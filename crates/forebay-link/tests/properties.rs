@@ -31,6 +31,7 @@ proptest! {
             Frame::HalfClosed,
             Frame::Gone,
             Frame::Cancel,
+            Frame::TimedOut,
             Frame::Declined,
             Frame::Piece(Piece { bytes: &data, last, text }),
             Frame::Credit(a as u32),

@@ -25,6 +25,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<bytecode::BytecodeReader>()?;
     module.add_class::<load::Generator>()?;
     module.add_class::<wsgi::WsgiLink>()?;
+    module.add_function(wrap_pyfunction!(bytecode::group_by_class, module)?)?;
     process::add_to(module)?;
     sensors::add_to(module)
 }

@@ -68,8 +68,11 @@ impl Policy {
     }
 
     #[inline]
-    pub(crate) fn thread_cap(&self) -> Option<usize> {
-        [self.threads?.total, self.max_concurrency].into_iter().flatten().min()
+    pub(crate) fn thread_cap(&self, streams: usize) -> Option<usize> {
+        [self.threads?.total, self.max_concurrency.map(|most| most + streams)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// `max_concurrency` bounds the threads too, unless the user has asked for some to be kept.

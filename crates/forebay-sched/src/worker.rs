@@ -39,8 +39,10 @@ pub(crate) enum Stall {
 #[derive(Clone, Copy)]
 pub(crate) struct Drain {
     pub(crate) deadline: Instant,
-    /// Some streams do end, such as a model's answer, but they are not worth scarce memory.
+    /// Even those that their clients would resume elsewhere.
     pub(crate) awaits_streams: bool,
+    /// It goes only because fewer would do.
+    pub(crate) is_spare: bool,
 }
 
 pub(crate) struct Worker {
@@ -60,6 +62,10 @@ pub(crate) struct Worker {
     /// Requests on all its links, and those of them that are open streams.
     pub(crate) load: usize,
     pub(crate) streams: usize,
+    /// Those of the streams whose clients would connect again.
+    pub(crate) resumable_streams: usize,
+    /// The app has work running in it that no request waits for.
+    pub(crate) has_background_work: bool,
     pub(crate) gate: Gate,
     /// The route of the last request that it got while that route was unknown.
     pub(crate) last_unknown: Option<RouteId>,
@@ -85,6 +91,8 @@ impl Worker {
             paused_until: None,
             load: 0,
             streams: 0,
+            resumable_streams: 0,
+            has_background_work: false,
             gate: Gate::default(),
             last_unknown: None,
             shares: LoopShares::default(),
@@ -115,7 +123,7 @@ impl Worker {
         self.drain.is_some_and(|drain| {
             // A stuck thread never gets to skip what was taken back from it.
             let revoked: usize = self.links.iter().map(|(_, link)| link.revoked).sum();
-            let streams = if drain.awaits_streams { 0 } else { self.streams };
+            let streams = if drain.awaits_streams { 0 } else { self.resumable_streams };
             self.load <= revoked + self.written_off + streams || now >= drain.deadline
         })
     }

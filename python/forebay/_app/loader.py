@@ -27,6 +27,9 @@ _loading = False
 class LoadedApp(NamedTuple):
     app: Callable[..., Any]
     interface: Interface
+    module: ModuleType
+    # The name of the function that made it, if one did.
+    factory: str | None
 
 
 def is_loading_app() -> bool:
@@ -54,15 +57,18 @@ def load_app(settings: Settings, before_import: Callable[[], None] = lambda: Non
 
 def _load(settings: Settings) -> LoadedApp:
     spec = parse_app_spec(settings.app)
-    name, found = find_attribute(import_app_module(spec), spec)
+    module = import_app_module(spec)
+    name, found = find_attribute(module, spec)
     label = f"{spec.module}:{name}"
     app = _require_callable(found, label)
 
+    factory = None
     if spec.call or settings.factory or detect_kind(app) in ("factory", "async factory"):
+        factory = name.rpartition(".")[2]
         made = _call_factory(app, spec.call or Call([], {}), label)
         label = f"the result of {label}()"
         app = _require_callable(made, label)
-    return LoadedApp(app, _choose_interface(app, settings.interface, label))
+    return LoadedApp(app, _choose_interface(app, settings.interface, label), module, factory)
 
 
 def _require_callable(value: object, label: str) -> Callable[..., Any]:

@@ -15,8 +15,8 @@ from forebay._settings.paths import absolute
 from forebay._settings.table import OPTIONS
 
 _CHECKS = (
-    "the app is safe in threads, as requests will share a process's globals. If it is not, keep "
-    "or add threads = 1, and forebay will size only the workers.",
+    "the app is safe in threads, as requests will share a process's globals. `forebay check` finds "
+    "most reasons why not. For any other, keep or add threads = 1.",
     "the database has room, as each thread may hold a connection. If processes times threads was "
     "your budget of connections, give that number as max-concurrency.",
 )

@@ -26,6 +26,8 @@ def format_status(status: Message) -> str:
             break_on_hyphens=False,
         ),
         _figures(status),
+        # A server of an earlier version sends none.
+        [*map(printable, status.get("findings", ()))],
         _recent(status["history"], status["time"]),
         _routes(status["routes"]),
         _workers(status["workers"]),

@@ -254,9 +254,9 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "worker processes",
             "`auto` starts with one and adds more within the CPU and memory limits. "
             "As in gunicorn, an exact number means one WSGI thread each unless `--threads` is "
-            "given. Without this option, `$WEB_CONCURRENCY` is a ceiling, and an app that imports "
-            "python-engineio stays at one.",
-            unset="auto",
+            "given. Without this option, `$WEB_CONCURRENCY` is a ceiling, and an app in which "
+            "[the audit](audit.md) finds state stays at one.",
+            unset="auto; 1 with state",
             short="-w",
         ),
         Option(
@@ -267,6 +267,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             f"`auto` is up to {AUTOMATIC_THREADS} in a worker, and {AUTOMATIC_THREADS_IN_ALL} in "
             "all or `--max-concurrency` if that is more. "
             "`1` guarantees one request at a time in each worker, on its main thread. "
+            "Without this option, so does [a finding of the audit](audit.md#threads). "
             "It is unused under ASGI and gevent.",
             unset="auto; 1 with --workers N",
         ),
@@ -275,7 +276,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "N",
             values.whole_number(1, 1_000_000),
             "most requests inside the app at once",
-            "A hard cap over all workers. Other requests wait in the queue.",
+            "A hard cap over all workers. Other requests wait in the queue. "
+            "Open event streams and WebSockets do not count.",
             unset="automatic",
         ),
         Option(
@@ -300,9 +302,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             None,
             values.boolean,
             "import once and fork, or in each worker",
-            "Left unset, forebay forks unless the import leaves a thread, a child process, "
-            "a connected socket, a pipe, an event descriptor or an open SQLite file, or memory "
-            "has no room for a spare copy of the app.",
+            "Left unset, forebay forks unless the import leaves [something that forks must not "
+            "share](audit.md#forks), or memory has no room for a spare copy of the app.",
             unset="detected",
             negatable=True,
         ),
@@ -321,7 +322,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             values.duration,
             "time to begin a reply, then 504; 0 is off",
             "It runs from when the app gets the request until the head of its reply. The stack is "
-            "logged, and the worker is replaced once its other requests have finished.",
+            "logged, and a coroutine is cancelled. For a thread, the worker is replaced once its "
+            "other requests have finished.",
             default="300s",
             short="-t",
         ),
@@ -348,7 +350,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "TIME",
             values.duration,
             "time for requests to finish at a stop",
-            "It also bounds the drain of a worker that is replaced. "
+            "It also bounds the drain of a worker that is replaced, and the jobs that requests "
+            "began. "
             f"May be 0. The default is {CLOUD_RUN_GRACEFUL_TIMEOUT} on Cloud Run (`K_SERVICE`).",
             default="25s",
         ),

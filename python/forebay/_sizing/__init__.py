@@ -1,6 +1,6 @@
 """The bounds within which the front chooses the number of workers and threads."""
 
-from forebay._sizing.bounds import Bounds, Threads, choose_bounds, has_engineio, most_workers
+from forebay._sizing.bounds import Bounds, Threads, choose_bounds, most_workers
 from forebay._sizing.budget import (
     check_memory,
     cpu_budget,
@@ -18,6 +18,5 @@ __all__ = [
     "describe_budget",
     "explain_no_room_for_template",
     "format_size",
-    "has_engineio",
     "most_workers",
 ]

@@ -1,8 +1,8 @@
 """The fewest and the most workers and threads, from the settings and the app."""
 
 import resource
-import sys
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from forebay._settings import Interface, Settings
 from forebay._settings.model import (
@@ -33,42 +33,45 @@ class Bounds(NamedTuple):
     warnings: tuple[str, ...]
     # To the front they are threads like any others.
     has_greenlets: bool = False
+    # Requests run one at a time on the main thread, and only open streams on the others.
+    is_serial: bool = False
+
+    @classmethod
+    def from_json(cls, data: Sequence[Any]) -> "Bounds":
+        bounds = cls(*data)
+        return bounds._replace(threads=bounds.threads and Threads(*bounds.threads))
 
     def describe_threads(self) -> str | None:
+        if self.is_serial:
+            return "1 thread, and one more for each open stream"
         noun = "greenlet" if self.has_greenlets else "thread"
         return self.threads and _describe_range(self.threads.min, self.threads.max, noun)
 
     def describe_workers(self) -> str:
         return _describe_range(self.min_workers, self.max_workers, "worker")
 
-    def remarks(self, settings: Settings) -> list[str]:
-        remarks = [self.reason] if self.reason else []
-        # An app that works in one process may break when a second comes, long after the start.
-        if self.min_workers == 1 and self.max_workers != 1:
-            pin = "--workers 1"
-            if self.threads and not self.has_greenlets and settings.threads is None:
-                pin += " --threads auto"
-            remarks.append(f"if the app keeps sessions in memory, pin one worker with {pin}")
-        return remarks
 
-
-def has_engineio() -> bool:
-    """Call it in the process that has loaded the app."""
-    return "engineio" in sys.modules
-
-
-def choose_bounds(settings: Settings, interface: Interface, has_engineio: bool) -> Bounds:
+def choose_bounds(
+    settings: Settings,
+    interface: Interface,
+    one_process: bool = False,
+    one_thread: Literal["requests", "streams too"] | None = None,
+) -> Bounds:
+    """The last two are the audit's limits."""
     most, reason = most_workers(settings), None
-    if settings.workers is None and has_engineio:
+    if one_process:
         most = 1
-        reason = "one worker, as python-engineio keeps sessions in memory (--workers overrides)"
     elif settings.web_concurrency:
         reason = f"WEB_CONCURRENCY allows no more than {most}"
     is_gevent = interface == "gevent"
     choose = _choose_greenlets if is_gevent else _choose_threads
     threads = None if interface == "asgi" else choose(settings)
+    # Where other processes can come, they take the requests that a stream would hold up.
+    is_serial = one_thread == "requests" and most == 1
+    if one_thread and not is_serial:
+        threads = Threads(1, 1)
     warnings = _warnings(settings, interface, threads)
-    return Bounds(settings.min_workers, most, threads, reason, warnings, is_gevent)
+    return Bounds(settings.min_workers, most, threads, reason, warnings, is_gevent, is_serial)
 
 
 def most_workers(settings: Settings) -> int | None:

@@ -37,6 +37,10 @@ class Jobs:
         is_current = is_pending(future) and any(held is future for held in _futures_in(holder))
         return app_frames(frames) if is_current else []
 
+    def thread_of(self, future: object) -> int | None:
+        place = self._places.get(id(future))
+        return place[0] if place else None
+
     @cached_property
     def _places(self) -> dict[int, tuple[int, FrameType]]:
         return {

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +41,17 @@ def task_stacks(
         with suppress(Exception):
             stacks[key] = _describe(trail, blocker, writer)
     return stacks
+
+
+def threads_working_for(loop_thread: int, tasks: "Iterable[asyncio.Task[Any]]") -> set[int]:
+    """The threads of pools that are running something for these tasks, or for their children."""
+    jobs, threads = Jobs(), set()
+    for task in tasks:
+        tracker = Tracker(loop_thread, jobs)
+        with suppress(Exception):
+            tracker.follow(task)
+        threads |= tracker.threads
+    return threads
 
 
 def _answers(loop: asyncio.AbstractEventLoop) -> bool:

@@ -34,6 +34,8 @@ class Tracker:
         self._loop_thread = loop_thread
         self._jobs = jobs
         self._followed: dict[int, object] = {}
+        # Those that are running its jobs.
+        self.threads: set[int] = set()
 
     def follow(self, task: object) -> Trail:
         self._followed[id(task)] = task
@@ -81,7 +83,10 @@ class Tracker:
 
     def _follow_job(self, future: object, steps: list[Step]) -> Trail:
         if not is_job(future) or field(future, "_state") != "PENDING":
-            return Trail(tuple(self._jobs.frames(future)))
+            frames = self._jobs.frames(future)
+            if frames and (thread := self._jobs.thread_of(future)):
+                self.threads.add(thread)
+            return Trail(tuple(frames))
         if (ident := asgiref_thread(steps)) is None:
             return Trail(("[Not started: the pool is busy]",))
         ahead = frames_in_app(sys._current_frames().get(ident))

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 from itertools import count
 
+from forebay._assignment import Assignment
 from forebay._channel import Channel, Message
 from forebay._supervisor.events import Events, Timer
 from forebay._supervisor.inspector import Inspector
@@ -46,11 +47,14 @@ class AppProcess:
         self.state = State.IMPORTING
         self.pid: int | None = None
         self.is_template = False
+        self.has_threads = False
         # From 1, among the workers of its generation.
         self.worker_number = 0
         self.started_at = self.ready_at = events.now()
         # Why it is going, as the metrics have it. None until it has served.
         self.exit_reason: str | None = None
+        # It goes only because fewer would do, so its work has no deadline.
+        self.is_spare = False
         # It is stuck, and can serve nothing.
         self.is_helpless = False
         # Its private memory when it was ready.
@@ -62,7 +66,7 @@ class AppProcess:
         self._on_exit = on_exit
         self._number = next(_numbers)
         self._is_own_child = False
-        self._has_exited = False
+        self.has_exited = False
         self._is_exit_awaited = False
         self._deadline: Timer | None = None
         self._parent: AppProcess | None = None
@@ -73,11 +77,9 @@ class AppProcess:
             self.pid, self._is_own_child = start_interpreter(theirs), True
         self._events.watch_child(self.pid, self._handle_exit)
 
-    def fork_from(self, template: "AppProcess") -> None:
+    def fork_from(self, template: "AppProcess", assignment: Assignment) -> None:
         with self._connecting() as theirs:
-            template.channel.send(
-                "fork", theirs, number=self._number, worker_number=self.worker_number
-            )
+            template.channel.send("fork", theirs, number=self._number, assignment=assignment)
         self.state, self._parent = State.STARTING, template
         template._children[self._number] = self
         self._events.watch(self._lifeline.fileno(), self._check_lifeline)
@@ -101,7 +103,7 @@ class AppProcess:
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
         # Only its parent can signal it with no risk that the pid is by now another's.
-        if self._is_own_child and self.pid and not self._has_exited:
+        if self._is_own_child and self.pid and not self.has_exited:
             os.kill(self.pid, signal.SIGKILL)
         elif self._parent:
             self._ask_for_exit(self._parent)
@@ -154,7 +156,7 @@ class AppProcess:
             parent.channel.send("reap", number=self._number)
 
     def _handle_exit(self, status: int | None) -> None:
-        self._has_exited = True
+        self.has_exited = True
         self._events.unwatch(self._lifeline.fileno())
         self._lifeline.close()
         self.last_stack = self.inspector.close()

@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from forebay import _native
+from forebay._audit.verdict import Verdict
 from forebay._certificate import Certificate
 from forebay._channel import Channel, Message, fit_for_the_front
 from forebay._errors import ForebayError
@@ -16,7 +17,6 @@ from forebay._listeners import Listener
 from forebay._settings import Interface, Settings
 from forebay._settings.access_format import split_access_format
 from forebay._settings.display import describe_app, describe_settings
-from forebay._sizing import Bounds
 from forebay._supervisor.backoff import CrashLoop
 from forebay._supervisor.events import Events, describe_exit
 from forebay._supervisor.log_outlets import LogOutlets
@@ -59,6 +59,7 @@ _CONFIG = (
 _TALLIES = {
     "worker_exits": ("crash", "timeout", "recycle", "reload", "retire"),
     "reloads": ("success", "failure"),
+    "cut_off": ("request", "stream", "thread", "task", "greenlet", "timer", "child"),
 }
 _LONGEST_PAUSE = 4.0
 _ANSWER_PATIENCE = 2.0
@@ -121,8 +122,8 @@ class Front:
         if self._has_room():
             self._channel.send("decision", text=fit_for_the_front(text))
 
-    def count(self, tally: str, label: str) -> None:
-        self._tallies[tally][label] += 1
+    def count(self, tally: str, label: str, more: int = 1) -> None:
+        self._tallies[tally][label] += more
         if self._has_room():
             self._channel.send("tallies", (), **self._tallies)
 
@@ -139,14 +140,21 @@ class Front:
                 self._channel.send("reopen", [outlets.files[option]], file=option)
                 self.log("info", f"reopened --{option} on SIGUSR1")
 
-    def plan(self, bounds: Bounds, app_size: int, is_preloaded: bool) -> None:
+    def plan(self, verdict: Verdict, app_size: int) -> None:
+        bounds = verdict.bounds
         self._order_for_good(
             "plan",
             min_workers=bounds.min_workers,
             max_workers=bounds.max_workers,
             threads=bounds.threads._asdict() if bounds.threads else None,
             app_size=app_size,
-            is_preloaded=is_preloaded,
+            is_preloaded=verdict.is_preloaded,
+            is_serial=bounds.is_serial,
+            findings={
+                "all": verdict.sentences,
+                "one_process": verdict.one_process,
+                "one_at_a_time": verdict.one_at_a_time,
+            },
         )
 
     def use_certificate(self, certificate: Certificate) -> None:
@@ -163,6 +171,10 @@ class Front:
 
     def retire(self, pids: Sequence[int | None], awaits_streams: bool) -> None:
         self._channel.send("retire", pids=pids, awaits_streams=awaits_streams)
+
+    def tell_background(self, pid: int | None, has_work: bool) -> None:
+        if self._has_room():
+            self._channel.send("background", pid=pid, has_work=has_work)
 
     def ping(self, on_answer: OnListing) -> None:
         """The answer comes when every earlier order has been carried out."""
@@ -193,9 +205,9 @@ class Front:
     def leave(self) -> None:
         self._order_for_good("leave")
 
-    def drain(self) -> None:
+    def drain(self, is_interrupt: bool) -> None:
         self._is_stopping = self._is_draining = True
-        self._channel.send("stop")
+        self._channel.send("stop", is_interrupt=is_interrupt)
 
     def hang_up(self) -> None:
         """The front then writes what is left of the log, and exits."""

@@ -2,18 +2,20 @@
 
 import errno
 import sys
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from forebay import _native
-from forebay._app import Preload, decide_preload
+from forebay._assignment import Assignment
+from forebay._audit.finding import Finding, shortlist
+from forebay._audit.verdict import Verdict, decide
 from forebay._channel import Message
 from forebay._errors import AppError, ForebayError, SettingsError
 from forebay._settings import Interface
-from forebay._sizing import Bounds, choose_bounds
 from forebay._supervisor.app_process import COMING, AppProcess, State
+from forebay._supervisor.departure import Departure
 from forebay._supervisor.events import Events, describe_exit
 from forebay._supervisor.front import Front
 from forebay._supervisor.inspector import Stacks
@@ -22,17 +24,13 @@ from forebay._supervisor.room import private_memory
 from forebay._supervisor.spawn import Spawn
 
 _ERRORS = {error.exit_status: error for error in (ForebayError, SettingsError, AppError)}
-# Even `--graceful-timeout 0` leaves a process that has no requests time for its `atexit`.
-_LEAST_EXIT_TIME = 3.0
-_LAST_LOOK = 0.1
 
 
 class App(NamedTuple):
     """What is known once it has loaded."""
 
     interface: Interface
-    bounds: Bounds
-    preload: Preload
+    verdict: Verdict
     size: int
 
 
@@ -57,6 +55,16 @@ class Generation:
         # One that had served has ended, in whatever way.
         self.on_worker_gone: Callable[[AppProcess], None] = lambda _: None
         self.on_sources: Callable[[list[str]], None] = lambda _: None
+        # A worker that is serving has found something more.
+        self.on_verdict: Callable[[Verdict], None] = lambda _: None
+        # Its first worker is ready, so what the lifespan starts has been seen.
+        self.is_audited = False
+        self._findings: list[Finding] = []
+        self._has_assigned = False
+        # Whether a second process may start: None until the first has been asked what has changed.
+        self._may_grow: bool | None = None
+        if release.settings.workers is not None or release.settings.web_concurrency:
+            self._may_grow = True
         self._release = release
         self._settings = release.settings
         self._spawn_app = spawn
@@ -66,10 +74,22 @@ class Generation:
 
     @property
     def is_preloaded(self) -> bool:
-        return self.app.preload.enabled if self.app else self._settings.preload is not False
+        return self.app.verdict.is_preloaded if self.app else self._settings.preload is not False
 
     def within(self, *states: State) -> list[AppProcess]:
         return [process for process in self.processes if process.state in states]
+
+    def allowed(self, wanted: int) -> int:
+        """How many of so many workers it may have now. To ask for a second starts a last look."""
+        if self.app is None or not self.is_audited:
+            return self._settings.min_workers
+        wanted = min(wanted, self.app.verdict.bounds.max_workers or wanted)
+        serving = self.within(State.SERVING)
+        if wanted > 1 and self._may_grow is None:
+            self._may_grow = not serving
+            if serving:
+                serving[0].inspector.query("changes", self._handle_changes)
+        return wanted if self._may_grow else 1
 
     def start_worker(self, leaving: Container[AppProcess] = ()) -> bool:
         """Start one, or the template that it needs. Return False if none can start now.
@@ -85,8 +105,8 @@ class Generation:
         }
         process.worker_number = next(number for number in count(1) if number not in taken)
         try:
-            if template:
-                process.fork_from(template)
+            if template and self.app:
+                process.fork_from(template, self._assign(process, self.app))
             else:
                 self._spawn(process)
         except ForebayError as error:
@@ -96,6 +116,7 @@ class Generation:
             self.on_failure(ForebayError(f"cannot start a worker: {error.strerror}{fix}"))
         else:
             self.processes.append(process)
+            process.inspector.on_finding = lambda finding: self._add_findings([finding])
             if self.start_limit:
                 process.set_deadline(self.start_limit, partial(self._give_up_on, process))
             return True
@@ -118,16 +139,29 @@ class Generation:
             return
         process.state = State.LEAVING
         process.clear_deadline()
-        seconds = max(self._settings.graceful_timeout * (not is_hurried), _LEAST_EXIT_TIME)
-        text = f"killing process {process.pid}, which has not exited {seconds:g}s after it was told"
-
-        def kill(stacks: Stacks) -> None:
-            if process in self.within(State.LEAVING):
-                self._front.log("warning", f"{text}\n{stacks.general or ''}")
-                process.kill()
-
         if is_hurried or not self.is_stopping:
-            process.set_deadline(seconds, lambda: process.inspector.ask([], kill, _LAST_LOOK))
+            Departure(
+                process, self._settings.graceful_timeout, is_hurried, self._front, self._events
+            )
+
+    def _assign(self, process: AppProcess, app: App) -> Assignment:
+        process.has_threads = bool(
+            app.verdict.bounds.threads and app.verdict.bounds.threads.max > 1
+        )
+        is_first, self._has_assigned = not self._has_assigned, True
+        return Assignment(process.worker_number, app.verdict.bounds, audits=is_first)
+
+    def _handle_changes(self, answer: Message | None) -> None:
+        # A worker too busy to answer is asked again.
+        self._may_grow = None if answer is None else True
+        self._add_findings(map(Finding.from_json, answer["findings"] if answer else ()))
+
+    def _add_findings(self, findings: Iterable[Finding]) -> None:
+        self._findings = shortlist([*self._findings, *findings])
+        if self.app:
+            verdict = decide(self._settings, self.app.interface, self._findings, self.app.size)
+            self.app = self.app._replace(verdict=verdict)
+            self.on_verdict(verdict)
 
     def _give_up_on(self, process: AppProcess) -> None:
         def fail(stacks: Stacks) -> None:
@@ -169,26 +203,25 @@ class Generation:
             process.state, process.pid, self.loop = State.READY, message["pid"], message["loop"]
             process.clear_deadline()
             process.fresh_size = private_memory(process)
+            self.is_audited = True
+            self._add_findings(map(Finding.from_json, message["findings"]))
         elif message["type"] == "failed":
             process.kill()
             self.on_failure(_ERRORS[message["exit_status"]](message["text"]))
 
     def _handle_loaded(self, process: AppProcess, loaded: Message) -> None:
         interface, size = loaded["interface"], loaded["size"]
-        preload = decide_preload(self._settings, loaded["hazards"], size)
-        if self.app is None:
-            bounds = choose_bounds(self._settings, interface, loaded["has_engineio"])
-            self.app = App(interface, bounds, preload, size)
-        elif self.app.interface != interface:
+        if self.app and self.app.interface != interface:
             process.kill()
             return self.on_failure(changed_interface(interface))
-        elif self.app.preload.enabled:
-            self.app = self.app._replace(preload=preload, size=size)
-        if self.app.preload.enabled:
+        if self.app is None or self.is_preloaded:
+            self.app = App(interface, decide(self._settings, interface, [], size), size)
+        self._add_findings(map(Finding.from_json, loaded["findings"]))
+        if self.is_preloaded:
             process.state, process.is_template = State.TEMPLATE, True
         else:
             process.state = State.STARTING
-            process.channel.send("become")
+            process.channel.send("become", assignment=self._assign(process, self.app))
         return None
 
     def _handle_exit(self, process: AppProcess, status: int | None) -> None:

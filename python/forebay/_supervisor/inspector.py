@@ -9,7 +9,8 @@ from itertools import count
 from typing import NamedTuple
 
 from forebay import _native
-from forebay._channel import Channel
+from forebay._audit.finding import Finding
+from forebay._channel import Channel, Message
 from forebay._stacks.dumps import format_dump
 from forebay._supervisor.events import Events
 
@@ -42,7 +43,8 @@ class Inspector:
         self.fatal_error: str | None = None
         self._dump = dump
         self._dump_signal: tuple[int, int, int] | None = None
-        self._questions: dict[int, Callable[[Stacks], None]] = {}
+        self.on_finding: Callable[[Finding], None] = lambda _: None
+        self._questions: dict[int, Callable[[Message | None], None]] = {}
         self._numbers = count()
         self._latest_seen = -1
         self._awaiting_dump: list[int] = []
@@ -55,29 +57,54 @@ class Inspector:
         patience: float = GIL_PATIENCE,
     ) -> None:
         """With no requests, ask for every thread that is in the app."""
-        if self._dump.closed:
-            return on_answer(Stacks({}, None))
-        number = next(self._numbers)
-        self._questions[number] = on_answer
-        self._send("stacks", number=number, requests=requests[:_MAX_STACKS])
-        self._events.call_later(patience, lambda: self._check_seen(number))
-        return None
 
-    def abandon(self, thread_time: float) -> None:
-        """Have the worker exit without its requests, giving the app's threads so long."""
-        self._send("abandon", thread_time=thread_time)
+        def handle(answer: Message | None) -> None:
+            on_answer(
+                Stacks(dict(answer["by_request"]), answer["general"])
+                if answer
+                else Stacks({}, None)
+            )
+
+        if (number := self._put("stacks", handle, requests=requests[:_MAX_STACKS])) is not None:
+            self._events.call_later(patience, lambda: self._check_seen(number))
+
+    def query(
+        self,
+        kind: str,
+        on_answer: Callable[[Message | None], None],
+        patience: float = GIL_PATIENCE,
+        **fields: object,
+    ) -> None:
+        """Any other question that `Worker` answers. None means that it did not, in time."""
+        if (number := self._put(kind, on_answer, **fields)) is not None:
+            self._events.call_later(patience, lambda: self._settle(number, None))
+
+    def abandon(self) -> None:
+        """Have the worker exit without its requests."""
+        self._send("abandon")
 
     def close(self) -> str | None:
         """Call once the process has ended. Return the stack that its crash left, if any."""
         self._close_channel()
         for number in list(self._questions):
-            self._settle(number, Stacks({}, None))
+            self._settle(number, None)
         with self._dump:
             raw = self._take_dump()
         # Anything before that is the answer to a question.
         _, marker, report = raw.partition(b"Fatal Python error")
         self.fatal_error = report.partition(b"\n")[0][:100].decode(errors="replace").strip(": ")
         return format_dump(marker + report)
+
+    def _put(
+        self, kind: str, on_answer: Callable[[Message | None], None], **fields: object
+    ) -> int | None:
+        if self._dump.closed:
+            on_answer(None)
+            return None
+        number = next(self._numbers)
+        self._questions[number] = on_answer
+        self._send(kind, number=number, **fields)
+        return number
 
     def _send(self, kind: str, **fields: object) -> None:
         if not self._channel.has_ended and self._channel.has_room():
@@ -89,9 +116,10 @@ class Inspector:
                 self._dump_signal = message["pid"], message["thread"], message["signal"]
             elif message["type"] == "seen":
                 self._latest_seen = message["number"]
+            elif message["type"] == "finding":
+                self.on_finding(Finding.from_json(message["finding"]))
             else:
-                stacks = Stacks(dict(message["by_request"]), message["general"])
-                self._settle(message["number"], stacks)
+                self._settle(message["number"], message["answer"])
         if self._channel.has_ended:
             self._close_channel()
 
@@ -104,9 +132,7 @@ class Inspector:
         if number not in self._questions:
             return
         if number <= self._latest_seen:
-            self._events.call_later(
-                _ANSWER_PATIENCE, lambda: self._settle(number, Stacks({}, None))
-            )
+            self._events.call_later(_ANSWER_PATIENCE, lambda: self._settle(number, None))
             return
         if not self._awaiting_dump:
             if self._dump_signal:
@@ -129,13 +155,13 @@ class Inspector:
                 f"  the GIL is held, by a long call or by busy threads, among these:\n{threads}"
             )
         for number in numbers:
-            self._settle(number, Stacks({}, general))
+            self._settle(number, {"by_request": [], "general": general})
 
     def _take_dump(self) -> bytes:
         raw = os.pread(self._dump.fileno(), _MAX_DUMP, 0)
         self._dump.truncate(0)
         return raw
 
-    def _settle(self, number: int, stacks: Stacks) -> None:
+    def _settle(self, number: int, answer: Message | None) -> None:
         if on_answer := self._questions.pop(number, None):
-            on_answer(stacks)
+            on_answer(answer)

@@ -16,7 +16,8 @@ from forebay._listeners import Listener, open_listeners
 from forebay._settings import Settings
 from forebay._sizing import describe_budget
 from forebay._supervisor.admin import announce_admin, open_admin
-from forebay._supervisor.app_process import GOING
+from forebay._supervisor.app_process import GOING, State
+from forebay._supervisor.departure import give_up_work
 from forebay._supervisor.events import Events, taking_signals
 from forebay._supervisor.front import Front, Inheritance
 from forebay._supervisor.generation import App, Generation
@@ -147,7 +148,7 @@ class _Supervisor:
         self._pool.stop()
         if self._wakes.named:
             self._wakes.named.offer_path()
-        self._front.drain()
+        self._front.drain(self._was_interrupted)
         for listener in self._listeners:
             listener.close()
         self._run_until(lambda: self._has_ended() or self._is_urgent, timeout)
@@ -157,6 +158,7 @@ class _Supervisor:
             self._front.log("info", "stopping at once")
         elif not self._has_ended():
             self._name_what_is_left()
+            self._give_up_work()
         self._pool.kill(spares_templates=True)
         self._run_until(self._has_ended, _LAST_REPLIES)
 
@@ -215,6 +217,17 @@ class _Supervisor:
         self._front.log("warning", f"ending {text}")
         self._stop_report = f"stopped, ending {text}"
 
+    def _give_up_work(self) -> None:
+        """A worker that was waiting for the app's work gets a moment to shut down in order."""
+        leaving = self._pool.within(State.DRAINING, State.LEAVING)
+        reports: list[str] = []
+        for worker in leaving:
+            give_up_work(self._front, worker, _LAST_STACKS / 2, reports.append)
+        self._run_until(lambda: len(reports) == len(leaving) or self._is_urgent, _LAST_STACKS)
+        if any(reports):
+            self._stop_report += "".join(f"\n{report}" for report in reports if report)
+            self._run_until(lambda: self._has_ended() or self._is_urgent, _LAST_WORDS)
+
     def _extend(self, method: Callable[..., None], *arguments: object) -> None:
         try:
             method(*arguments)
@@ -253,7 +266,7 @@ class _Supervisor:
 
     def _announce(self, generation: Generation, app: App) -> None:
         self._is_ready = True
-        bounds, preload = app.bounds, app.preload
+        verdict, bounds = app.verdict, app.verdict.bounds
         for warning in bounds.warnings:
             self._front.log("warning", warning)
         urls = ", ".join(listener.url for listener in self._listeners)
@@ -263,8 +276,8 @@ class _Supervisor:
         line = f"ready on {urls} serving {self._settings.app} ({interface}): "
         line += f"{bounds.describe_workers()}{each} with {runs_on}"
         line += f", sized for {describe_budget(self._settings)}"
-        line += f"; {'preloaded' if preload.enabled else 'not preloaded'}, as {preload.reason}"
-        self._front.log("info", "; ".join([line, *bounds.remarks(self._settings)]))
+        line += f"; {verdict.describe_preload()}"
+        self._front.log("info", "; ".join([line, *verdict.remarks]))
 
 
 def open_standard_streams() -> None:

@@ -1,17 +1,24 @@
 """Keeps as many workers as the front wants, and replaces those that are due."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
+from forebay._audit.verdict import Verdict
 from forebay._channel import Message
 from forebay._errors import ForebayError
 from forebay._settings import Settings
 from forebay._supervisor.app_process import COMING, GOING, AppProcess, State
 from forebay._supervisor.backoff import CrashLoop, pause_after
-from forebay._supervisor.events import Events
+from forebay._supervisor.events import Events, Timer
 from forebay._supervisor.front import Front
 from forebay._supervisor.generation import Generation
 from forebay._supervisor.recycling import Due, Recycling
-from forebay._supervisor.reports import describe_crash, report_overdue, report_stall
+from forebay._supervisor.reports import (
+    describe_crash,
+    report_cut_requests,
+    report_overdue,
+    report_stall,
+)
 from forebay._supervisor.room import Room, private_memory
 
 _LONGEST_PAUSE_AFTER_A_FAILED_START = 10.0
@@ -21,6 +28,7 @@ _LONGEST_PAUSE_IF_A_REQUEST_CRASHED_IT = 0.5
 # Replacements wait while this many more workers are finishing than are wanted.
 _MOST_LINGERING = 4
 _ROOM_CHECK = 0.5
+_BACKGROUND_CHECK = 5.0
 
 
 class Pool:
@@ -42,6 +50,7 @@ class Pool:
         self._crash_loop = CrashLoop()
         self._failed_starts = 0
         self._paused_until = 0.0
+        self._background_check: Timer | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -133,6 +142,13 @@ class Pool:
         self._send_plan(self.current)
         for worker in self.current.within(State.READY):
             self._put_to_work(worker)
+        if (
+            self._background_check is None
+            and len(self.within(State.SERVING)) > self._settings.min_workers
+        ):
+            self._background_check = self._events.call_later(
+                _BACKGROUND_CHECK, self._ask_about_work
+            )
         if self._failed_starts:
             self._retire_the_helpless()
         if (pause := self._paused_until - self._events.now()) > 0:
@@ -142,18 +158,20 @@ class Pool:
     def handle_front_message(self, message: Message) -> None:
         if message["type"] == "want":
             self.wanted = message["workers"]
+        elif message["type"] == "cut":
+            report_cut_requests(self._front, message)
         elif (worker := self.find(message["pid"])) is None:
             pass
         elif message["type"] == "retiring" and worker.state is State.SERVING:
-            worker.state = State.DRAINING
+            worker.state, worker.is_spare = State.DRAINING, message["is_spare"]
         elif message["type"] == "retired":
             self._release(worker, message["unfinished"]["requests"])
         elif message["type"] == "worn":
             self._recycling.handle_worn(worker)
         elif message["type"] == "overdue":
             report_overdue(self._front, worker, message)
-            if message["state"] == "timed out":
-                self._recycling.handle_timeout(worker, "a request is stuck in it")
+        elif message["type"] == "stuck":
+            self._recycling.handle_timeout(worker, "a request is stuck in it")
         elif message["type"] == "helpless":
             worker.is_helpless = True
         elif message["type"] == "stalled":
@@ -185,7 +203,17 @@ class Pool:
 
     def _send_plan(self, generation: Generation) -> None:
         if app := generation.app:
-            self._front.plan(app.bounds, app.size, app.preload.enabled)
+            self._front.plan(app.verdict, app.size)
+            self.wanted = min(self.wanted, app.verdict.bounds.max_workers or self.wanted)
+
+    def _ask_about_work(self) -> None:
+        """So that the front, when fewer workers would do, leaves those that have any."""
+        self._background_check = None
+        for worker in self.within(State.SERVING):
+            worker.inspector.query("background", partial(self._pass_on_work, worker))
+
+    def _pass_on_work(self, worker: AppProcess, answer: Message | None) -> None:
+        self._front.tell_background(worker.pid, answer is None or answer["has_work"])
 
     def _due(self) -> dict[AppProcess, Due]:
         """The workers to replace, the most pressing first."""
@@ -203,6 +231,13 @@ class Pool:
             self.retire([old], awaits_streams=not self.outdated(), reason=why.exit_reason)
         self._hand_over(worker)
 
+    def handle_verdict(self, generation: Generation, verdict: Verdict) -> None:
+        """Workers that have threads make way for those that have one, unless it has state."""
+        threads = verdict.bounds.threads
+        for worker in generation.within(State.SERVING) if threads and threads.max == 1 else ():
+            if worker.has_threads and verdict.bounds.max_workers != 1:
+                self._recycling.handle_wrong_threads(worker)
+
     def _hand_over(self, worker: AppProcess) -> None:
         worker.state, worker.ready_at = State.SERVING, self._events.now()
         worker.exit_reason = "retire"
@@ -212,22 +247,24 @@ class Pool:
     def _start_missing(self, generation: Generation) -> bool:
         """Return False if something waits for memory."""
         serving, due = self.within(State.SERVING), self._due()
-        target = self.wanted
+        target = wanted = generation.allowed(self.wanted)
         if due:
             # One at a time, unless they are stuck.
             at_once = max(sum(why.is_urgent for why in due.values()), 1)
-            if len(self.within(*GOING)) < self.wanted + _MOST_LINGERING:
+            if sum(not it.is_spare for it in self.within(*GOING)) < wanted + _MOST_LINGERING:
                 target = max(target, len(serving)) + at_once
         while len(serving) + len(generation.within(*COMING)) < target:
             if not self._may_start(generation, len(serving)):
                 self._make_room(generation, due)
                 return False
-            if not generation.start_worker(leaving=list(due)[: target - self.wanted]):
+            if not generation.start_worker(leaving=list(due)[: target - wanted]):
                 break
         return True
 
     def _may_start(self, generation: Generation, serving: int) -> bool:
         count = serving + len(generation.within(*COMING))
+        if _cannot_overlap(generation):
+            return not count and not self.within(*GOING)
         is_crowded = self.within(*GOING) or len(self._generations) > 1 or self.reserved
         # The front has made sure of room for the workers that it wants, but for no others.
         if count < self.wanted and not is_crowded:
@@ -245,9 +282,14 @@ class Pool:
             return
         worker, why = next(iter(due.items()))
         waiting = "; requests wait meanwhile" * (len(self.within(State.SERVING)) == 1)
+        cause = (
+            "the app cannot run twice"
+            if _cannot_overlap(generation)
+            else "memory has no room for both"
+        )
         self._front.log_decision(
-            f"retiring worker {worker.pid} before its replacement starts, as memory has no room "
-            f"for both: {why.reason}{waiting}",
+            f"retiring worker {worker.pid} before its replacement starts, as {cause}: "
+            f"{why.reason}{waiting}",
         )
         self.retire([worker], awaits_streams=False, reason=why.exit_reason)
 
@@ -265,8 +307,7 @@ class Pool:
     def _release(self, worker: AppProcess, unfinished: list[Message]) -> None:
         is_cut_off = any(request["state"] != "streaming" for request in unfinished)
         if unfinished:
-            # Its other threads may still do their work, unless one of them could be the stuck one.
-            worker.inspector.abandon(0 if is_cut_off else self._settings.graceful_timeout / 2)
+            worker.inspector.abandon()
         for generation in self._generations:
             if worker in generation.processes:
                 generation.expect_exit(worker, is_hurried=is_cut_off)
@@ -304,3 +345,14 @@ class Pool:
             text += "\nif the app cannot run twice at once, give --workers 1 --threads auto"
         self._front.log("error", text)
         self.on_failure(error)
+
+
+def _cannot_overlap(generation: Generation) -> bool:
+    """Forks of one template share what it holds, and further workers are the user's choice."""
+    verdict = generation.app and generation.app.verdict
+    return bool(
+        verdict
+        and verdict.is_exclusive
+        and not verdict.is_preloaded
+        and verdict.bounds.max_workers == 1
+    )

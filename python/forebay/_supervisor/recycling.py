@@ -75,6 +75,9 @@ class Recycling:
     def handle_timeout(self, worker: AppProcess, reason: str) -> None:
         self._due[worker] = Due(f"{reason} (--timeout)", is_urgent=True, exit_reason="timeout")
 
+    def handle_wrong_threads(self, worker: AppProcess) -> None:
+        self._due.setdefault(worker, Due("it runs requests on threads", can_wait=True))
+
     def _memory_limit(self, worker: AppProcess) -> int | None:
         limit = self._settings.max_worker_memory
         if limit is None or (size := worker.fresh_size) < limit:

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
+from forebay._audit.verdict import Verdict
 from forebay._control.caller import Caller
 from forebay._errors import ForebayError
 from forebay._settings import Settings
@@ -44,6 +46,7 @@ class Reloader:
         self._began_at = 0.0
         self._callers: list[Caller] = []
         self._is_stopped = False
+        self._told: set[str] = set()
         self._retries_when_alone = False
         watch_touches(
             settings.touch_reload, events, lambda path: self.reload(f"{path} was touched")
@@ -65,6 +68,11 @@ class Reloader:
         self._front.log("info", f"reloading{instead}: {cause}")
         if self._app:
             self._systemd.reloading()
+            if self._app.verdict.is_exclusive and not self._settings.reload:
+                self._front.log(
+                    "info",
+                    "the old code stops first, as it cannot run twice; requests wait meanwhile",
+                )
         if self._rollout:
             self._rollout.cancel()
             self._rollout = None
@@ -111,7 +119,25 @@ class Reloader:
         self._front.accept(app.interface)
         if self._app is None:
             self._announce(generation, app)
+            self._told.update(set(app.verdict.sentences) - set(app.verdict.overruled))
         self._app = app
+        self._told &= set(app.verdict.sentences)
+        self._tell(app.verdict)
+        generation.on_verdict = partial(self._handle_verdict, generation)
+
+    def _handle_verdict(self, generation: Generation, verdict: Verdict) -> None:
+        if generation is self._pool.current:
+            self._app = generation.app
+            self._tell(verdict)
+            self._pool.handle_verdict(generation, verdict)
+
+    def _tell(self, verdict: Verdict) -> None:
+        for sentence in verdict.sentences:
+            if sentence not in self._told:
+                self._told.add(sentence)
+                self._front.log_decision(
+                    sentence, "warning" if sentence in verdict.overruled else "info"
+                )
 
     def _handle_end(self, error: ForebayError | None) -> None:
         rollout, self._rollout = self._rollout, None

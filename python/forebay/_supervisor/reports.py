@@ -1,5 +1,6 @@
 """What an operator is told of requests that are slow, lost or still running."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -34,6 +35,20 @@ def report_stall(front: Front, worker: AppProcess, stall: Message) -> None:
         "its event loop is blocked, or the GIL is held"
     )
     worker.inspector.ask([], lambda stacks: front.log(level, _join(text, stacks.general)))
+
+
+def report_cut_requests(front: Front, cut: Message) -> None:
+    count = len(cut["requests"]) + cut["omitted"]
+    kind = "stream" if cut["will_reconnect"] else "request"
+    front.count("cut_off", kind, count)
+    labels = Counter(request["label"] for request in cut["requests"])
+    names = ", ".join(label + f" ({times})" * (times > 1) for label, times in labels.items())
+    names += f" and {cut['omitted']} more" * bool(cut["omitted"])
+    text = f"cut off {count} {kind}{'s' * (count > 1)}"
+    if cut["will_reconnect"]:
+        front.log("info", f"{text} whose clients can reconnect: {names}")
+    else:
+        front.log_decision(text, "warning", f": {names}")
 
 
 def describe_crash(worker: AppProcess, lost: Message | None) -> str:
@@ -101,7 +116,9 @@ def describe_unfinished(
 
     def handle_listing(listing: Message | None) -> None:
         if listing and listing["requests"]:
-            on_text(describe_requests(listing))
+            count = len(listing["requests"]) + listing["omitted"]
+            front.count("cut_off", "request", count)
+            on_text(f"{describe_requests(listing)}\ncut off {count} request{'s' * (count > 1)}")
         elif not processes:
             on_text("replies that their clients have not finished reading")
         else:

@@ -51,7 +51,8 @@ class Rollout:
         self.has_company = False
         self._made_at = events.now()
         self._previous = previous
-        self.stops_old_first = stops_old_first
+        is_exclusive = bool(previous and previous.verdict.is_exclusive)
+        self.stops_old_first = stops_old_first or is_exclusive
         self._settings = settings
         self._pool = pool
         self._front = front
@@ -70,8 +71,8 @@ class Rollout:
         generation.has_fallback = not self.is_first
         pool.prepare(generation)
         pool.reserved = self._needed
-        if stops_old_first:
-            pool.hold(keeps_template=not settings.reload)
+        if self.stops_old_first:
+            pool.hold(keeps_template=not settings.reload and not is_exclusive)
 
     def cancel(self) -> None:
         """Leave things as they are, and say nothing."""
@@ -134,11 +135,10 @@ class Rollout:
             self._began_at = self._events.now()
         if app and not self._is_checked:
             self._check(app)
-        target = self._settings.min_workers
-        if app and self._previous:
-            target = max(
-                target, min(self._pool.wanted, app.bounds.max_workers or self._pool.wanted)
-            )
+        target = max(
+            self._settings.min_workers,
+            generation.allowed(self._pool.wanted if self._previous else 1),
+        )
         # Only the first start may trust the settings' own check of memory.
         at_least = 1 if self._previous else target
         while (count := len(generation.within(*COMING))) < target:
@@ -164,7 +164,7 @@ class Rollout:
         if self._previous and self._previous.interface != app.interface:
             raise changed_interface(app.interface)
         try:
-            check_memory(self._settings, app.size, app.preload.enabled)
+            check_memory(self._settings, app.size, app.verdict.is_preloaded)
         except SettingsError as error:
             raise error if self.is_first else ForebayError(str(error)) from None
 

@@ -1,24 +1,30 @@
 """A process that runs the app: WSGI threads or greenlets, or one ASGI event loop."""
 
-from forebay._app import Hooks, LoadedApp
-from forebay._settings import Settings
+from collections.abc import Callable
+from typing import Any
+
+from forebay._app import Hooks
+from forebay._audit.audit import Audit
+from forebay._settings import Interface, Settings
 from forebay._worker.base import Ends, Worker
 
 __all__ = ["Ends", "Worker", "make_worker"]
 
 
-def make_worker(loaded: LoadedApp, hooks: Hooks, settings: Settings) -> Worker:
+def make_worker(
+    app: Callable[..., Any], interface: Interface, hooks: Hooks, settings: Settings, audit: Audit
+) -> Worker:
     """Import what the app's interface needs, and start nothing: a fork may follow."""
-    if loaded.interface == "wsgi":
+    if interface == "wsgi":
         from forebay._worker.wsgi import WsgiWorker
 
-        return WsgiWorker(loaded.app, hooks, settings)
+        return WsgiWorker(app, hooks, settings, audit)
 
-    if loaded.interface == "gevent":
+    if interface == "gevent":
         from forebay._worker.gevent import GeventWorker
 
-        return GeventWorker(loaded.app, hooks, settings)
+        return GeventWorker(app, hooks, settings, audit)
 
     from forebay._worker.asgi import AsgiWorker
 
-    return AsgiWorker(loaded.app, hooks, settings)
+    return AsgiWorker(app, hooks, settings, audit)

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from forebay._app import Hooks
+from forebay._audit.audit import Audit
 from forebay._errors import SettingsError
 from forebay._settings import Settings
 from forebay._worker.asgi_requests import Requests
@@ -20,40 +22,64 @@ _LAST_MOMENT = 0.4
 
 
 class AsgiWorker(Worker):
-    def __init__(self, app: Callable[..., Any], hooks: Hooks, settings: Settings) -> None:
-        super().__init__(app, hooks, settings)
+    def __init__(
+        self, app: Callable[..., Any], hooks: Hooks, settings: Settings, audit: Audit
+    ) -> None:
+        super().__init__(app, hooks, settings, audit)
         self._requests: Requests | None = None
         self._lifespan: Lifespan | None = None
+        self._root: asyncio.Task[None] | None = None
         self._loop_name, self._new_loop = _choose_loop(settings.loop)
 
     def serve(self, control: Control) -> None:
-        loop = self._new_loop()
+        loop = self.loop = self._new_loop()
         asyncio.set_event_loop(loop)
-
-        def run(awaitable: Awaitable[object]) -> None:
-            _run_to_the_end(loop, asyncio.ensure_future(awaitable, loop=loop), control)
+        run = self._run_to_the_end
 
         if not isinstance(self.settings.workers, int):
             run(widen_anyio_pool())
         lifespan = self._lifespan = Lifespan(self.app, loop, control)
+        if self.assignment.audits:
+            self.audit.set_baseline()
         run(lifespan.start_up())
         lifespan.check_start_up()
-        if link := next(control.announce(self._loop_name), None):
+        findings = self.audit.after_lifespan(lifespan.state, loop) if self.assignment.audits else []
+        self.begin_serving()
+        if link := next(control.announce(self._loop_name, findings), None):
             root_path = self.settings.root_path
             self._requests = Requests(self.app, loop, control, lifespan.state, root_path, *link)
             run(self._requests.served)
-        self.requests_over.set()
+        # uvloop hears of a signal only while it runs.
+        loop.call_soon(self.end_serving)
+        self.pause(0)
+        # Before the lifespan closes what the work may need.
+        self.wait_for_work(self.pause)
         run(lifespan.shut_down())
-        if self.is_abandoned:
-            return
 
-        if leftovers := asyncio.all_tasks(loop):
-            for task in leftovers:
-                task.cancel()
-            run(asyncio.wait(leftovers, timeout=_CANCEL_PATIENCE))
-        run(loop.shutdown_asyncgens())
-        run(loop.shutdown_default_executor())
-        loop.close()
+        leftovers = asyncio.all_tasks(loop) - {self._root}
+        for task in leftovers:
+            task.cancel()
+        if leftovers:
+            run(
+                asyncio.wait(
+                    leftovers, timeout=_LAST_MOMENT if self.is_abandoned else _CANCEL_PATIENCE
+                )
+            )
+        if not self.is_abandoned:
+            run(loop.shutdown_asyncgens())
+        if root := self._root:
+            root.cancel()
+            with suppress(BaseException):
+                loop.run_until_complete(root)
+        # It does not wait for the default executor's threads, which the exit then does.
+        if not self.is_abandoned:
+            loop.close()
+
+    def pause(self, seconds: float) -> None:
+        # A task of its own would pass for the app's.
+        over = self.loop.create_future()
+        self.loop.call_later(seconds, over.set_result, None)
+        self._run_to_the_end(over)
 
     def find_stacks(self, requests: Sequence[int]) -> dict[int, str]:
         return self._requests.find_stacks(requests) if self._requests and requests else {}
@@ -64,20 +90,31 @@ class AsgiWorker(Worker):
 
     def end_requests(self) -> bool:
         if self._requests:
+            self.written_off.update(self._requests.find_threads())
             self._requests.abandon(_LAST_MOMENT)
         return self.requests_over.wait(3 * _LAST_MOMENT)
 
+    def _run_to_the_end(self, awaitable: Awaitable[object]) -> None:
+        """Neither `loop.stop()` nor `sys.exit()` in an app's task may end its other requests."""
+        loop = self.loop
+        future = asyncio.ensure_future(awaitable, loop=loop)
+        future.add_done_callback(lambda _: loop.stop())
+        while not future.done():
+            # anyio keeps its threads for as long as the task of `run_until_complete` lasts.
+            if self._root is None or self._root.done():
+                self._root = loop.create_task(_wait_for_ever(), name="forebay")
+            try:
+                loop.run_until_complete(self._root)
+            except (SystemExit, KeyboardInterrupt) as error:
+                self.control.report("a task of the app", error)
+            except (RuntimeError, asyncio.CancelledError):
+                # The loop was stopped, or the app has cancelled every task.
+                if loop.is_closed():
+                    raise
 
-def _run_to_the_end(
-    loop: asyncio.AbstractEventLoop, future: asyncio.Future[Any], control: Control
-) -> None:
-    """Neither `loop.stop()` nor `sys.exit()` in a task of the app may end its other requests."""
-    future.add_done_callback(lambda _: loop.stop())
-    while not future.done():
-        try:
-            loop.run_forever()
-        except (SystemExit, KeyboardInterrupt) as error:
-            control.report("a task of the app", error)
+
+async def _wait_for_ever() -> None:
+    await asyncio.Event().wait()
 
 
 def _choose_loop(name: str) -> tuple[str, Callable[[], asyncio.AbstractEventLoop]]:

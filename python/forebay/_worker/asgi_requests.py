@@ -16,7 +16,7 @@ from threading import get_ident
 from typing import Any
 
 from forebay._native import AsgiLink, Call
-from forebay._stacks.tasks import task_stacks
+from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
 from forebay._worker.step_timer import time_steps
 
@@ -61,11 +61,15 @@ class Requests:
         running = {request: tasks.get(number) for request, number in numbers if number}
         return task_stacks(self._loop, self._thread, running)
 
+    def find_threads(self) -> set[int]:
+        """For another thread: those that requests are waiting for."""
+        return threads_working_for(self._thread, self._unfinished.copy())
+
     def abandon(self, pause: float) -> None:
         """For another thread: after a pause cancel them all, and after another stop waiting."""
 
         def cancel() -> None:
-            self._cancel(set(self._unfinished.values()))
+            self._cancel(dict.fromkeys(self._unfinished.values(), False))
             self._loop.call_later(pause, self._set_served)
 
         # The loop may have closed.
@@ -87,8 +91,8 @@ class Requests:
         for request in changed:
             if change := self._changes.pop(request, None):
                 change.set()
-        if changed and (numbers := self._link.take_tasks_to_cancel()):
-            self._cancel(set(numbers))
+        if changed and (doomed := self._link.take_tasks_to_cancel()):
+            self._cancel(dict(doomed))
         self._newest = self._create_tasks(count)
         if count or changed:
             self._arrange_turn()
@@ -106,9 +110,12 @@ class Requests:
         # Quicker than `create_task`, and than letting the task name itself.
         return [asyncio.Task(run(number), loop=loop, name="request") for number in numbers]
 
-    def _cancel(self, numbers: set[int]) -> None:
+    def _cancel(self, have_timed_out: Mapping[int, bool]) -> None:
         for task, number in self._unfinished.items():
-            if number in numbers:
+            # A thread would stay stuck, and with its task gone the front would not know of it.
+            if number in have_timed_out and not (
+                have_timed_out[number] and threads_working_for(self._thread, [task])
+            ):
                 task.cancel()
 
     def _forget(self, task: asyncio.Task[None]) -> None:

@@ -3,12 +3,13 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
 from forebay import _native
 from forebay._app import format_app_error
+from forebay._audit.finding import Finding
 from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
 from forebay._unpatched import RLock
@@ -24,9 +25,14 @@ class Control:
         # A finaliser or a signal handler may log in the middle of another line's formatting.
         self._sending = RLock()
         self._next_shortage_warning = float("-inf")
+        # It is shown the tracebacks that pass through here.
+        self.on_error: Callable[[str], None] = lambda _: None
 
     def announce(
-        self, loop: str | None = None, wait: Callable[[int], None] | None = None
+        self,
+        loop: str | None = None,
+        findings: Sequence[Finding] = (),
+        wait: Callable[[int], None] | None = None,
     ) -> Iterator[list[int]]:
         """Say that the worker is ready, and yield each link's socket and memory as it comes.
 
@@ -35,7 +41,7 @@ class Control:
         """
         # Until the first link, a line of the log might be read by the supervisor and lost.
         with self._sending:
-            self._channel.send("ready", pid=os.getpid(), loop=loop)
+            self._channel.send("ready", pid=os.getpid(), loop=loop, findings=findings)
             message = self._receive()
         while message is not None:
             try:
@@ -59,6 +65,8 @@ class Control:
     def log(self, level: str, text: str) -> None:
         """The front takes the text at once, whether or not anybody reads the log."""
         if not _native.is_forked_child():
+            if level in ("error", "app"):
+                self.on_error(text)
             with self._sending:
                 if self._channel.send_log(level, text):
                     return

@@ -7,48 +7,30 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-from forebay._worker.control import Control
 from forebay._worker.link_threads import apps_own_threads
 
-_THREAD_PATIENCE = 1.0
 
+def dismiss_pools() -> None:
+    """This is how Python tells thread and process pools to end. It then waits for their jobs."""
 
-def exit_despite_requests(thread_time: float) -> NoReturn:
-    """Do as Python would, except that it would wait for ever for the threads that are stuck."""
-    if thread_time:
+    def tell() -> None:
+        for function in reversed(vars(threading).get("_threading_atexits", [])):
+            function()
+
+    if vars(threading).get("_threading_atexits") and apps_own_threads():
         with suppress(RuntimeError):
-            waiter = threading.Thread(target=_wait_for_the_apps_threads, daemon=True)
-            waiter.start()
-            waiter.join(thread_time)
+            threading.Thread(target=tell, daemon=True, name="forebay-exit").start()
+
+
+def awaited_threads() -> list[threading.Thread]:
+    """Those that Python waits for before it exits."""
+    return [thread for thread in apps_own_threads() if not thread.daemon]
+
+
+def exit_despite_threads() -> NoReturn:
+    """Do as Python would, except that it would wait for ever for the threads that are stuck."""
     atexit._run_exitfuncs()
     with suppress(Exception):
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(0)
-
-
-def explain_a_slow_exit(control: Control) -> None:
-    def explain() -> None:
-        if names := ", ".join(thread.name for thread in _awaited_threads()):
-            control.log(
-                "warning",
-                f"a worker cannot exit until the app's threads end: {names}; "
-                "start with daemon=True any that need not finish",
-            )
-
-    if _awaited_threads():
-        timer = threading.Timer(_THREAD_PATIENCE, explain)
-        timer.daemon = True
-        timer.start()
-
-
-def _awaited_threads() -> list[threading.Thread]:
-    return [thread for thread in apps_own_threads() if not thread.daemon]
-
-
-def _wait_for_the_apps_threads() -> None:
-    # This is how thread pools learn that their idle threads are to end.
-    for tell in reversed(vars(threading).get("_threading_atexits", [])):
-        tell()
-    for thread in _awaited_threads():
-        thread.join()

@@ -10,6 +10,7 @@ import gevent
 from gevent.socket import wait_read
 
 from forebay._app import Hooks
+from forebay._audit.audit import Audit
 from forebay._settings import Settings
 from forebay._stacks.greenlets import busy_greenlets, greenlet_stacks
 from forebay._unpatched import get_ident
@@ -25,10 +26,10 @@ _HOUR = 3600.0
 
 
 class GeventWorker(WsgiWorker):
-    interface = "gevent"
-
-    def __init__(self, app: Callable[..., Any], hooks: Hooks, settings: Settings) -> None:
-        super().__init__(app, hooks, settings)
+    def __init__(
+        self, app: Callable[..., Any], hooks: Hooks, settings: Settings, audit: Audit
+    ) -> None:
+        super().__init__(app, hooks, settings, audit)
         self._greenlets: LinkGreenlets | None = None
 
     def serve_links(self, control: Control, environ: dict[str, Any]) -> None:
@@ -52,6 +53,9 @@ class GeventWorker(WsgiWorker):
             keep_alive.start(lambda: None)
             _wait_regardless(greenlets.all_ended.wait, control)
             keep_alive.stop()
+
+    def pause(self, seconds: float) -> None:
+        gevent.sleep(seconds)
 
     def find_stacks(self, requests: Sequence[int]) -> dict[int, str]:
         if self._greenlets is None:

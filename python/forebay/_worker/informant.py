@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 from _thread import get_native_id
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from forebay import _native
-from forebay._channel import Channel
-from forebay._unpatched import start_new_thread
+from forebay._channel import Channel, Message
+from forebay._unpatched import allocate_lock, start_new_thread
 
 
 class Informant:
@@ -20,15 +20,19 @@ class Informant:
         self,
         channel: Channel,
         dump: int,
-        find_stacks: Callable[[Sequence[int]], Mapping[int, str]],
-        find_other_stacks: Callable[[], str],
-        abandon: Callable[[float], None],
+        answer: Callable[[Message], Message],
+        abandon: Callable[[], None],
     ) -> None:
         self._channel = channel
         self._dump = dump
-        self._find_stacks = find_stacks
-        self._find_other_stacks = find_other_stacks
+        self._answer = answer
         self._abandon = abandon
+        self._sending = allocate_lock()
+
+    def tell(self, kind: str, **fields: object) -> None:
+        """Any thread may."""
+        with self._sending:
+            self._channel.send(kind, (), **fields)
 
     def start(self) -> None:
         # A signal that went to this thread would not interrupt the main thread's wait.
@@ -42,18 +46,23 @@ class Informant:
         self._offer_dumps()
         while order := self._channel.receive():
             if order["type"] == "abandon":
-                # The app's exit handlers may run here, and their children inherit the mask.
-                signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
-                self._abandon(order["thread_time"])
+                self._begin_abandoning(usual_mask)
                 continue
-            self._channel.send("seen", number=order["number"])
-            stacks = self._find_stacks(order["requests"])
-            self._channel.send(
-                "stacks",
-                number=order["number"],
-                by_request=list(stacks.items()),
-                general=None if order["requests"] else self._find_other_stacks(),
-            )
+            self.tell("seen", number=order["number"])
+            # What it looks at may change under it. The supervisor takes silence for no answer.
+            with suppress(Exception):
+                self.tell("answer", number=order["number"], answer=self._answer(order))
+
+    def _begin_abandoning(self, usual_mask: Iterable[int]) -> None:
+        def abandon() -> None:
+            # The app's exit handlers may run here, and their children inherit the mask.
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
+            self._abandon()
+
+        try:
+            start_new_thread(abandon, ())
+        except (RuntimeError, MemoryError):
+            abandon()
 
     def _offer_dumps(self) -> None:
         """A signal handler needs no GIL, and on this thread it interrupts none of the app's."""
@@ -63,4 +72,4 @@ class Informant:
             # It reads frames unlocked, and a busy interpreter may be freeing them.
             _native.handle_in_a_snapshot(number)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-            self._channel.send("dumps", pid=os.getpid(), thread=get_native_id(), signal=number)
+            self.tell("dumps", pid=os.getpid(), thread=get_native_id(), signal=number)

@@ -1,4 +1,4 @@
-"""Lengthens the turns at the GIL during a pile-up, from the worker's main thread."""
+"""Lengthens the turns at the GIL during a pile-up, from the thread that takes the links."""
 
 import os
 import select

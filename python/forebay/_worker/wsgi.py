@@ -8,17 +8,20 @@ from typing import Any
 
 from forebay import _native
 from forebay._app import Hooks
+from forebay._audit.audit import Audit
 from forebay._errors import AppError
-from forebay._settings import Interface, Settings
-from forebay._sizing import choose_bounds, has_engineio
+from forebay._settings import Settings
+from forebay._sizing import Threads
 from forebay._stacks.threads import thread_stack
 from forebay._unpatched import get_ident, has_green_threads
 from forebay._worker.base import Worker
 from forebay._worker.control import Control
 from forebay._worker.error_stream import ErrorStream
 from forebay._worker.file_wrapper import FileWrapper
+from forebay._worker.framework_errors import watch_framework_errors
 from forebay._worker.handover import call_with_socket
 from forebay._worker.link_threads import LinkThreads
+from forebay._worker.main_thread import MainThread
 from forebay._worker.turns import Turns
 
 _LAST_MOMENT = 1.0
@@ -26,27 +29,44 @@ _PATCH_EARLIER = "use --interface gevent, or patch when the app is imported"
 
 
 class WsgiWorker(Worker):
-    interface: Interface = "wsgi"
-
-    def __init__(self, app: Callable[..., Any], hooks: Hooks, settings: Settings) -> None:
-        super().__init__(app, hooks, settings)
+    def __init__(
+        self, app: Callable[..., Any], hooks: Hooks, settings: Settings, audit: Audit
+    ) -> None:
+        super().__init__(app, hooks, settings, audit)
         self._links: dict[int, _native.WsgiLink] = {}
-        bounds = choose_bounds(settings, self.interface, has_engineio())
-        self._max_workers = bounds.max_workers
-        self._max_threads = bounds.threads.max if bounds.threads else 1
-        self._tunes_turns = bounds.threads is not None and bounds.threads.min < self._max_threads
+        self._main: MainThread | None = None
+        self._is_serial = False
 
     def serve(self, control: Control) -> None:
+        self._threads = self.assignment.bounds.threads or Threads(1, 1)
         errors = ErrorStream(partial(control.log, "app"))
-        _make_room_for_descriptors(self._max_threads)
+        _make_room_for_descriptors(self._threads.max)
+        self.begin_serving()
         self.serve_links(control, self._shared_environ(errors))
-        self.requests_over.set()
+        self.end_serving()
         errors.flush()
 
     def serve_links(self, control: Control, environ: dict[str, Any]) -> None:
+        if self._threads.max == 1:
+            return self._take_links(control, environ)
+        if has_green_threads():
+            raise AppError(
+                "gevent patched the worker after the app's import, as in the post-fork hook, "
+                f"which is too late to run requests in greenlets; {_PATCH_EARLIER}"
+            )
+        self._main = MainThread(control.report)
+        self._serial_app = self._main.wrap(self.app)
+        self._is_serial = self.assignment.bounds.is_serial
+        control.on_error = self._handle_error
+        watch_framework_errors(self._handle_error)
+        return self._main.work_during(partial(self._take_links, control, environ))
+
+    def _take_links(self, control: Control, environ: dict[str, Any]) -> None:
         def serve_link(link: _native.WsgiLink) -> None:
             self._links[get_ident()] = link
-            if self._tunes_turns:
+            if self._is_serial:
+                link.replace_app(self._serial_app)
+            if tunes_turns:
                 turns.add(link)
             try:
                 link.serve(self.app, environ, control.report, call_with_socket)
@@ -54,17 +74,13 @@ class WsgiWorker(Worker):
                 del self._links[get_ident()]
                 turns.remove(link)
 
-        if self._max_threads > 1 and has_green_threads():
-            raise AppError(
-                "gevent patched the worker after the app's import, as in the post-fork hook, "
-                f"which is too late to run requests in greenlets; {_PATCH_EARLIER}"
-            )
-        has_warned = self._max_threads == 1
+        has_warned = self._threads.max == 1
+        tunes_turns = self._threads.min < self._threads.max
         threads = LinkThreads(serve_link)
         turns = Turns(threads, control.log)
         # Signal handlers and some libraries work only on the main thread, so a lone link gets it.
-        take = serve_link if self._max_threads == 1 else threads.start
-        for socket, memory in control.announce(wait=turns.wait if self._tunes_turns else None):
+        take = serve_link if self._threads.max == 1 else threads.start
+        for socket, memory in control.announce(wait=turns.wait if tunes_turns else None):
             # In a pile-up each link takes long, and there may be no end to those that have come.
             turns.look()
             if not has_warned and has_green_threads():
@@ -87,8 +103,28 @@ class WsgiWorker(Worker):
         turns.restore()
         threads.join()
 
+    def _handle_error(self, traceback: str) -> None:
+        """If it shows that the app needs the main thread, the next request gets that."""
+        if not self._main or get_ident() not in self._links or "thread" not in traceback:
+            return
+        if not (finding := self.audit.find_wrong_thread(traceback)):
+            return
+        if self._is_serial and get_ident() in self._main.streaming:
+            self._main.takes_streams = True
+            finding = finding._replace(kind="main thread in a stream")
+        elif self.settings.threads is None:
+            self._is_serial = True
+            for link in self._links.copy().values():
+                link.replace_app(self._serial_app)
+        self.informant.tell("finding", finding=finding)
+
     def find_stacks(self, requests: Sequence[int]) -> dict[int, str]:
         threads = {link.request: thread for thread, link in self._links.copy().items()}
+        if main := self._main:
+            threads = {
+                request: main.ident if it == main.works_for else it
+                for request, it in threads.items()
+            }
         running = (request for request in requests if request in threads)
         return {request: stack for request in running if (stack := thread_stack(threads[request]))}
 
@@ -101,8 +137,8 @@ class WsgiWorker(Worker):
             "wsgi.url_scheme": "http",
             "wsgi.errors": errors,
             # These say what may come to be, not what is so now.
-            "wsgi.multithread": self._max_threads > 1,
-            "wsgi.multiprocess": self._max_workers != 1,
+            "wsgi.multithread": self._threads.max > 1,
+            "wsgi.multiprocess": self.assignment.bounds.max_workers != 1,
             "wsgi.run_once": False,
             "wsgi.file_wrapper": FileWrapper,
             "wsgi.input_terminated": True,

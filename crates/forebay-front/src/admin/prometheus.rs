@@ -72,6 +72,12 @@ pub(super) fn render(front: &Front) -> Option<Vec<u8>> {
             &metrics.tallies.worker_exits,
         ),
         counters("reloads_total", "Reloads that have ended.", "result", &metrics.tallies.reloads),
+        counters(
+            "cut_off_total",
+            "Requests and background work that the end of a worker cut off.",
+            "kind",
+            &metrics.tallies.cut_off,
+        ),
         family(
             "log_lines_dropped_total",
             "Lines lost to a log that was read too slowly or could not be written.",

@@ -50,6 +50,7 @@ pub(crate) struct Status {
     routes: Vec<Route>,
     workers: Vec<WorkerState>,
     decisions: Decisions,
+    findings: Vec<String>,
     settings: Vec<Setting>,
 }
 
@@ -95,6 +96,7 @@ impl Status {
         let rate = rounded(recent().fold(0.0, |sum, point| sum + point.rate) / seconds);
         let error_rate = recent().map(|point| point.error_rate).sum::<f64>() / seconds;
         let obstacle = why_not_ready(front);
+        let findings = front.findings.borrow();
         Self {
             version: VERSION,
             app: about.app.clone(),
@@ -103,7 +105,9 @@ impl Status {
             ready: obstacle.is_none(),
             summary: match obstacle {
                 Some(cause) => format!("Not ready: {cause}."),
-                None => summary::sentence(&survey, front.lot.len(), rate, error_rate),
+                None => summary::held_back(&survey, &findings).unwrap_or_else(|| {
+                    summary::sentence(&survey, front.lot.len(), rate, error_rate)
+                }),
             },
             bottleneck: summary::cause(&survey),
             nearest_limit: summary::name(Some(survey.saturation.nearest)),
@@ -130,6 +134,7 @@ impl Status {
             routes: routes(&metrics, &survey),
             workers: survey.workers,
             decisions: front.dispatcher.borrow().decisions().clone(),
+            findings: findings.all.clone(),
             settings: about.settings.clone(),
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use forebay_sched::Limit;
 
+use crate::config::Findings;
 use crate::dispatch::Survey;
 
 /// From this saturation on, an autoscaler should be adding replicas.
@@ -33,6 +34,20 @@ pub(super) fn cause(survey: &Survey) -> &'static str {
 
 pub(super) fn name(limit: Option<Limit>) -> &'static str {
     CAUSES.iter().find(|(other, _)| *other == limit).map_or("none", |(_, cause)| cause)
+}
+
+/// If the bottleneck is a limit that the audit has set, the finding is what to act on.
+pub(super) fn held_back(survey: &Survey, findings: &Findings) -> Option<String> {
+    let (processes, threads) = (findings.one_process.as_ref(), findings.one_at_a_time.as_ref());
+    let finding = match survey.saturation.nearest {
+        _ if !survey.saturation.is_reached || survey.saturation.value < BUSY => None,
+        Limit::Workers | Limit::EventLoop => processes,
+        Limit::Threads => threads.or(processes),
+        // An app that has both runs under a cap of one.
+        Limit::MaxConcurrency => processes.and(threads),
+        _ => None,
+    }?;
+    Some(format!("The bottleneck is {finding}."))
 }
 
 /// The rates are replies a second.

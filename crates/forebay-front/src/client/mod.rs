@@ -60,6 +60,8 @@ pub(crate) struct Client {
     pub(crate) upgrade: RefCell<Option<Upgrade>>,
     /// Its reply is an event stream from an upstream.
     pub(crate) is_relaying_events: Cell<bool>,
+    /// If its reply is an event stream that ends, it will ask again.
+    pub(crate) resumes_streams: Cell<bool>,
     /// It may still be sending something that nobody will read.
     pub(crate) has_unread_input: Cell<bool>,
     /// It is waiting for a `100 Continue` that has not been sent.
@@ -81,6 +83,7 @@ impl Client {
             exchange: RefCell::default(),
             upgrade: RefCell::default(),
             is_relaying_events: Cell::new(false),
+            resumes_streams: Cell::new(false),
             has_unread_input: Cell::new(false),
             is_withholding_body: Cell::new(false),
             verdict: Cell::new(None),

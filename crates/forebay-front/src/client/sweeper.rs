@@ -21,7 +21,7 @@ const MAX_UNREAD_UPLOADS: usize = 256 * 1024 * 1024;
 /// be told to close, rather than have the close cross that request on the wire.
 const DRAINING_IDLE: Duration = Duration::from_millis(250);
 const DRAINING_HEAD: Duration = Duration::from_secs(2);
-/// Event streams that have not ended this long into a drain are not going to.
+/// An event stream that its client will resume is not waited for longer than this.
 const DRAINING_EVENT_STREAM: Duration = Duration::from_secs(1);
 /// A thread notices that only at its next event, and unlike a task it cannot be cancelled.
 const DRAINING_THREAD: Duration = Duration::from_secs(2);
@@ -61,17 +61,17 @@ pub(crate) async fn sweep(front: Rc<Front>, mut stopping: watch::Receiver<bool>)
         if SHORTEST_PERIOD * sweeps >= DRAINING_THREAD && front.interface.get() == Interface::Wsgi {
             front.dispatcher.borrow_mut().awaits_cut_streams = false;
         }
-        sweep_once(
-            &front,
-            SHORTEST_PERIOD,
-            limits,
-            SHORTEST_PERIOD * sweeps >= DRAINING_EVENT_STREAM,
-        );
+        let ends_event_streams = SHORTEST_PERIOD * sweeps >= DRAINING_EVENT_STREAM;
+        sweep_once(&front, SHORTEST_PERIOD, limits, ends_event_streams);
     }
 }
 
 fn sweep_once(front: &Rc<Front>, period: Duration, limits: Limits, ends_event_streams: bool) {
     deserted::cancel_overdue(front, period);
+    let ends_all = front.is_interrupted.get();
+    if ends_event_streams {
+        front.dispatcher.borrow_mut().report_event_streams_ended(ends_all);
+    }
     let mut room = MAX_UNREAD_UPLOADS;
     for (_, client) in front.clients.borrow().iter() {
         let exchange = client.exchange.borrow();
@@ -90,7 +90,10 @@ fn sweep_once(front: &Rc<Front>, period: Duration, limits: Limits, ends_event_st
         room = room_left.unwrap_or(room);
         if let Some(verdict) = verdict.or(room_left.is_none().then_some(Verdict::Overfull)) {
             client.condemn(verdict);
-        } else if ends_event_streams && is_event_stream {
+        } else if ends_event_streams
+            && is_event_stream
+            && (ends_all || client.resumes_streams.get())
+        {
             client.condemn(Verdict::Endless);
         } else if let Some(exchange) = exchange.as_ref().filter(|_| client.is_write_blocked()) {
             // Nothing else tells it that the spool has room again.

@@ -31,6 +31,7 @@ pub(crate) struct Metrics {
 pub(crate) struct Tallies {
     pub(crate) worker_exits: BTreeMap<String, u64>,
     pub(crate) reloads: BTreeMap<String, u64>,
+    pub(crate) cut_off: BTreeMap<String, u64>,
 }
 
 impl Default for Metrics {

@@ -30,6 +30,7 @@ use crate::edge::Visit;
 use crate::exchange::{Exchange, Kind};
 use crate::front::Front;
 use crate::handoff::{BadHandoff, Handoff};
+use crate::headers::is_from_event_source;
 use crate::refusal::Refusal;
 use crate::reply::{ReplyBody, ReplyHead};
 
@@ -75,6 +76,7 @@ pub(crate) async fn follow(
     handoff: Result<Handoff, BadHandoff>,
     version: Version,
 ) -> Response<ReplyBody> {
+    client.resumes_streams.set(is_from_event_source(&first.opening.borrow()));
     let origin = Origin {
         front,
         client,

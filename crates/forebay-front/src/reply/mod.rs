@@ -138,7 +138,7 @@ impl ReplyHead {
         }
         exchange.is_event_stream.set(self.is_event_stream());
         if exchange.is_event_stream.get() {
-            front.dispatcher.borrow_mut().handle_stream(exchange.id);
+            front.dispatcher.borrow_mut().handle_stream(exchange.id, client.resumes_streams.get());
         }
         let stream = Stream::new(front, client, exchange, self.content_length, version);
         ReplyBody::Stream(Box::new(stream))

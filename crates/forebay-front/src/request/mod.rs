@@ -23,6 +23,7 @@ use crate::client::{Busy, Client, desert};
 use crate::edge::Visit;
 use crate::exchange::Kind;
 use crate::front::Front;
+use crate::headers::is_from_event_source;
 use crate::metrics::Record;
 use crate::refusal::Refusal;
 use crate::reply::{ReplyBody, ReplyHead};
@@ -93,7 +94,8 @@ pub(crate) async fn respond(
             let follow = parking::follow(front, client, &visit, exchange, head, handoff, version);
             return Ok(Box::pin(follow).await);
         }
-        exchange.opening.take();
+        let opening = exchange.opening.take();
+        client.resumes_streams.set(!exchange.has_outcome() && is_from_event_source(&opening));
         let mut response = head.respond(front, client, &exchange, version);
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             handshake.ok_or(Refusal::BadReply)?.accept(response.headers_mut());

@@ -57,7 +57,7 @@ impl Conversation {
 
     pub(super) fn is_midway(&self) -> bool {
         match self {
-            Self::Http(http) => http.reply.is_midway(),
+            Self::Http(http) => http.is_midway(),
             Self::WebSocket(websocket) => websocket.is_midway(),
         }
     }

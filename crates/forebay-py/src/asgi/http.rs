@@ -7,6 +7,7 @@ use super::channel::{Channel, Received, Wire};
 use super::event::Event;
 use super::message::Message;
 use super::reply::{Reply, Sent};
+use super::unheard::Unheard;
 use crate::errors::misuse;
 
 pub(super) struct Http {
@@ -17,6 +18,10 @@ pub(super) struct Http {
     is_upload_open: bool,
     pub(super) reply: Reply,
     was_told_of_departure: bool,
+    /// It has waited in `receive`, and so will hear if its client leaves.
+    is_listening: bool,
+    /// What it has sent since its client left.
+    unheard: Option<Unheard>,
 }
 
 impl Http {
@@ -29,6 +34,8 @@ impl Http {
             is_upload_open,
             reply,
             was_told_of_departure: false,
+            is_listening: false,
+            unheard: None,
         }
     }
 
@@ -56,6 +63,7 @@ impl Http {
         if !self.has_whole_body {
             channel.ask(wire);
         }
+        self.is_listening = true;
         None
     }
 
@@ -69,6 +77,10 @@ impl Http {
         let Message::Reply(part) = message else {
             return Err(misuse("a WebSocket message was sent in reply to an HTTP request"));
         };
+        if channel.is_gone && !self.reply.is_delivered() {
+            let unheard = self.unheard.get_or_insert_with(|| Unheard::of(self.reply));
+            return unheard.take(&part, self.is_listening || self.was_told_of_departure);
+        }
         let sent = self.reply.send(channel, wire, part)?;
         // The connection must not wait for background tasks to be rid of the body.
         if self.is_upload_open && matches!(self.reply, Reply::Complete) {
@@ -76,6 +88,10 @@ impl Http {
             channel.send(wire, Frame::Declined);
         }
         Ok(sent)
+    }
+
+    pub(super) fn is_midway(&self) -> bool {
+        self.reply.is_midway() && !self.unheard.is_some_and(|unheard| unheard.has_ended)
     }
 
     pub(super) fn is_deserted(&self, channel: &Channel) -> bool {

@@ -54,7 +54,8 @@ pub(super) struct Hub {
     running: FxHashMap<u64, Running>,
     woken: Vec<u64>,
     ledger: Ledger,
-    pub(super) tasks_to_cancel: Vec<u64>,
+    /// Each with whether it has timed out.
+    pub(super) tasks_to_cancel: Vec<(u64, bool)>,
     has_sent: bool,
     is_turn_due: bool,
 }
@@ -151,7 +152,13 @@ impl Hub {
                 // The loop looks for tasks to cancel only when something has changed.
                 running.is_watched = true;
                 let task = running.task;
-                self.tasks_to_cancel.push(task);
+                self.tasks_to_cancel.push((task, false));
+            }
+            Frame::TimedOut => {
+                running.channel.handle_gone();
+                running.is_watched = true;
+                let task = running.task;
+                self.tasks_to_cancel.push((task, true));
             }
             Frame::Cancel => {}
             Frame::Close { code, reason } => {

@@ -63,7 +63,7 @@ impl AsgiLink {
         self.hub(py).task_of(request)
     }
 
-    fn take_tasks_to_cancel(&self, py: Python<'_>) -> Vec<u64> {
+    fn take_tasks_to_cancel(&self, py: Python<'_>) -> Vec<(u64, bool)> {
         std::mem::take(&mut self.hub(py).tasks_to_cancel)
     }
 

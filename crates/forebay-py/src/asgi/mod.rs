@@ -14,6 +14,7 @@ mod link;
 mod message;
 mod reply;
 mod scope;
+mod unheard;
 mod websocket;
 
 pub(crate) use call::Call;

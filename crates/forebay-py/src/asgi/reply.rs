@@ -101,7 +101,7 @@ impl Reply {
         channel.send(wire, Frame::Head(head.as_bytes()));
         *self = match head.content_length() {
             _ if is_for_head || !status_allows_body(head.status()) => {
-                Self::Bodyless(Discard { began: Instant::now(), window: SendWindow::OPEN })
+                Self::Bodyless(Discard::new())
             }
             Some(0) => Self::Full,
             length => Self::Streaming(BodyLength::new(length)),
@@ -161,7 +161,11 @@ pub(super) struct Discard {
 }
 
 impl Discard {
-    fn take(&mut self, bytes: usize, is_client_gone: bool) -> PyResult<Sent> {
+    pub(super) fn new() -> Self {
+        Self { began: Instant::now(), window: SendWindow::OPEN }
+    }
+
+    pub(super) fn take(&mut self, bytes: usize, is_client_gone: bool) -> PyResult<Sent> {
         if is_client_gone && self.began.elapsed() > DISCARD_GRACE {
             return Err(client_gone());
         }

@@ -52,7 +52,7 @@ impl Scopes {
             http: template(&[("type", "http"), ("scheme", "http"), ("method", "GET")])?,
             websocket: template(&[("type", "websocket"), ("scheme", "ws")])?,
             http_extensions: extensions.unbind(),
-            versions: dict(&[("version", "3.0"), ("spec_version", "2.4")], &[])?,
+            versions: dict(&[("version", "3.0"), ("spec_version", "2.3")], &[])?,
             state: state.unbind(),
             common_pairs: PyList::new(
                 py,

@@ -87,7 +87,7 @@ impl Inbox {
                 }
                 Ok((request, _)) if request != client.request => {}
                 Ok((_, Frame::Credit(credit))) => client.window.handle_credit(credit),
-                Ok((_, Frame::Gone)) => client.is_gone = true,
+                Ok((_, Frame::Gone | Frame::TimedOut)) => client.is_gone = true,
                 Ok(_) => {}
                 Err(_) => self.link.close(),
             }

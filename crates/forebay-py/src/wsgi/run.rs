@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{IntoRawFd, RawFd};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use forebay_link::Body;
@@ -30,6 +30,7 @@ pub(crate) struct WsgiLink {
     reply: SharedReply,
     /// What one greenlet leaves for the next.
     environs: Mutex<Option<Environs>>,
+    replacement: OnceLock<Py<PyAny>>,
 }
 
 #[pymethods]
@@ -40,12 +41,17 @@ impl WsgiLink {
         let cooperator = || cooperator.map(Cooperator::new);
         let inbox = Inbox::new(Link::open(socket, memory)?, cooperator().map(Turns::new));
         let reply = SharedReply::new(Reply::new(inbox), cooperator());
-        Ok(Self { reply, environs: Mutex::default() })
+        Ok(Self { reply, environs: Mutex::default(), replacement: OnceLock::new() })
     }
 
     #[getter]
     fn request(&self) -> u64 {
         self.reply.running()
+    }
+
+    /// Later requests go to this app, in place of the one that is being served. It works once.
+    fn replace_app(&self, app: Py<PyAny>) {
+        let _ = self.replacement.set(app);
     }
 
     /// Returns false when the front closes the link, or true when another greenlet is to take over.
@@ -64,6 +70,7 @@ impl WsgiLink {
             reply: &self.reply,
             is_dismissed: Cell::new(false),
             app,
+            replacement: &self.replacement,
             report,
             call_with_socket,
             environs: kept.map_or_else(|| Environs::new(environ), Ok)?,
@@ -83,6 +90,7 @@ struct Thread<'a, 'py> {
     reply: &'a SharedReply,
     is_dismissed: Cell<bool>,
     app: Bound<'py, PyAny>,
+    replacement: &'a OnceLock<Py<PyAny>>,
     report: Bound<'py, PyAny>,
     call_with_socket: Bound<'py, PyAny>,
     environs: Environs,
@@ -182,9 +190,10 @@ impl<'a, 'py> Thread<'a, 'py> {
         };
         let start_response = StartResponse { reply: self.reply.clone(), request };
         let environ = self.environs.make(&opening, &input);
+        let app = self.replacement.get().map_or(&self.app, |app| app.bind(py));
         let call = |environ| match socket.map(IntoRawFd::into_raw_fd) {
-            None => self.app.call1((environ, start_response)),
-            Some(it) => self.call_with_socket.call1((&self.app, environ, start_response, it)),
+            None => app.call1((environ, start_response)),
+            Some(it) => self.call_with_socket.call1((app, environ, start_response, it)),
         };
         match environ.and_then(call) {
             Ok(body) => {

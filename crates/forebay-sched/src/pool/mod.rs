@@ -37,8 +37,10 @@ pub(crate) struct Demand {
 pub(crate) enum Resize {
     /// Only the number wanted has changed.
     Count,
-    /// This worker is to go too.
-    Drain(WorkerId),
+    /// This worker is to go too, as fewer would do.
+    Spare(WorkerId),
+    /// This worker is to go, to free its memory.
+    Evict(WorkerId),
 }
 
 pub(crate) struct Pool {
@@ -215,7 +217,7 @@ impl Pool {
         if self.wanted <= policy.min_workers || !self.lull.has_lasted(now) {
             return None;
         }
-        let worker = workers.iter().rev().find(|worker| worker.load == 0)?;
+        let worker = workers.iter().rev().find(|it| it.load == 0 && !it.has_background_work)?;
         let count = self.wanted;
         journal.write(
             "workers",
@@ -223,7 +225,7 @@ impl Pool {
         );
         self.wanted -= 1;
         self.lull.restart(now);
-        Some(Resize::Drain(worker.id))
+        Some(Resize::Spare(worker.id))
     }
 
     fn evict(
@@ -267,6 +269,6 @@ impl Pool {
             self.wanted = count.saturating_sub(1);
         }
         self.evicted_at = Some(now);
-        Some(Resize::Drain(id))
+        Some(Resize::Evict(id))
     }
 }

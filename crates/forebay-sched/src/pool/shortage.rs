@@ -86,8 +86,9 @@ impl Pool {
         } else {
             let threads = policy.threads?;
             let in_use: usize = workers.iter().map(|worker| worker.busy_links()).sum();
-            let needed = (in_use + demand.waiting_for_threads)
-                .min(policy.max_concurrency.unwrap_or(usize::MAX));
+            let streams: usize = workers.iter().map(|worker| worker.streams).sum();
+            let allowed = policy.max_concurrency.unwrap_or(usize::MAX).saturating_add(streams);
+            let needed = (in_use + demand.waiting_for_threads).min(allowed);
             let most = if !has_spare_cpu || !has_idle_cores || full >= cores {
                 0
             } else if demand.lacked_a_thread {

@@ -65,7 +65,8 @@ impl Scheduler {
         capacity: &Capacity,
     ) -> Option<Blame> {
         let span = self.gauge.present;
-        let slots = (capacity.slots.0 as usize).min(self.most_in_workers);
+        let slots =
+            (capacity.slots.0 as usize).min(self.most_in_workers.saturating_add(census.streams));
         let are_slots_full = self.queued > 0 && is_near(census.streams + census.others, slots);
         let (mut hung, mut hung_seconds, mut is_hung_queued) = (0, 0.0, false);
         for route in self.routes.iter_mut() {
@@ -117,8 +118,7 @@ impl Scheduler {
     }
 
     pub(super) fn set_most_in_workers(&mut self) {
-        let on_trial = self.trial.slots().map(|slots| slots + self.census.streams);
-        let caps = [self.policy.max_concurrency, on_trial];
+        let caps = [self.policy.max_concurrency, self.trial.slots()];
         self.most_in_workers = caps.into_iter().flatten().min().unwrap_or(usize::MAX);
     }
 }

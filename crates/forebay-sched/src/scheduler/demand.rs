@@ -93,7 +93,7 @@ impl Scheduler {
         let threads = self.policy.threads.map_or(usize::MAX, |threads| {
             (threads.max * workers).min(threads.total.unwrap_or(usize::MAX))
         });
-        let slots = match self.policy.max_concurrency {
+        let slots = match self.policy.max_concurrency.map(|most| most + self.streams) {
             Some(most) if most <= threads => (most as f64, Limit::MaxConcurrency),
             _ if threads == usize::MAX => (f64::INFINITY, Limit::Threads),
             _ if workers_limit == Limit::Memory => (threads as f64, Limit::Memory),

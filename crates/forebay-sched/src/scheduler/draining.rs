@@ -13,6 +13,27 @@ const PATIENCE_OVER_THE_LIMIT: Duration = Duration::from_secs(2);
 impl Scheduler {
     /// Drains the worker. The number wanted stays as it is, so another is expected in its place.
     pub fn handle_retirement(&mut self, id: WorkerId, awaits_streams: bool, now: Instant) {
+        self.drain(id, awaits_streams, false, now);
+    }
+
+    /// While it has any, the worker is not the one to go when fewer would do.
+    pub fn handle_background_work(&mut self, id: WorkerId, has_any: bool) {
+        if let Some(worker) = find(&mut self.workers, id) {
+            worker.has_background_work = has_any;
+        }
+    }
+
+    pub fn is_spare(&self, id: WorkerId) -> bool {
+        self.workers.iter().any(|it| it.id == id && it.drain.is_some_and(|drain| drain.is_spare))
+    }
+
+    pub(super) fn drain(
+        &mut self,
+        id: WorkerId,
+        awaits_streams: bool,
+        is_spare: bool,
+        now: Instant,
+    ) {
         let Some(worker) = find(&mut self.workers, id) else { return };
         if let Some(drain) = &mut worker.drain {
             drain.awaits_streams &= awaits_streams;
@@ -22,7 +43,7 @@ impl Scheduler {
         if self.pool.wanted == 0 {
             patience = patience.min(PATIENCE_WITH_NOBODY_SERVING);
         }
-        worker.drain = Some(Drain { deadline: now + patience, awaits_streams });
+        worker.drain = Some(Drain { deadline: now + patience, awaits_streams, is_spare });
         self.due.push_back(Action::Drain(id));
     }
 

@@ -100,6 +100,7 @@ struct Placement {
     company: usize,
     is_overstaying: bool,
     is_stream: bool,
+    is_resumable: bool,
     is_abandoned: bool,
     is_written_off: bool,
 }
@@ -114,6 +115,8 @@ pub struct Scheduler {
     usage_floor: f64,
     queued: usize,
     queued_bytes: usize,
+    /// Open event streams and WebSockets, which `max_concurrency` does not count.
+    streams: usize,
     /// In the order in which they became ready.
     workers: Vec<Worker>,
     pool: Pool,
@@ -146,6 +149,7 @@ impl Scheduler {
             usage_floor: 0.0,
             queued: 0,
             queued_bytes: 0,
+            streams: 0,
             workers: Vec::new(),
             pool: Pool::new(&policy, budget, now),
             demand: Demand::default(),

@@ -36,7 +36,7 @@ impl Need {
 
 impl Scheduler {
     pub(super) fn serve_the_queues(&mut self, now: Instant) -> Option<Action> {
-        let in_workers = self.requests.len() - self.queued;
+        let in_workers = self.requests.len() - self.queued - self.streams;
         let is_capped = in_workers >= self.most_in_workers;
         let (mut unmet_needs, mut is_light_overdue, mut is_thread_owed) = (0, false, false);
         for place in 0..self.waiting.len() {
@@ -231,6 +231,7 @@ impl Scheduler {
             company: route.in_flight,
             is_overstaying: false,
             is_stream: false,
+            is_resumable: false,
             is_abandoned: false,
             is_written_off: false,
         });

@@ -46,9 +46,9 @@ impl Scheduler {
         }
     }
 
-    /// The request has become an event stream or a WebSocket. It keeps its thread, and counts
-    /// towards `max_concurrency`, but no longer towards its route's limit or the gate.
-    pub fn handle_stream(&mut self, id: RequestId, now: Instant) {
+    /// The request has become an event stream or a WebSocket. It keeps its thread, but no longer
+    /// counts towards `max_concurrency`, its route's limit or the gate.
+    pub fn handle_stream(&mut self, id: RequestId, is_resumable: bool, now: Instant) {
         let Some(placement) = self.placement(id).filter(|it| !it.is_stream && !it.is_written_off)
         else {
             return;
@@ -66,10 +66,12 @@ impl Scheduler {
             && let Some(route) = self.routes.get_mut(request.route)
         {
             route.streams += 1;
-            request.placement = Some(Placement { is_stream: true, ..placement });
+            request.placement = Some(Placement { is_stream: true, is_resumable, ..placement });
+            self.streams += 1;
         }
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
             worker.streams += 1;
+            worker.resumable_streams += usize::from(is_resumable);
         }
     }
 
@@ -166,6 +168,8 @@ impl Scheduler {
         if placement.is_stream {
             route.streams -= 1;
             worker.streams -= 1;
+            worker.resumable_streams -= usize::from(placement.is_resumable);
+            self.streams -= 1;
             return Some(());
         }
         worker.written_off -= usize::from(placement.is_written_off);
@@ -219,6 +223,11 @@ impl Scheduler {
     pub fn is_out_of_threads_for_good(&self, id: WorkerId) -> bool {
         let worker = self.workers.iter().find(|worker| worker.id == id);
         worker.is_some_and(|worker| worker.written_off >= self.policy.slots())
+    }
+
+    /// Or greenlets, and not an event loop.
+    pub fn has_threads(&self) -> bool {
+        self.policy.threads.is_some()
     }
 
     pub fn wants_ticks(&self) -> bool {

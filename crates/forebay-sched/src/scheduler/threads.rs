@@ -46,7 +46,7 @@ impl Scheduler {
 
     #[inline]
     pub(super) fn is_at_thread_cap(&self) -> bool {
-        let cap = self.policy.thread_cap();
+        let cap = self.policy.thread_cap(self.streams);
         cap.is_some_and(|cap| {
             self.count_links(Worker::links) + self.threads.closing_until.len() >= cap
         })

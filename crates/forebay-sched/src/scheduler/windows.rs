@@ -149,8 +149,10 @@ impl Scheduler {
         if resize.is_some() {
             self.due.push_back(Action::Want(self.pool.wanted));
         }
-        if let Some(Resize::Drain(id)) = resize {
-            self.handle_retirement(id, false, now);
+        match resize {
+            Some(Resize::Spare(id)) => self.drain(id, true, true, now),
+            Some(Resize::Evict(id)) => self.handle_retirement(id, false, now),
+            Some(Resize::Count) | None => {}
         }
         self.release_drained(now);
     }

@@ -128,7 +128,7 @@ impl World {
 
     pub fn become_stream(&mut self, id: usize) {
         if self.requests[id].started.is_some() && self.requests[id].outcome.is_none() {
-            self.scheduler.handle_stream(id as u64, self.now);
+            self.scheduler.handle_stream(id as u64, true, self.now);
             self.act();
         }
     }

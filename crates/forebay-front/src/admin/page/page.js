@@ -209,6 +209,12 @@ const decisions = new Rows("#decisions", {
   fill: (row, decision) => fillCells(row, [dayAndClock(decision.time, latest.time), decision.text]),
 });
 
+const findings = new Rows("#findings", {
+  key: (finding) => finding,
+  create: () => element("li", element("span")),
+  fill: (row, finding) => fillCells(row, [finding]),
+});
+
 const givenSettings = new Rows("#settings-given", {
   key: (setting) => setting.name,
   fill: (row, setting) => fillCells(row, [setting.name, setting.value || NONE, setting.source]),
@@ -543,6 +549,8 @@ function showStatus(status) {
   routes.show(status.routes);
   workers.show(status.workers);
   decisions.show(status.decisions);
+  findings.show(status.findings);
+  find("#findings").hidden = !status.findings.length;
   givenSettings.show(status.settings.filter((setting) => setting.source !== "default"));
   defaultSettings.show(defaults);
   find("#settings-default").hidden = !defaults.length;

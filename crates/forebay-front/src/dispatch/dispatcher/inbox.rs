@@ -7,6 +7,7 @@ use bytes::{Buf, Bytes};
 use forebay_link::{Frame, Head, Piece};
 use forebay_sched::{LinkId, Outcome, Report, RequestId};
 
+use super::watchdog::Lateness;
 use super::{Dispatcher, Place};
 use crate::exchange::Output;
 use crate::log::Level;
@@ -116,6 +117,11 @@ impl Dispatcher {
                     None if !entry.is_abandoned && !entry.is_half_closed => Outcome::Failed,
                     _ => Outcome::Served,
                 };
+                if entry.lateness == Lateness::TimedOut
+                    && let Some(worker) = self.workers.get_mut(&id.worker)
+                {
+                    worker.timeouts = worker.timeouts.saturating_sub(1);
+                }
                 entry.exchange.handle_run_time(micros(wall_micros), now);
                 let cpu = entry.is_timed.then(|| micros(cpu_micros));
                 self.scheduler.handle_finished(
@@ -151,8 +157,8 @@ impl Dispatcher {
 
     fn handle_websocket(&mut self, id: LinkId, request: RequestId, now: Instant) {
         let Some(entry) = self.entries.get_mut(&request) else { return };
-        entry.is_websocket = true;
-        self.scheduler.handle_stream(request, now);
+        (entry.is_websocket, entry.is_resumable) = (true, true);
+        self.scheduler.handle_stream(request, true, now);
         if self.scheduler.is_draining(id.worker) {
             entry.exchange.end(Refusal::Replaced);
         }

@@ -5,6 +5,7 @@
 //! comes, when its worker is lost, or when it is refused or abandoned without having started.
 
 mod caps;
+mod cut_off;
 mod departures;
 mod inbox;
 mod listing;
@@ -68,9 +69,13 @@ struct Entry {
     /// The status of the reply, once its head has come.
     status: Option<u16>,
     is_websocket: bool,
+    /// It is a stream whose client would connect again.
+    is_resumable: bool,
     is_timed: bool,
     is_half_closed: bool,
     is_abandoned: bool,
+    /// The supervisor has been told that it was cut off.
+    is_reported: bool,
     /// How long the app has sent nothing, counted from the first sweep that saw it so.
     quiet_for: Option<Duration>,
     lateness: Lateness,
@@ -151,6 +156,8 @@ impl Dispatcher {
             place: Place::Queued,
             status: None,
             is_websocket: false,
+            is_resumable: false,
+            is_reported: false,
             is_timed: false,
             is_half_closed: false,
             is_abandoned: false,
@@ -170,9 +177,12 @@ impl Dispatcher {
         exchange
     }
 
-    pub(crate) fn handle_stream(&mut self, request: RequestId) {
+    pub(crate) fn handle_stream(&mut self, request: RequestId, is_resumable: bool) {
         let now = self.clock.now();
-        self.scheduler.handle_stream(request, now);
+        if let Some(entry) = self.entries.get_mut(&request) {
+            entry.is_resumable = is_resumable;
+        }
+        self.scheduler.handle_stream(request, is_resumable, now);
         self.act_at(now);
     }
 

@@ -20,6 +20,8 @@ const LONGEST_STEP: Duration = Duration::from_millis(250);
 const TIMEOUTS_REPORTED: usize = 3;
 /// A framework that hears of a disconnect may cancel the very task whose stack is wanted.
 const TIME_FOR_A_STACK: Duration = Duration::from_millis(500);
+/// For a task that has been cancelled to run its `finally` blocks.
+const TIME_TO_YIELD: Duration = Duration::from_secs(3);
 /// After a timeout, a stall this long is taken to be the stuck request's doing.
 const HELPLESS_STALL: Duration = Duration::from_secs(2);
 
@@ -44,10 +46,17 @@ pub(super) struct Watchdog {
     swept_at: Instant,
     /// Requests that have timed out, and when their workers are to be told.
     untold: VecDeque<(Instant, RequestId)>,
+    /// The same, and when their workers are to be replaced if they have not ended.
+    unyielding: VecDeque<(Instant, RequestId)>,
 }
 
 fn unless_off(limit: Duration) -> Duration {
     if limit.is_zero() { Duration::MAX } else { limit }
+}
+
+fn pop_due(queue: &mut VecDeque<(Instant, RequestId)>, now: Instant) -> Option<RequestId> {
+    queue.front().filter(|(at, _)| *at <= now)?;
+    queue.pop_front().map(|(_, request)| request)
 }
 
 impl Watchdog {
@@ -57,6 +66,7 @@ impl Watchdog {
             timeout: unless_off(config.timeout),
             swept_at: now,
             untold: VecDeque::new(),
+            unyielding: VecDeque::new(),
         }
     }
 
@@ -82,9 +92,15 @@ impl Dispatcher {
             return;
         }
         self.watchdog.swept_at = now;
-        while let Some(&(_, request)) = self.watchdog.untold.front().filter(|(at, _)| *at <= now) {
-            self.watchdog.untold.pop_front();
-            self.tell_worker(request, Frame::Gone);
+        while let Some(request) = pop_due(&mut self.watchdog.untold, now) {
+            self.tell_worker(request, Frame::TimedOut);
+        }
+        while let Some(request) = pop_due(&mut self.watchdog.unyielding, now) {
+            if let Some(Place::Running(link)) = self.entries.get(&request).map(|it| it.place)
+                && let Some(worker) = self.workers.get(&link.worker)
+            {
+                let _ = self.supervisor.send(ToSupervisor::Stuck { pid: worker.pid });
+            }
         }
         self.find_overdue_requests(elapsed.min(LONGEST_STEP), now);
         self.find_stalled_workers(elapsed.min(LONGEST_STEP));
@@ -173,9 +189,14 @@ impl Dispatcher {
         let entry = self.entries.get_mut(&request)?;
         let Place::Running(link) = entry.place else { return None };
         entry.exchange.end(Refusal::TimedOut);
-        if !std::mem::replace(&mut entry.is_abandoned, true) {
-            self.watchdog.untold.push_back((now + TIME_FOR_A_STACK, request));
-        }
+        entry.is_abandoned = true;
+        self.watchdog.untold.push_back((now + TIME_FOR_A_STACK, request));
+        // Nothing can stop a thread.
+        let patience = match self.scheduler.has_threads() {
+            true => Duration::ZERO,
+            false => TIME_FOR_A_STACK + TIME_TO_YIELD,
+        };
+        self.watchdog.unyielding.push_back((now + patience, request));
         self.scheduler.handle_written_off(request);
         let worker = self.workers.get_mut(&link.worker)?;
         worker.timeouts += 1;

@@ -29,6 +29,7 @@ pub(super) struct Worker {
     pub(super) ready_at: Instant,
     /// Before the supervisor is told to replace it.
     requests_left: Option<u64>,
+    /// Its requests that have timed out and not yet ended.
     pub(super) timeouts: usize,
     pub(super) stall: Option<Stall>,
     pub(super) is_helpless: bool,
@@ -132,6 +133,12 @@ impl Dispatcher {
         self.act_at(now);
     }
 
+    pub(crate) fn handle_background_work(&mut self, pid: u32, has_any: bool) {
+        if let Some(worker) = self.find_worker(pid) {
+            self.scheduler.handle_background_work(worker, has_any);
+        }
+    }
+
     pub(crate) fn is_in_draining_worker(&self, request: RequestId) -> bool {
         matches!(
             self.entries.get(&request).map(|entry| entry.place),
@@ -210,8 +217,10 @@ impl Dispatcher {
     /// WebSockets have no end to wait for, and their clients can connect to another worker.
     pub(super) fn announce_drain(&mut self, worker: WorkerId) {
         if let Some(&Worker { pid, .. }) = self.workers.get(&worker) {
-            let _ = self.supervisor.send(ToSupervisor::Retiring { pid });
+            let is_spare = self.scheduler.is_spare(worker);
+            let _ = self.supervisor.send(ToSupervisor::Retiring { pid, is_spare });
         }
+        self.report_cut_off(|entry| entry.place.is_running_in(worker) && entry.is_websocket);
         for entry in self.entries.values() {
             if entry.place.is_running_in(worker) && entry.is_websocket {
                 entry.exchange.end(Refusal::Replaced);
@@ -220,6 +229,8 @@ impl Dispatcher {
     }
 
     pub(super) fn release_worker(&mut self, worker: WorkerId) {
+        self.close_links(worker);
+        self.report_cut_off(|entry| entry.place.is_running_in(worker));
         let cause =
             |entry: &Entry| if entry.is_stream() { Refusal::Replaced } else { Refusal::OutOfTime };
         if let Some((pid, unfinished)) = self.remove_worker(worker, cause) {
@@ -227,13 +238,8 @@ impl Dispatcher {
         }
     }
 
-    /// What it finished is delivered, what it never started is queued again, and the rest fails.
-    /// Returns its pid and that rest.
-    fn remove_worker(
-        &mut self,
-        worker: WorkerId,
-        cause: impl Fn(&Entry) -> Refusal,
-    ) -> Option<(u32, Listing)> {
+    /// What it finished is delivered, and what it never started is queued again.
+    fn close_links(&mut self, worker: WorkerId) {
         let links: Vec<_> =
             self.links.keys().filter(|link| link.worker == worker).copied().collect();
         for link in links {
@@ -241,6 +247,15 @@ impl Dispatcher {
             let _ = self.read_inbox(link);
             self.close_link(link);
         }
+    }
+
+    /// Its unfinished requests fail. Returns its pid, and those.
+    fn remove_worker(
+        &mut self,
+        worker: WorkerId,
+        cause: impl Fn(&Entry) -> Refusal,
+    ) -> Option<(u32, Listing)> {
+        self.close_links(worker);
         let lost = self.list(MAX_LOST_NAMED, |entry| entry.place.is_running_in(worker));
         self.scheduler.handle_worker_gone(worker);
         let cut: Vec<_> = self.entries.extract_if(|_, it| it.place.is_running_in(worker)).collect();

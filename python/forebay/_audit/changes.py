@@ -1,0 +1,350 @@
+"""What a function changes that outlives it, and what it does that needs the main thread."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from types import CodeType, FunctionType, ModuleType
+from typing import NamedTuple
+
+from forebay._audit import libraries
+from forebay._audit.evaluator import Arguments, Evaluator
+from forebay._audit.expressions import (
+    MEMBER,
+    NESTED,
+    Effects,
+    Expr,
+    is_body,
+    name_of,
+    nested_in,
+    root_of,
+)
+from forebay._audit.finding import Kind
+from forebay._audit.first_use import FirstUse, is_work, mentions, reads
+from forebay._audit.inventory import Inventory
+from forebay._audit.members import Members
+from forebay._audit.objects import is_a
+from forebay._audit.own_code import OwnCode
+from forebay._audit.refs import Ref, Scope
+
+_MOST_CALLS_DEEP = 4
+_LIFESPAN_EVENTS = ("lifespan.startup", "lifespan.shutdown")
+_CO_ASYNC = 0x80 | 0x200
+
+
+class Suspect(NamedTuple):
+    """It is a finding if the code can run in a request."""
+
+    kind: Kind
+    code: CodeType
+    offset: int
+    text: str
+    # It changes the method's own object, as a constructor's helper may.
+    is_to_self: bool = False
+    # It only sets something back to None, as a helper that only tests call may.
+    is_reset: bool = False
+
+
+class _Write(NamedTuple):
+    offset: int
+    # The expression for what is written to, and its name in a finding.
+    place: Expr
+    label: str
+    # What the code would test to see if it has been written: None if that differs at each call.
+    guard: str | None
+    # What is written. None for a removal.
+    values: Sequence[Expr] | None
+    is_rebinding: bool = False
+
+
+class Changes:
+    """Reads one function, and those to which it hands something that lasts."""
+
+    def __init__(
+        self,
+        own: OwnCode,
+        effects: Effects,
+        members: Members,
+        evaluator: Evaluator,
+        inventory: Inventory,
+        local_caches: Sequence[str],
+    ) -> None:
+        self._own = own
+        self._effects = effects
+        self._members = members
+        self._evaluator = evaluator
+        self._inventory = inventory
+        self._local_caches = local_caches
+        self._first_use = FirstUse(effects, evaluator)
+        self._suspects: list[Suspect] = []
+        self._followed: set[Hashable] = set()
+        # The identities of the containers that are filled on first use.
+        self.filled_once: set[int] = set()
+
+    def find(self, scope: Scope) -> list[Suspect]:
+        self._suspects, self._followed = [], set()
+        self._evaluator.begin_function()
+        self._read(scope, depth=0)
+        return self._suspects
+
+    def _read(self, scope: Scope, depth: int) -> None:
+        code = scope.code
+        is_class_body = is_body(code) and scope.outer is not None
+        lasting = tuple(
+            name
+            for name, refs in scope.variables.items()
+            if any(it.lasts or is_data(it) for it in refs)
+        )
+        if code.co_name in libraries.CONSTRUCTORS and scope.variables:
+            # What it gives its object is worth knowing, as either may last.
+            lasting += code.co_varnames[:1]
+        for kind, offset, subject, value in self._effects.reaching_out(code, lasting):
+            if kind == "set" and not is_class_body:
+                self._handle_set(scope, offset, subject, value)
+            elif kind == "evaluate" and subject[0] == "call":
+                self._handle_call(scope, offset, subject, depth)
+            elif kind == "evaluate":
+                self._evaluator.evaluate(scope, subject)
+            elif (
+                kind == "return"
+                and depth == 0
+                and any(map(is_data, self._evaluator.evaluate(scope, subject)))
+            ):
+                self._effects.add_role(
+                    NESTED | MEMBER * ("self" in scope.variables), [code.co_name]
+                )
+        for nested in () if is_body(code) and not is_class_body else nested_in(code):
+            self._read(Scope(nested, scope.namespace, {}, outer=scope), depth)
+
+    def _handle_set(self, scope: Scope, offset: int, place: Expr, value: Expr | None) -> None:
+        name, members = name_of(place), self._members
+        values = None if value is None else (value,) if name else (place[2], value)
+
+        def assign(slot: Hashable, lasts: bool) -> None:
+            refs = self._evaluator.evaluate(scope, value) if value else []
+            members.slots.add(slot, refs)
+            if name and not lasts and any(map(is_data, refs)):
+                self._effects.add_role(MEMBER, [name])
+            for ref in refs if lasts else ():
+                members.on_lasting(ref.kept_as(name or ""))
+
+        if place[0] in ("global", "variable"):
+            if (
+                slot := (id(scope.namespace), name)
+                if place[0] == "global"
+                else _cell_slot(scope, place[1])
+            ):
+                assign(slot, lasts=True)
+                self._judge(scope, _Write(offset, place, place[1], name, values, True))
+            return
+        for holder in self._evaluator.evaluate(scope, place[1]):
+            if name and (holder.lasts or self._own.has_class(holder.cls)):
+                assign(members.slot_of(holder, name), holder.lasts)
+            if not holder.lasts:
+                continue
+            if holder.value is sys and name in ("stdout", "stderr"):
+                self._suspect("main thread", scope, offset, "redirects the output")
+            elif place[0] == "attr" and not self._is_a_librarys_own(holder):
+                self._judge(
+                    scope,
+                    _Write(offset, place, f"{holder.name}.{name}", name, values, True),
+                    holder,
+                )
+            elif place[0] == "item" and self._keeps_data(holder, by_item=True):
+                is_named = name is not None and _is_fixed(place[1])
+                guard = name or name_of(place[1])
+                self._judge(
+                    scope, _Write(offset, place, holder.name, guard, values, is_named), holder
+                )
+
+    def _handle_call(self, scope: Scope, offset: int, call: Expr, depth: int) -> None:
+        evaluator, (_, target, given, _) = self._evaluator, call
+        arguments = evaluator.arguments(scope, call)
+        for callee in evaluator.evaluate(scope, target):
+            name = evaluator.api_name(callee)
+            self._check_threads(scope, offset, callee, name)
+            if name == "builtins.setattr" and len(given) == 3 and given[1][0] == "const":
+                self._handle_set(scope, offset, ("attr", given[0], given[1][1]), given[2])
+            elif name in libraries.MUTATING_CALLS and given:
+                for holder in arguments[0][1]:
+                    is_attribute = name.endswith("attr") and holder.lasts
+                    if is_attribute or self._keeps_data(holder, by_item=True):
+                        self._judge(scope, _Write(offset, given[0], holder.name, None, None))
+            elif name == "importlib.import_module":
+                evaluator.evaluate(scope, call)
+            elif is_a(callee.value, type):
+                self._check_class(scope, offset, callee.value)
+            else:
+                self._check_method(scope, offset, callee, call)
+            self._follow(callee, arguments, depth)
+        # A function that is handed over will be called, as a rule with the arguments after it.
+        for index, (_, refs) in enumerate(arguments):
+            for ref in refs:
+                self._check_bound(scope, offset, ref, "")
+                if ref.receiver and ref.member in libraries.MUTATORS:
+                    self._check_method(scope, offset, ref, ("call", given[index], (), None))
+                elif ref.cls is FunctionType:
+                    self._follow(ref, _spread(arguments[index + 1 :]), depth)
+
+    def _follow(self, callee: Ref, arguments: Arguments, depth: int) -> None:
+        if depth < _MOST_CALLS_DEEP and any(is_data(ref) for _, refs in arguments for ref in refs):
+            scope = self._evaluator.enter(callee, arguments)
+            if (
+                scope
+                and (key := (id(scope.code), *self._evaluator.binding_key(scope)))
+                not in self._followed
+            ):
+                self._followed.add(key)
+                self._read(scope, depth + 1)
+
+    def _check_method(self, scope: Scope, offset: int, method: Ref, call: Expr) -> None:
+        holder, member = method.receiver, method.member
+        if (
+            not holder
+            or member not in libraries.MUTATORS
+            or self._evaluator.own_function(method.value)
+        ):
+            return
+        place = call[1][1] if call[1][0] == "attr" else call[1]
+        if not self._members.lineage(holder.cls).isdisjoint(self._local_caches) and holder.lasts:
+            if not (member in ("set", "aset") and self._is_cache_fill(scope, offset, call)):
+                self._suspect(
+                    "state", scope, offset, f"keeps state in {holder.name}, a local-memory cache"
+                )
+        elif self._keeps_data(holder, by_item=False):
+            values = call[2] if member in libraries.FILLERS else None
+            self._judge(scope, _Write(offset, place, holder.name, name_of(place), values), holder)
+
+    def _is_cache_fill(self, scope: Scope, offset: int, call: Expr) -> bool:
+        """Whether it stores what it has just missed, which any other process would compute too."""
+        if len(call[2]) < 2 or (value := call[2][1])[0] == "const":
+            return False
+        cache = name_of(call[1][1])
+        earlier = (it[1] for at, it in self._effects.calls_in(scope.code) if at < offset)
+        has_missed = any(name_of(it) in ("get", "aget") and mentions(it, cache) for it in earlier)
+        is_computed = value[0] == "call" and root_of(value)[0] != "variable"
+        is_steady = self._first_use.variation(scope, value) is None
+        return (
+            has_missed
+            and not mentions(value, cache)
+            and (is_steady or (is_computed and not self._first_use.draws(scope, value)))
+        )
+
+    def _check_class(self, scope: Scope, offset: int, cls: type) -> None:
+        for name in self._members.lineage(cls) & libraries.CLASSES.keys():
+            kind, _, text = libraries.CLASSES[name]
+            if kind == "state":
+                self._suspect(kind, scope, offset, text)
+
+    def _check_threads(self, scope: Scope, offset: int, callee: Ref, name: str) -> None:
+        module = callee.value.__module__ if type(callee.value) is FunctionType else name
+        if name == "asyncio.get_event_loop" and scope.code.co_flags & _CO_ASYNC:
+            return
+        if text := libraries.MAIN_THREAD_CALLS.get(name):
+            self._suspect("main thread", scope, offset, text)
+        elif type(module) is str and module.startswith(libraries.PLOTTERS):
+            self._suspect("main thread", scope, offset, "draws on pyplot's one figure")
+        elif callee.receiver:
+            self._check_bound(scope, offset, callee.receiver, callee.member)
+
+    def _check_bound(self, scope: Scope, offset: int, ref: Ref, method: str) -> None:
+        if not ref.lasts or ref.cls is ModuleType:
+            return
+        bound = self._members.lineage(ref.cls) & libraries.THREAD_BOUND.keys()
+        what = (
+            libraries.THREAD_BOUND[min(bound)]
+            if bound
+            else libraries.THREAD_BOUND_METHODS.get(method)
+        )
+        # SQLite and an event loop refuse another thread even in turn.
+        if what and (what in ("SQLite connection", "event loop") or not self._takes_a_lock(scope)):
+            self._suspect(
+                "main thread", scope, offset, f"uses one {what}, {ref.name}, for all requests"
+            )
+
+    def _keeps_data(self, holder: Ref, by_item: bool) -> bool:
+        """Whether a change to it stays in this process."""
+        if not holder.lasts or holder.cls is ModuleType or is_a(holder.value, type):
+            return False
+        if holder.cls is None:
+            return not holder.library or (
+                by_item and holder.library not in libraries.OUTSIDE_THE_PROCESS
+            )
+        lineage = self._members.lineage(holder.cls)
+        if holder.library == "sys" or not lineage.isdisjoint(libraries.THREAD_BOUND):
+            return False
+        is_client = self._own.library_of(holder.cls) in libraries.OUTSIDE_THE_PROCESS
+        return not is_client or not lineage.isdisjoint(libraries.HOLDERS)
+
+    def _is_a_librarys_own(self, holder: Ref) -> bool:
+        """What a client makes for each use, as far as can be told."""
+        return holder.cls is None and holder.library in libraries.OUTSIDE_THE_PROCESS
+
+    def _judge(self, scope: Scope, write: _Write, holder: Ref | None = None) -> None:
+        code, first_use, values = scope.code, self._first_use, write.values
+        if is_body(code) or self._effects.is_guarded_by(code, write.offset, *_LIFESPAN_EVENTS):
+            return
+        variations = {first_use.variation(scope, value) for value in values or ()} - {None}
+        builds_on_itself = any(reads(value, write.place) for value in values or ())
+        is_checked = first_use.is_checked_before(code, write.offset, write.guard)
+        is_reset = False
+        if values and not variations and not builds_on_itself and not any(map(is_work, values)):
+            if holder and (holder.library or self._members.library_within(holder)):
+                # Such as an API key: every process sets the same before it uses it.
+                return
+            is_flag = write.is_rebinding and values[-1][0] in ("const", "global", "attr")
+            if is_checked and (not is_flag or first_use.makes_a_value(code)):
+                self.filled_once.add(id(holder and holder.value))
+                return
+            is_reset = values[-1][0] == "const" and values[-1][1] is None
+
+        root = root_of(write.place)
+        is_to_self = root[0] == "variable" and root[1:] == code.co_varnames[:1]
+        suspect = Suspect(
+            "state", code, write.offset, f"keeps state in {write.label}", is_to_self, is_reset
+        )
+        self._suspects.append(suspect)
+        # A running total in an object is no request's data. A global one is often read as the id.
+        is_per_request = holder is None if builds_on_itself else "request" in variations
+        is_open = write.is_rebinding and not is_checked and not self._takes_a_lock(scope)
+        if is_per_request and is_open and _is_fixed(write.place):
+            text = f"rebinds {write.label} for each request, with no lock"
+            self._suspects.append(suspect._replace(kind="shared data", text=text))
+
+    def _takes_a_lock(self, scope: Scope) -> bool:
+        names = {*scope.code.co_names, *scope.code.co_freevars}
+        return "acquire" in names or not names.isdisjoint(self._inventory.locks)
+
+    def _suspect(self, kind: Kind, scope: Scope, offset: int, text: str) -> None:
+        self._suspects.append(Suspect(kind, scope.code, offset, text))
+
+
+def is_data(ref: Ref) -> bool:
+    """Whether it is, or holds, something that lasts and can be changed."""
+    if ref.lasts:
+        return (
+            ref.cls is not ModuleType and ref.cls is not FunctionType and not is_a(ref.value, type)
+        )
+    return any(is_data(each) for refs in ref.contents for each in refs)
+
+
+def _is_fixed(expr: Expr) -> bool:
+    """Whether it is the same place for every request, and not one of a collection's many."""
+    while expr[0] == "attr" or (expr[0] == "item" and name_of(expr)):
+        expr = expr[1]
+    return expr[0] in ("global", "variable", "import")
+
+
+def _cell_slot(scope: Scope | None, name: str) -> Hashable | None:
+    """Only a cell that is live now outlasts the call that made it."""
+    while scope and name in scope.code.co_freevars:
+        if scope.closure:
+            return id(scope.closure[scope.code.co_freevars.index(name)]), name
+        scope = scope.outer
+    return None
+
+
+def _spread(arguments: Arguments) -> Arguments:
+    """`Thread(target=f, args=(a, b))` calls `f(a, b)`."""
+    for keyword, refs in arguments:
+        if keyword == "args":
+            return [(None, list(each)) for ref in refs for each in ref.contents]
+    return arguments

@@ -1,0 +1,216 @@
+"""The app's own functions, classes and long-lived objects, and what each name may stand for."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+from forebay._audit import libraries
+from forebay._audit.evaluator import Evaluator
+from forebay._audit.expressions import (
+    HOLDER,
+    MEMBER,
+    METHOD,
+    NESTED,
+    NOTABLE,
+    OWN,
+    PASSING,
+    TRANSIENT,
+    Effects,
+)
+from forebay._audit.heap import Heap
+from forebay._audit.members import CONSTANT_TYPES, Members
+from forebay._audit.objects import (
+    CLASS_NAMESPACE,
+    QUALIFIED_NAME,
+    bases_of,
+    elements_of,
+    is_a,
+    module_of,
+    namespace_of,
+    stored,
+)
+from forebay._audit.own_code import OwnCode
+from forebay._audit.refs import REQUEST
+
+# A class's first instances stand for all of them.
+_INSTANCES_SAMPLED = 3
+_NOTABLE_CALLS = libraries.MUTATING_CALLS | libraries.MAIN_THREAD_CALLS.keys()
+_PASSING = libraries.PASSING_ELEMENTS | libraries.PAIRING_ELEMENTS | libraries.PICKING_ELEMENTS
+_CONTAINERS = set(map(id, (list, dict, set)))
+_PLAIN_IN_A_CLASS = CONSTANT_TYPES | set(map(id, (FunctionType, type(None), tuple, type)))
+
+
+class Inventory:
+    def __init__(
+        self, own: OwnCode, heap: Heap, effects: Effects, members: Members, evaluator: Evaluator
+    ) -> None:
+        self._own = own
+        self._heap = heap
+        self._members = members
+        self._evaluator = evaluator
+        self._roles, self._add_role = effects.roles, effects.add_role
+        self.functions = self._find_functions()
+        self.classes: list[type] = [*filter(own.has_class, heap.instances(type))]
+        heap.keep_only(FunctionType, self.functions)
+        heap.keep_only(type, self.classes)
+        # By the identity of the class that has the methods, which may be a base of theirs.
+        self.instances: dict[int, list[Any]] = {}
+        # What the app's modules, classes and long-lived objects hold, and under what name.
+        self.globals: list[tuple[Mapping[str, Any], str]] = []
+        self.members: list[tuple[Any, str]] = []
+        self.caches: list[Any] = []
+        self.locks: set[str] = set()
+
+        effects.roles.update(dict.fromkeys([it.__name__ for it in self.functions], OWN))
+        effects.roles.update(
+            dict.fromkeys([QUALIFIED_NAME(it).rpartition(".")[2] for it in self.classes], OWN)
+        )
+        self._add_role(
+            NOTABLE,
+            _last_names(*_NOTABLE_CALLS, *libraries.CLASSES, *libraries.PLOTTERS, "import_module"),
+        )
+        self._add_role(METHOD, libraries.MUTATORS | libraries.THREAD_BOUND_USES)
+        self._add_role(PASSING, _last_names(*_PASSING, "getattr", "vars", "cast"))
+        self._add_role(NESTED, ("type", "globals", "import_module"))
+        self._add_role(MEMBER, ("app", "state", "registry", "__class__"))
+        self._look_through_modules()
+        self._look_through_classes()
+        for cls in filter(own.has_class, heap.classes()):
+            self._add_instances(cls)
+
+    @cached_property
+    def dependencies(self) -> dict[int, dict[str, Any]]:
+        """For a function that FastAPI calls: whose result each of its parameters is given."""
+        found: dict[int, dict[str, Any]] = {}
+        for dependant in self._heap.instances("fastapi.dependencies.models.Dependant"):
+            if not (dependencies := stored(dependant, "dependencies")):
+                continue
+            call = stored(dependant, "call")
+            function = self._evaluator.own_function(namespace_of(call).get("__init__", call))
+            for each in dependencies if function else ():
+                if name := stored(each, "name"):
+                    found.setdefault(id(function), {})[name] = stored(each, "call")
+        return found
+
+    def class_of(self, function: FunctionType) -> type | None:
+        """That in whose body it was defined."""
+        owner = function.__qualname__.rpartition(".")[0]
+        return (
+            self._classes_by_name.get((str(function.__globals__.get("__name__")), owner))
+            if owner
+            else None
+        )
+
+    @cached_property
+    def _classes_by_name(self) -> dict[tuple[str, str], type]:
+        return {(module_of(cls), QUALIFIED_NAME(cls)): cls for cls in self.classes}
+
+    def _find_functions(self) -> list[FunctionType]:
+        own, functions = self._own, self._heap.exactly(FunctionType)
+        files = {
+            file for file in {it.__code__.co_filename for it in functions} if own.has_file(file)
+        }
+        found = [it for it in functions if it.__code__.co_filename in files]
+        # The app may have made some by `exec`. Libraries that write methods put no state in them.
+        made = (
+            it
+            for it in functions
+            if it.__code__.co_filename == "<string>" and it.__qualname__ == it.__name__
+        )
+        return found + [it for it in made if own.has_namespace(it.__globals__)]
+
+    def _look_through_modules(self) -> None:
+        own, roles = set(map(id, (*self.functions, *self.classes))), self._roles
+        entries = [
+            (namespace, name, value)
+            for namespace in list(self._own.namespaces.values())
+            for name, value in list(namespace.items())
+            if id(value) not in own or name not in roles
+            if name[:2] != "__"
+        ]
+        self.globals += [
+            (namespace, name) for namespace, name, value in entries if not callable(value)
+        ]
+        # Most modules import the same few things.
+        for _, name, value in {(it[1], id(it[2])): it for it in entries}.values():
+            self._add_role(OWN if id(value) in own else self._role_of(name, value), (name,))
+
+    def _look_through_classes(self) -> None:
+        entries = [
+            (cls, name, value)
+            for cls in self.classes
+            for name, value in CLASS_NAMESPACE(cls).copy().items()
+            if id(type(value)) not in _PLAIN_IN_A_CLASS and name[:2] != "__"
+        ]
+        for _, name, value in {(it[1], id(type(it[2]))): it for it in entries}.values():
+            if not self._members.is_descriptor(value) and (role := self._role_of(name, value)):
+                self._add_role(role & NOTABLE | MEMBER * bool(role & (HOLDER | NESTED)), (name,))
+        self.members += [
+            (cls, name) for cls, name, value in entries if id(type(value)) in _CONTAINERS
+        ]
+
+    def _add_instances(self, cls: type) -> None:
+        if any(module_of(base).startswith(libraries.PROTOTYPES) for base in bases_of(cls)):
+            return
+        sample = self._heap.exactly(cls)[:_INSTANCES_SAMPLED]
+        for base in bases_of(cls):
+            if len(others := self.instances.setdefault(id(base), [])) < 4 * _INSTANCES_SAMPLED:
+                others += sample
+        for instance in sample:
+            for name, value in list(namespace_of(instance).items()):
+                if type(name) is str:
+                    self.members.append((instance, name))
+                    self._add_role(
+                        self._role_of(name, value) & NOTABLE * (value is not None), (name,)
+                    )
+
+    def _role_of(self, name: str, value: Any) -> int:
+        cls, members = type(value), self._members
+        if id(cls) in CONSTANT_TYPES:
+            return 0
+        if cls is FunctionType or cls is BuiltinFunctionType or cls is ModuleType:
+            module = vars(value).get("__name__") if cls is ModuleType else value.__module__
+            is_notable = (
+                (type(module) is str and module.startswith(libraries.PLOTTERS))
+                or self._evaluator.known_name(value) in _NOTABLE_CALLS
+                or (cls is BuiltinFunctionType and value.__name__ in libraries.MUTATORS)
+            )
+            return NOTABLE * is_notable | OWN * (self._evaluator.own_function(value) is not None)
+        if cls is MethodType or cls is MethodWrapperType:
+            return NOTABLE | OWN | NESTED
+        if is_a(value, type):
+            return NOTABLE * (not members.lineage(value).isdisjoint(libraries.CLASSES))
+        if value is None:
+            return NOTABLE | NESTED
+        lineage = members.lineage(cls)
+        if not lineage.isdisjoint(libraries.LOCKS):
+            self.locks.add(name)
+        if not lineage.isdisjoint(libraries.THREAD_BOUND):
+            return NOTABLE | NESTED
+        if members.live(value, name) == [REQUEST]:
+            return TRANSIENT
+        if "functools._lru_cache_wrapper" in lineage:
+            self.caches.append(value)
+        if (elements := elements_of(value, 1000)) is not None:
+            is_flat = (
+                elements and "collections.defaultdict" not in lineage and _are_constants(elements)
+            )
+            return NESTED if not is_flat else 0 if cls is tuple else HOLDER
+        is_client = self._own.library_of(cls) in libraries.OUTSIDE_THE_PROCESS
+        return (
+            0
+            if is_client and lineage.isdisjoint(libraries.HOLDERS) and not self._own.has_class(cls)
+            else NESTED | OWN * callable(value)
+        )
+
+
+def _are_constants(values: Iterable[Any]) -> bool:
+    return all(
+        id(type(it)) in CONSTANT_TYPES or it is None or (type(it) is tuple and _are_constants(it))
+        for it in values
+    )
+
+
+def _last_names(*names: str) -> list[str]:
+    return [name.rpartition(".")[2] for name in names]

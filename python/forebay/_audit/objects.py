@@ -1,0 +1,123 @@
+"""Looks at the app's live objects without running a property, a hook or a metaclass of theirs."""
+
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from types import (
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    ModuleType,
+)
+from typing import Any
+
+ABSENT: Any = object()
+
+_MRO = vars(type)["__mro__"].__get__
+CLASS_NAMESPACE = vars(type)["__dict__"].__get__
+_MODULE = vars(type)["__module__"].__get__
+QUALIFIED_NAME = vars(type)["__qualname__"].__get__
+_NAME = vars(type)["__name__"].__get__
+# A container's first elements stand for all of them.
+_ELEMENTS_SAMPLED = 32
+
+
+def is_a(value: object, *classes: type) -> bool:
+    """`isinstance` would ask the value for its `__class__`, which wakes a lazy proxy."""
+    cls = type(value)
+    if len(classes) == 1:
+        return type.__subclasscheck__(classes[0], cls)
+    return any(type.__subclasscheck__(base, cls) for base in classes)
+
+
+def bases_of(cls: type) -> tuple[type, ...]:
+    """Itself first."""
+    bases: tuple[type, ...] = _MRO(cls)
+    return bases
+
+
+def module_of(cls: type) -> str:
+    try:
+        module = _MODULE(cls)
+    except AttributeError:
+        return ""
+    return module if type(module) is str else ""
+
+
+def class_name(cls: type) -> str:
+    name: str = _NAME(cls)
+    return name
+
+
+def lineage(cls: type) -> list[str]:
+    """The full names of the class and its bases."""
+    return [f"{module_of(base)}.{_NAME(base)}" for base in _MRO(cls)]
+
+
+def package_of(module: object) -> str:
+    return module.partition(".")[0] if type(module) is str else ""
+
+
+def namespace_of(value: object) -> Mapping[Any, Any]:
+    """Its `__dict__`, which is empty if it has none."""
+    if is_a(value, type):
+        namespace: Mapping[Any, Any] = CLASS_NAMESPACE(value)
+        return namespace
+    for base in _MRO(type(value)):
+        slot = CLASS_NAMESPACE(base).get("__dict__")
+        if type(slot) is GetSetDescriptorType or type(slot) is MemberDescriptorType:
+            found = slot.__get__(value)
+            return found if type(found) is dict else {}
+    return {}
+
+
+def class_attribute(cls: type, name: str) -> tuple[type | None, Any]:
+    """The class that defines it, and its value."""
+    for base in _MRO(cls):
+        if (value := CLASS_NAMESPACE(base).get(name, ABSENT)) is not ABSENT:
+            return base, value
+    return None, ABSENT
+
+
+def stored(value: object, name: str, default: Any = None) -> Any:
+    """What the object itself has under that name, in its `__dict__` or in a slot."""
+    if (found := namespace_of(value).get(name, ABSENT)) is not ABSENT:
+        return found
+    if type(slot := class_attribute(type(value), name)[1]) is MemberDescriptorType:
+        try:
+            return slot.__get__(value)
+        except AttributeError:
+            pass
+    return default
+
+
+def find_loaded(name: str) -> Any:
+    """A module's attribute by its full name, if the module has been imported."""
+    module, _, attribute = name.rpartition(".")
+    return namespace_of(sys.modules.get(module)).get(attribute)
+
+
+def loaded_modules() -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, module in sys.modules.copy().items():
+        if type(module) is ModuleType:
+            yield name, module.__dict__
+        elif is_a(module, ModuleType) and type(namespace := namespace_of(module)) is dict:
+            yield name, namespace
+
+
+def elements_of(container: Any, most: int = _ELEMENTS_SAMPLED) -> list[Any] | None:
+    """A dictionary's are its values. None if it is not one of Python's own containers."""
+    for kind in (list, tuple, set, deque):
+        if is_a(container, kind):
+            return list(islice(kind.__iter__(container), most))
+    if is_a(container, dict):
+        return list(islice(dict.values(container), most))
+    if type(container) is MappingProxyType:
+        return elements_of(gc.get_referents(container)[0], most)
+    return None
+
+
+def is_standard(package: str) -> bool:
+    return package in sys.stdlib_module_names

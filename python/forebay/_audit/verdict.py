@@ -1,0 +1,115 @@
+"""What the findings mean for the plan. An explicit setting wins over them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from forebay._audit.finding import Finding, of_kind
+from forebay._settings import Interface, Settings
+from forebay._sizing import Bounds, choose_bounds, explain_no_room_for_template
+
+_ALLOW_PROCESSES = "if each process may have its own, give --workers auto"
+_ALLOW_THREADS = "if it is safe on threads, give --threads auto"
+
+
+class Verdict(NamedTuple):
+    bounds: Bounds
+    is_preloaded: bool
+    preload_reason: str
+    has_fork_findings: bool
+    # A worker must have gone before its successor starts.
+    is_exclusive: bool
+    # Why there is one process, and why one request at a time, each with the way out.
+    one_process: str | None
+    one_at_a_time: str | None
+    # Findings that a setting goes against.
+    overruled: tuple[str, ...]
+
+    def describe_preload(self) -> str:
+        return f"{'preloaded' if self.is_preloaded else 'not preloaded'}, as {self.preload_reason}"
+
+    @property
+    def sentences(self) -> list[str]:
+        """All that follows from the findings."""
+        forks = [self.describe_preload()]
+        limits = filter(None, (self.one_process, self.one_at_a_time))
+        return [*limits, *forks * self.has_fork_findings, *self.overruled]
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(filter(None, (self.one_process, self.one_at_a_time, self.bounds.reason)))
+
+
+def decide(
+    settings: Settings, interface: Interface, findings: Sequence[Finding], app_size: int
+) -> Verdict:
+    overruled = []
+    is_preloaded, preload_reason = _decide_preload(settings, findings, app_size)
+
+    one_process = None
+    against = of_kind(findings, "state", "exclusive")
+    against += [] if is_preloaded else of_kind(findings, "one import")
+    if against and (settings.workers is not None or (settings.web_concurrency or 1) > 1):
+        if choose_bounds(settings, interface).max_workers != 1:
+            option = "WEB_CONCURRENCY" if settings.workers is None else _source(settings, "workers")
+            overruled.append(f"{option} allows several processes, although {_name(against)}")
+    elif against:
+        one_process = f"one process, as {_name(against)}; {_ALLOW_PROCESSES}"
+
+    one_at_a_time = None
+    against = (
+        of_kind(findings, "main thread", "main thread in a stream", "shared data")
+        if interface == "wsgi"
+        else []
+    )
+    if against and settings.threads not in (None, 1, (1, 1)):
+        overruled.append(
+            f"{_source(settings, 'threads')} allows threads, although {_name(against)}"
+        )
+    elif against and settings.threads is None and not isinstance(settings.workers, int):
+        one_at_a_time = (
+            f"one request at a time in each process, as {_name(against)}; {_ALLOW_THREADS}"
+        )
+
+    bounds = choose_bounds(settings, interface, bool(one_process))
+    if one_at_a_time:
+        binds_streams = of_kind(findings, "main thread in a stream")
+        bounds = choose_bounds(
+            settings, interface, bool(one_process), "streams too" if binds_streams else "requests"
+        )
+    is_exclusive = bool(of_kind(findings, "exclusive"))
+    return Verdict(
+        bounds,
+        is_preloaded,
+        preload_reason,
+        bool(of_kind(findings, "no fork", "exclusive")),
+        is_exclusive,
+        one_process,
+        one_at_a_time,
+        tuple(overruled),
+    )
+
+
+def _decide_preload(
+    settings: Settings, findings: Sequence[Finding], app_size: int
+) -> tuple[bool, str]:
+    if settings.preload is False:
+        is_flag = _source(settings, "preload").startswith("--")
+        return False, "--no-preload was given" if is_flag else "the settings turn it off"
+    against = of_kind(findings, "no fork", "exclusive")
+    if settings.preload:
+        return True, "--preload was given" + (f", although {_name(against)}" if against else "")
+    if against:
+        return False, f"{_name(against)}; if forks may share that, give --preload"
+    # Several workers that must run take less memory if they are forked.
+    if settings.min_workers == 1 and (why := explain_no_room_for_template(settings, app_size)):
+        return False, why
+    return True, "the app is safe to fork"
+
+
+def _source(settings: Settings, option: str) -> str:
+    return settings.sources.get(option, f"--{option}")
+
+
+def _name(findings: Sequence[Finding]) -> str:
+    *first, last = dict.fromkeys(map(str, findings))
+    return f"{', '.join(first)}, and {last}" if first else last

@@ -1,0 +1,30 @@
+"""Small apps in many styles, in which each line that must be a finding says so after `#:`."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+
+def read_cases():
+    for path in sorted(Path(__file__).with_name("cases").iterdir()):
+        _, *parts = re.split(r"^=== (.+)\n", path.read_text(), flags=re.M)
+        for name, source in zip(parts[::2], parts[1::2], strict=True):
+            yield pytest.param(source, id=f"{path.stem}: {name}")
+
+
+def marked(source):
+    file, number = "main.py", 0
+    for line in source.splitlines():
+        file, number = (line[4:], 0) if line.startswith("--- ") else (file, number + 1)
+        for kind in filter(None, line.partition("#: ")[2].split(", ")):
+            yield f"{file}:{number}", kind
+
+
+@pytest.mark.parametrize("source", read_cases())
+def test_the_findings_are_those_marked(audit, source):
+    findings = audit(source)
+
+    found, wanted = {(str(it.place), it.kind): it.text for it in findings}, set(marked(source))
+    false_alarms = {key: found[key] for key in found.keys() - wanted}
+    assert found.keys() == wanted, f"false alarms: {false_alarms}; missed: {wanted - found.keys()}"
