@@ -1,0 +1,6 @@
+_rows = {}
+
+
+def save():
+    _rows[len(_rows)] = "note"
+    return len(_rows)
