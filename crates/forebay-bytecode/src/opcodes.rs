@@ -38,7 +38,7 @@ pub(crate) enum Op {
     DeleteItem,
     LoadSlice,
     StoreSlice,
-    BinaryOp,
+    Binary,
     /// Makes one value from those that it pops.
     Mix,
     Build(Collection),
@@ -132,7 +132,7 @@ fn classify(name: &str) -> Op {
         "DELETE_SUBSCR" => Op::DeleteItem,
         "BINARY_SLICE" => Op::LoadSlice,
         "STORE_SLICE" => Op::StoreSlice,
-        "BINARY_OP" => Op::BinaryOp,
+        "BINARY_OP" => Op::Binary,
         "COMPARE_OP" | "IS_OP" | "CONTAINS_OP" | "BUILD_STRING" => Op::Mix,
         "BUILD_LIST" | "BUILD_SET" => Op::Build(Collection::List),
         "BUILD_TUPLE" => Op::Build(Collection::Tuple),

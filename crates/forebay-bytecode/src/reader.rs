@@ -153,7 +153,7 @@ impl Reader {
                 let value = (op == Op::StoreAttr).then(|| self.pop());
                 self.set(place, value);
             }
-            Op::BinaryOp if self.minor_version >= 14 && argument == SUBSCRIPT => {
+            Op::Binary if self.minor_version >= 14 && argument == SUBSCRIPT => {
                 self.access_item(Op::LoadItem)
             }
             Op::LoadItem | Op::StoreItem | Op::DeleteItem => self.access_item(op),
@@ -163,7 +163,7 @@ impl Reader {
                 self.access_item(if op == Op::LoadSlice { Op::LoadItem } else { Op::StoreItem });
             }
 
-            Op::Mix | Op::BinaryOp => {
+            Op::Mix | Op::Binary => {
                 let parts = self.pop_many(popped_for_one());
                 self.push(Expr::Mixed(parts));
             }

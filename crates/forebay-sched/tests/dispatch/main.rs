@@ -149,6 +149,36 @@ fn a_retired_worker_finishes_its_requests_first() {
     assert!(!world.workers().contains(&before[0]));
 }
 
+#[test]
+fn open_streams_hold_no_place_under_the_cap() {
+    for threads in [Some(Threads::AUTOMATIC), EVENT_LOOP] {
+        let mut world = World::new(Policy { max_concurrency: Some(2), ..pinned(1, threads) });
+        for _ in 0..5 {
+            let stream = world.arrive("/events", Duration::from_secs(60), STEP);
+            world.run_for(millis(100));
+            world.become_stream(stream);
+        }
+        let request = world.arrive("/", STEP, STEP);
+        world.run_for(millis(100));
+
+        assert_eq!(world.requests[request].outcome, Some(Outcome::Served));
+    }
+}
+
+#[test]
+fn a_spare_worker_stays_while_the_app_has_work_in_it() {
+    let mut world = World::new(Policy { max_workers: Some(2), ..pinned(1, threads(1)) });
+    (0..20).for_each(|_| _ = world.arrive("/", millis(50), millis(50)));
+    world.settle();
+    world.set_background_work(true);
+    world.run_for(Duration::from_secs(300));
+    assert_eq!(world.workers().len(), 2);
+
+    world.set_background_work(false);
+    world.run_for(Duration::from_secs(300));
+    assert_eq!(world.workers().len(), 1);
+}
+
 #[derive(Clone, Debug)]
 enum Event {
     Arrive { path: &'static str, steps: u32, count: usize },

@@ -1,6 +1,6 @@
 //! Workers and a front in virtual time, around the real scheduler.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use forebay_sched::{
@@ -56,6 +56,7 @@ pub struct World {
     /// The requests with no outcome yet, and those of them that are on a link.
     open: usize,
     placed: usize,
+    streams: BTreeSet<RequestId>,
     /// How many of the next links will fail to open.
     pub failing_opens: usize,
     pub now: Instant,
@@ -76,6 +77,7 @@ impl World {
             next_window: now + WINDOW,
             open: 0,
             placed: 0,
+            streams: BTreeSet::new(),
             failing_opens: 0,
             now,
             requests: Vec::new(),
@@ -128,8 +130,15 @@ impl World {
 
     pub fn become_stream(&mut self, id: usize) {
         if self.requests[id].started.is_some() && self.requests[id].outcome.is_none() {
+            self.streams.insert(id as u64);
             self.scheduler.handle_stream(id as u64, true, self.now);
             self.act();
+        }
+    }
+
+    pub fn set_background_work(&mut self, has_any: bool) {
+        for worker in self.workers() {
+            self.scheduler.handle_background_work(worker, has_any);
         }
     }
 
@@ -307,7 +316,8 @@ impl World {
                 self.link(link).inbox.push_back((request, false));
                 self.placed += 1;
                 assert!(self.link(link).inbox.len() <= MAX_UNSTARTED);
-                assert!(self.placed <= self.policy.max_concurrency.unwrap_or(usize::MAX));
+                let capped = self.placed - self.streams.len();
+                assert!(capped <= self.policy.max_concurrency.unwrap_or(usize::MAX));
                 assert!(!self.workers[&link.worker].is_draining, "sent to a draining worker");
             }
             Action::Revoke(link) => self.revoke(link, |_| true),
@@ -360,6 +370,7 @@ impl World {
     fn conclude(&mut self, id: RequestId, outcome: Outcome) {
         let earlier = self.requests[id as usize].outcome.replace(outcome);
         assert_eq!(earlier, None, "request {id} had a second outcome, {outcome:?}");
+        self.streams.remove(&id);
         self.open -= 1;
     }
 }
