@@ -19,17 +19,20 @@ def verdict(workspace):
     ("kinds", "flags", "most_workers", "threads", "is_serial", "is_preloaded"),
     [
         ([], "", None, AUTOMATIC, False, True),
-        (["state"], "", 1, AUTOMATIC, False, True),
+        (["state"], "", 1, AUTOMATIC, False, False),
+        (["state"], "-w 1", 1, ONE, False, False),
+        (["state"], "--preload", 1, AUTOMATIC, False, True),
+        (["no overlap"], "", 1, AUTOMATIC, False, False),
         (["exclusive"], "", 1, AUTOMATIC, False, False),
         (["main thread"], "", None, ONE, False, True),
-        (["state", "shared data"], "", 1, AUTOMATIC, True, True),
-        (["state", "main thread in a stream"], "", 1, ONE, False, True),
+        (["state", "shared data"], "", 1, AUTOMATIC, True, False),
+        (["state", "main thread in a stream"], "", 1, ONE, False, False),
         (["no fork"], "", None, AUTOMATIC, False, False),
         (["one import"], "", None, AUTOMATIC, False, True),
         (["one import", "no fork"], "", 1, AUTOMATIC, False, False),
         (["one import"], "--no-preload", 1, AUTOMATIC, False, False),
         (["state", "shared data"], "-w auto", None, ONE, False, True),
-        (["state", "shared data"], "--threads auto", 1, AUTOMATIC, False, True),
+        (["state", "shared data"], "--threads auto", 1, AUTOMATIC, False, False),
         (["state"], "-w 3", 3, ONE, False, True),
         (["no fork"], "--preload", None, AUTOMATIC, False, True),
     ],
@@ -57,6 +60,12 @@ def test_each_finding_names_its_line_and_the_option_that_overrules_it(verdict, k
     assert "as a.py:7 does so; " in limited
     assert limited.endswith(f"give {way_out}")
     assert overruled.endswith("although a.py:7 does so")
+
+
+def test_only_a_port_or_a_lock_rules_out_an_overlap_when_several_may_run(verdict):
+    assert verdict(["no overlap"]).is_exclusive
+    assert not verdict(["no overlap"], "-w auto").is_exclusive
+    assert verdict(["exclusive"], "-w auto").is_exclusive
 
 
 def test_web_concurrency_above_one_overrules(verdict):

@@ -307,3 +307,47 @@ def test_an_app_that_holds_it_is_recycled(serve_each, holder):
     eventually(lambda: pids.add(server.get("/pid").json()) or len(pids) == 3, server.log)
 
     assert "did not start" not in server.log()
+
+
+SAVED = """
+import atexit, json
+
+NOTES = json.load(open("notes.json")) if os.path.exists("notes.json") else []
+
+@atexit.register
+def save():
+    with open("notes.json", "w") as file:
+        json.dump(NOTES, file)
+
+@action
+def note():
+    NOTES.append(1)
+    return len(NOTES)
+"""
+
+
+def test_state_that_is_saved_at_the_exit_outlives_recycling_a_reload_and_a_stop(serve_each):
+    server = serve_each("--max-requests", 2, code=SAVED)
+
+    assert [server.get("/note").json() for _ in range(2)] == [1, 2]
+    server.wait_for_log("before its replacement starts, as the app cannot run twice")
+    assert server.get("/note").json() == 3
+    assert server.command("reload").returncode == 0
+    assert server.get("/note").json() == 4
+    assert server.stop() == 0
+    assert json.loads((server.directory / "notes.json").read_text()) == [1] * 4
+
+
+def test_every_thread_has_the_arithmetic_that_the_import_chose(serve_wsgi):
+    code = """
+        import decimal
+
+        decimal.getcontext().rounding = decimal.ROUND_HALF_UP
+        HUGE = 2**16384
+
+        @action
+        def price():
+            return str(decimal.Decimal("2.665").quantize(decimal.Decimal("0.01")))
+    """
+
+    assert serve_wsgi(code=code).get("/price").json() == "2.67"

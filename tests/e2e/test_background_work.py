@@ -39,6 +39,8 @@ def begin(kind):
         asyncio.create_task(export())
     elif kind == "timer":
         tick()
+    elif kind == "later":
+        asyncio.get_running_loop().call_later(1.5, asyncio.ensure_future, export())
     elif kind == "greenlet":
         sys.modules["gevent"].spawn(job)
     else:
@@ -133,6 +135,67 @@ def test_what_ran_before_any_request_holds_up_no_stop(serve_each):
     server = serve_each(*PATIENT, code=code)
 
     assert server.stop() == 0
+
+
+def test_a_coroutine_that_a_timer_will_start_is_waited_for(serve_asgi, journal):
+    server = serve_asgi(*PATIENT, code=JOBS)
+    server.get("/begin?kind=later")
+    journal.add("release")
+
+    assert server.stop() == 0
+    assert len(journal.find("done")) == 1
+
+
+QUEUED = """
+import queue, threading
+
+jobs = queue.Queue()
+
+def consume():
+    while True:
+        jobs.get()
+        journal.wait("release")
+        journal.add("done")
+
+threading.Thread(target=consume, name="consumer", daemon=True).start()
+
+@action
+def begin():
+    jobs.put(1)
+    jobs.put(2)
+"""
+
+
+def test_a_thread_from_the_start_is_waited_for_while_its_queue_has_jobs(serve_each, journal):
+    server = serve_each(*PATIENT, code=QUEUED)
+    server.get("/begin")
+
+    server.process.terminate()
+    server.wait_for_log(f"{WAITING} thread consumer")
+    journal.add("release")
+
+    assert server.wait() == 0
+    assert len(journal.find("done")) == 2
+
+
+def test_a_job_is_not_taken_for_a_thread_of_the_start_that_has_ended(serve_wsgi, journal):
+    code = """
+warm_up = threading.Thread(target=lambda: journal.wait("warm"))
+warm_up.start()
+
+@action
+def join():
+    warm_up.join()
+"""
+    server = serve_wsgi(*PATIENT, "--threads", 1, code=JOBS + code)
+    journal.add("warm")
+    server.get("/join")
+    server.get("/begin?kind=daemon")
+
+    server.process.terminate()
+
+    server.wait_for_log(f"{WAITING} thread report")
+    journal.add("release")
 
 
 HANDLER = """

@@ -39,6 +39,8 @@ pub(crate) enum Op {
     LoadSlice,
     StoreSlice,
     Binary,
+    /// As `+=`, which changes its left side if that is a container.
+    InPlace,
     /// Makes one value from those that it pops.
     Mix,
     Build(Collection),
@@ -166,7 +168,8 @@ fn classify(name: &str) -> Op {
         "RETURN_VALUE" => Op::Return,
         "RETURN_CONST" | "RAISE_VARARGS" | "RERAISE" => Op::Leave,
         _ if name.contains("JUMP_") && name.contains("_IF_") => Op::Test,
-        _ if ["BINARY_", "INPLACE_", "FORMAT_"].iter().any(|it| name.starts_with(it)) => Op::Mix,
+        _ if name.starts_with("INPLACE_") => Op::InPlace,
+        _ if ["BINARY_", "FORMAT_"].iter().any(|it| name.starts_with(it)) => Op::Mix,
         _ => Op::Other,
     }
 }

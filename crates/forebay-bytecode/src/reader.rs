@@ -16,6 +16,8 @@ const NULL: ExprId = ExprId(1);
 const CACHE: u8 = 0;
 /// BINARY_OP's argument for `a[b]`, from 3.14 on.
 const SUBSCRIPT: usize = 26;
+/// And those for `+=` and its like.
+const IN_PLACE: std::ops::Range<usize> = 13..SUBSCRIPT;
 /// No compiler makes a deeper stack or more variables.
 const MOST_SLOTS: usize = 1 << 16;
 
@@ -163,7 +165,11 @@ impl Reader {
                 self.access_item(if op == Op::LoadSlice { Op::LoadItem } else { Op::StoreItem });
             }
 
-            Op::Mix | Op::Binary => {
+            Op::Mix | Op::Binary | Op::InPlace => {
+                if op == Op::InPlace || (op == Op::Binary && IN_PLACE.contains(&argument)) {
+                    let whole = self.add(Expr::Built(Collection::Slice, Vec::new()));
+                    self.set(Expr::Item(self.peek(2), whole), Some(self.peek(1)));
+                }
                 let parts = self.pop_many(popped_for_one());
                 self.push(Expr::Mixed(parts));
             }

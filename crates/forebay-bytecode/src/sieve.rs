@@ -69,10 +69,13 @@ impl<'a, N: Names> Sieve<'a, N> {
     pub fn keeps(&self, effect: Effect) -> bool {
         self.budget.set(MOST_VISITED);
         match effect.action {
-            Action::Set { place, .. } => match *self.summary.expr(place) {
-                Expr::Attr(holder, _) | Expr::Item(holder, _) => {
+            Action::Set { place, value } => match *self.summary.expr(place) {
+                // Data that is put on a request is found there by other functions.
+                Expr::Attr(holder, _) => {
                     self.reach(holder) >= Reach::Outside
+                        || value.is_some_and(|value| self.reach(value) >= Reach::Flat)
                 }
+                Expr::Item(holder, _) => self.reach(holder) >= Reach::Outside,
                 Expr::Variable(index) => {
                     index >= self.summary.layout.first_free && self.names.is_lasting(index)
                 }

@@ -12,6 +12,7 @@ from forebay._audit import libraries
 from forebay._audit.background import Background
 from forebay._audit.descriptors import Descriptors, count_sqlite_files
 from forebay._audit.evaluator import TooMuchCode
+from forebay._audit.files import find_in_files
 from forebay._audit.finding import Finding, Place, shortlist
 from forebay._audit.heap import Heap
 from forebay._audit.library_state import django_settings, find_library_state, in_memory_database
@@ -95,7 +96,8 @@ class Audit:
         except TooMuchCode as error:
             findings += _doubt(own.place(error.args[0], 0), "is where the audit ran out of time")
         except Exception as error:
-            findings += _doubt(own.locate(), f"could not be audited ({type(error).__name__})")
+            place, text = own.locate(), f"could not be audited ({type(error).__name__})"
+            findings += [*_doubt(place, text), Finding("no fork", place, text)]
         finally:
             if was_collecting:
                 gc.enable()
@@ -121,8 +123,11 @@ class Audit:
         _find_what_django_imports_later(own)
         reading = Reading(own, heap, state, self._loaded.factory, self._hooks)
         yield from reading.find(has_started)
+        yield from find_in_files(own, reading)
         yield from find_in_start_up(own, reading, has_started)
-        self._snapshot = Snapshot(own, reading.inventory, reading.changes.filled_once)
+        self._snapshot = Snapshot(
+            own, reading.inventory, reading.changes.filled_once, reading.made_once
+        )
 
 
 def _doubt(place: Place, text: str) -> list[Finding]:

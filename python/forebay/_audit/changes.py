@@ -1,6 +1,7 @@
 """What a function changes that outlives it, and what it does that needs the main thread."""
 
 import sys
+from collections import deque
 from collections.abc import Hashable, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
@@ -10,20 +11,23 @@ from forebay._audit.evaluator import Arguments, Evaluator
 from forebay._audit.expressions import (
     MEMBER,
     NESTED,
+    WHOLE,
     Effects,
     Expr,
     is_body,
+    is_new_instance,
+    keywords_of,
     name_of,
     nested_in,
     root_of,
 )
 from forebay._audit.finding import Kind
-from forebay._audit.first_use import FirstUse, is_work, mentions, reads
+from forebay._audit.first_use import FirstUse, alternatives_to, is_work, mentions, reads
 from forebay._audit.inventory import Inventory
 from forebay._audit.members import Members
 from forebay._audit.objects import is_a
 from forebay._audit.own_code import OwnCode
-from forebay._audit.refs import Ref, Scope
+from forebay._audit.refs import Ref, Scope, is_data
 
 _MOST_CALLS_DEEP = 4
 _LIFESPAN_EVENTS = ("lifespan.startup", "lifespan.shutdown")
@@ -41,6 +45,8 @@ class Suspect(NamedTuple):
     is_to_self: bool = False
     # It only sets something back to None, as a helper that only tests call may.
     is_reset: bool = False
+    # It makes a value that is the same each time: on first use, if callers test one of these.
+    guards: frozenset[str] = frozenset()
 
 
 class _Write(NamedTuple):
@@ -73,7 +79,7 @@ class Changes:
         self._evaluator = evaluator
         self._inventory = inventory
         self._local_caches = local_caches
-        self._first_use = FirstUse(effects, evaluator)
+        self.first_use = FirstUse(effects, evaluator)
         self._suspects: list[Suspect] = []
         self._followed: set[Hashable] = set()
         # The identities of the containers that are filled on first use.
@@ -136,9 +142,15 @@ class Changes:
                 self._judge(scope, _Write(offset, place, place[1], name, values, True))
             return
         for holder in self._evaluator.evaluate(scope, place[1]):
-            if name and (holder.lasts or self._own.has_class(holder.cls)):
+            if members.is_of_request(holder):
+                if name and value:
+                    refs = [it for it in self._evaluator.evaluate(scope, value) if is_data(it)]
+                    members.slots.add(members.slot_of(holder, name), refs)
+                    self._effects.add_role(MEMBER, [name] * bool(refs))
+            elif name and (holder.lasts or self._own.has_class(holder.cls)):
                 assign(members.slot_of(holder, name), holder.lasts)
-            if not holder.lasts:
+            is_operator = place[0] == "item" and place[2][0] == "slice" and place[2] == WHOLE
+            if not holder.lasts or (is_operator and not _is_container(holder.cls)):
                 continue
             if holder.value is sys and name in ("stdout", "stderr"):
                 self._suspect("main thread", scope, offset, "redirects the output")
@@ -197,11 +209,9 @@ class Changes:
 
     def _check_method(self, scope: Scope, offset: int, method: Ref, call: Expr) -> None:
         holder, member = method.receiver, method.member
-        if (
-            not holder
-            or member not in libraries.MUTATORS
-            or self._evaluator.own_function(method.value)
-        ):
+        if not holder or not self._is_mutator(holder, member, call):
+            return
+        if self._evaluator.own_function(method.value):
             return
         place = call[1][1] if call[1][0] == "attr" else call[1]
         if not self._members.lineage(holder.cls).isdisjoint(self._local_caches) and holder.lasts:
@@ -211,7 +221,29 @@ class Changes:
                 )
         elif self._keeps_data(holder, by_item=False):
             values = call[2] if member in libraries.FILLERS else None
-            self._judge(scope, _Write(offset, place, holder.name, name_of(place), values), holder)
+            rebinds = bool(values) and self._replaces(scope, offset, place, call)
+            write = _Write(offset, place, holder.name, name_of(place), values, rebinds)
+            self._judge(scope, write, holder)
+
+    def _is_mutator(self, holder: Ref, member: str, call: Expr) -> bool:
+        if member in libraries.MUTATORS_BY_KEYWORD:
+            return any(keyword in libraries.MUTATING_KEYWORDS for keyword in keywords_of(call))
+        return member in libraries.MUTATORS or any(
+            libraries.MUTATORS_OF.get(name) == member for name in self._members.lineage(holder.cls)
+        )
+
+    def _replaces(self, scope: Scope, offset: int, place: Expr, call: Expr) -> bool:
+        """Whether what it adds takes the place of what the last request added."""
+        if name_of(call[1]) == "update":
+            # Of a literal, the keys come first in each pair, or last and together.
+            ends = (
+                end for it in call[2] if it[0] == "dict" and it[1] for end in (it[1][0], it[1][-1])
+            )
+            keys = (it[1] for it in ends if it[0] == "const")
+            if any(keywords_of(call)) or any(type(it) in (str, tuple) for it in keys):
+                return True
+        earlier = (it[1] for at, it in self._effects.calls_in(scope.code) if at < offset)
+        return any(name_of(it) == "clear" and mentions(it, name_of(place)) for it in earlier)
 
     def _is_cache_fill(self, scope: Scope, offset: int, call: Expr) -> bool:
         """Whether it stores what it has just missed, which any other process would compute too."""
@@ -221,11 +253,11 @@ class Changes:
         earlier = (it[1] for at, it in self._effects.calls_in(scope.code) if at < offset)
         has_missed = any(name_of(it) in ("get", "aget") and mentions(it, cache) for it in earlier)
         is_computed = value[0] == "call" and root_of(value)[0] != "variable"
-        is_steady = self._first_use.variation(scope, value) is None
+        is_steady = self.first_use.variation(scope, value) is None
         return (
             has_missed
             and not mentions(value, cache)
-            and (is_steady or (is_computed and not self._first_use.draws(scope, value)))
+            and (is_steady or (is_computed and not self.first_use.draws(scope, value)))
         )
 
     def _check_class(self, scope: Scope, offset: int, cls: type) -> None:
@@ -279,15 +311,22 @@ class Changes:
         return holder.cls is None and holder.library in libraries.OUTSIDE_THE_PROCESS
 
     def _judge(self, scope: Scope, write: _Write, holder: Ref | None = None) -> None:
-        code, first_use, values = scope.code, self._first_use, write.values
+        code, first_use, values = scope.code, self.first_use, write.values
         if is_body(code) or self._effects.is_guarded_by(code, write.offset, *_LIFESPAN_EVENTS):
+            return
+        if values:
+            values = [*values[:-1], *alternatives_to(write.place, values[-1])]
+        is_checked = first_use.is_checked_before(code, write.offset, write.guard)
+        if values and is_checked and is_new_instance(values[-1]):
+            # What is done to the one instance is judged where it is done.
+            self.filled_once.add(id(holder and holder.value))
             return
         variations = {first_use.variation(scope, value) for value in values or ()} - {None}
         builds_on_itself = any(reads(value, write.place) for value in values or ())
-        is_checked = first_use.is_checked_before(code, write.offset, write.guard)
-        is_reset = False
+        is_reset, guards = False, frozenset[str]()
         if values and not variations and not builds_on_itself and not any(map(is_work, values)):
-            if holder and (holder.library or self._members.library_within(holder)):
+            is_librarys = holder and (holder.library or self._members.library_within(holder))
+            if is_librarys and not self._is_read_elsewhere(code, write):
                 # Such as an API key: every process sets the same before it uses it.
                 return
             is_flag = write.is_rebinding and values[-1][0] in ("const", "global", "attr")
@@ -295,19 +334,30 @@ class Changes:
                 self.filled_once.add(id(holder and holder.value))
                 return
             is_reset = values[-1][0] == "const" and values[-1][1] is None
+            if write.is_rebinding and first_use.makes_a_value(code):
+                guards = first_use.names_set_by(code)
 
         root = root_of(write.place)
         is_to_self = root[0] == "variable" and root[1:] == code.co_varnames[:1]
-        suspect = Suspect(
-            "state", code, write.offset, f"keeps state in {write.label}", is_to_self, is_reset
-        )
+        text = f"keeps state in {write.label}"
+        suspect = Suspect("state", code, write.offset, text, is_to_self, is_reset, guards)
         self._suspects.append(suspect)
         # A running total in an object is no request's data. A global one is often read as the id.
         is_per_request = holder is None if builds_on_itself else "request" in variations
-        is_open = write.is_rebinding and not is_checked and not self._takes_a_lock(scope)
+        is_once = is_checked and not first_use.compares_with_request(
+            scope, write.offset, write.guard
+        )
+        is_open = write.is_rebinding and not is_once and not self._takes_a_lock(scope)
         if is_per_request and is_open and _is_fixed(write.place):
             text = f"rebinds {write.label} for each request, with no lock"
             self._suspects.append(suspect._replace(kind="shared data", text=text))
+
+    def _is_read_elsewhere(self, code: CodeType, write: _Write) -> bool:
+        """Whether another of the app's functions has the same key, as of a flag in `os.environ`."""
+        key = name_of(write.place) if write.place[0] == "item" else None
+        is_literal = bool(write.values) and all(it[0] == "const" for it in write.values or ())
+        others = (it for it in self._own.codes if it is not code and not is_body(it))
+        return key is not None and is_literal and any(key in it.co_consts for it in others)
 
     def _takes_a_lock(self, scope: Scope) -> bool:
         names = {*scope.code.co_names, *scope.code.co_freevars}
@@ -317,13 +367,9 @@ class Changes:
         self._suspects.append(Suspect(kind, scope.code, offset, text))
 
 
-def is_data(ref: Ref) -> bool:
-    """Whether it is, or holds, something that lasts and can be changed."""
-    if ref.lasts:
-        return (
-            ref.cls is not ModuleType and ref.cls is not FunctionType and not is_a(ref.value, type)
-        )
-    return any(is_data(each) for refs in ref.contents for each in refs)
+def _is_container(cls: type | None) -> bool:
+    containers = (list, set, dict, deque, bytearray)
+    return cls is not None and any(type.__subclasscheck__(it, cls) for it in containers)
 
 
 def _is_fixed(expr: Expr) -> bool:

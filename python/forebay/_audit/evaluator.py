@@ -164,7 +164,11 @@ class Evaluator:
     def result(self, callee: Ref, arguments: Arguments = ()) -> list[Ref]:
         """What a call of the app's own code returns."""
         if is_a(callee.value, type):
-            return [Ref(cls=callee.value, name=class_name(callee.value))]
+            instance = Ref(cls=callee.value, name=class_name(callee.value))
+            if self._own.has_class(callee.value) and self._members.is_singleton(callee.value):
+                instance.lasts = True
+                self._members.on_lasting(instance)
+            return [instance]
         if (scope := self.enter(callee, arguments)) is None:
             return []
         key = (id(scope.code), id(scope.closure or scope.outer), *self.binding_key(scope))
@@ -304,7 +308,13 @@ class Evaluator:
             if callee.member in ("get", "setdefault", "pop") and arguments:
                 return self._item([receiver], arguments[0])
             if callee.member in ("values", "copy"):
-                return [holding(self._elements([receiver]))] if callee.member == "values" else []
+                copy = holding(self._elements([receiver]))
+                copy.original = receiver if callee.member == "copy" and receiver.lasts else None
+                return [copy]
+            if callee.member == "get_app_config" and arguments:
+                configs = self._members.live(stored(receiver.value, "app_configs"), "AppConfig")
+                refs = self._item(configs, arguments[0])
+                return [ref for ref in refs if self._own.has_class(ref.cls)]
             if callee.member == "items":
                 return [holding([holding([], self._elements([receiver]))])]
         module = (

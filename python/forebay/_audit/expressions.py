@@ -7,7 +7,8 @@ An expression is a tuple that begins with its form:
     (form, parts), for "list", "tuple", "dict", "slice", "either" and "mixed"
 
 A local variable stands for what was assigned to it, so a "variable" is a parameter or a cell. What
-is not known is "mixed" from no parts. An effect is one of these:
+is not known is "mixed" from no parts. `a += b` also sets the item `WHOLE` of `a`. An effect is one
+of these:
 
     ("set", offset, place, value or None)  ("evaluate", offset, call or import, ())
     ("test", offset, condition, end)  ("return", offset, value, ())
@@ -26,6 +27,8 @@ Effect = tuple[str, int, Any, Any]
 # What a name may stand for, by which most effects are passed over. `Roles` in forebay-bytecode
 # explains each.
 NOTABLE, METHOD, HOLDER, NESTED, MEMBER, OWN, PASSING, TRANSIENT = (1 << bit for bit in range(8))
+
+WHOLE = ("slice", ())
 
 _CO_NEWLOCALS = 0x02
 _CO_VARARGS = 0x04
@@ -126,6 +129,11 @@ def root_of(expr: Expr) -> Expr:
     while expr[0] in ("attr", "item", "call"):
         expr = expr[1]
     return expr
+
+
+def is_new_instance(expr: Expr) -> bool:
+    """Whether it is what a `__new__` or a metaclass gets from its base."""
+    return expr[0] == "call" and name_of(expr[1]) in ("__new__", "__call__")
 
 
 def constants_in(expr: Expr) -> set[str]:

@@ -8,6 +8,8 @@ Kind = Literal[
     "state",
     # It holds what only one process can: one process, not forked, and gone before the next starts.
     "exclusive",
+    # It saves or removes data as it starts or ends: one process, gone before the next starts.
+    "no overlap",
     # It needs the main thread: one request at a time.
     "main thread",
     # The same, in a generator: even an open stream stays on the main thread.

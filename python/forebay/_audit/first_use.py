@@ -40,6 +40,23 @@ class FirstUse:
         tests = (it for kind, at, it, _ in effects if kind == "test" and at < offset)
         return name is not None and any(not names.isdisjoint(_probed_by(test)) for test in tests)
 
+    def compares_with_request(self, scope: Scope, offset: int, name: str | None) -> bool:
+        """Whether that check depends on the request, as in `if user != current: current = user`."""
+        effects = self._effects.all_of(scope.code)
+        tests = (it for kind, at, it, _ in effects if kind == "test" and at < offset)
+        return any(
+            name in _probed_by(test) and self.variation(scope, test) == "request" for test in tests
+        )
+
+    def names_set_by(self, code: CodeType) -> frozenset[str]:
+        places = (it for kind, _, it, _ in self._effects.all_of(code) if kind == "set")
+        return frozenset(filter(None, map(name_of, places)))
+
+    def is_called_if_unset(self, caller: CodeType, name: str, guards: frozenset[str]) -> bool:
+        """Whether it calls the function, and only after it has tested one of these."""
+        calls = [at for at, call in self._effects.calls_in(caller) if name_of(call[1]) == name]
+        return bool(calls) and any(self.is_checked_before(caller, calls[0], it) for it in guards)
+
     def makes_a_value(self, code: CodeType) -> bool:
         """A flag beside a value only says that it has been made. Alone, it may mean anything."""
         return any(
@@ -100,7 +117,19 @@ class FirstUse:
 def is_work(value: Expr) -> bool:
     """A thread, a task or a database that is made on first use is still one for each process."""
     calls = (name_of(part[1]) for part in walk(value) if part[0] == "call")
-    return not libraries.STARTERS.isdisjoint(calls) or ":memory:" in constants_in(value)
+    return not libraries.STARTERS.isdisjoint(calls) or any(map(is_in_memory, constants_in(value)))
+
+
+def is_in_memory(database: str) -> bool:
+    is_bare = database.startswith("sqlite") and database.endswith("://")
+    return is_bare or ":memory:" in database or "mode=memory" in database
+
+
+def alternatives_to(place: Expr, value: Expr) -> list[Expr]:
+    """Of `x = x or make()`, only what is made."""
+    parts = parts_of(value) if value[0] == "either" else ()
+    others = [it for it in parts if it[0] != place[0] or name_of(it) != name_of(place)]
+    return others if 0 < len(others) < len(parts) else [value]
 
 
 def mentions(expr: Expr, name: str | None) -> bool:

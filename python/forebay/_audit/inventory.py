@@ -6,6 +6,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperTy
 from typing import Any
 
 from forebay._audit import libraries
+from forebay._audit.bindings import Bindings
 from forebay._audit.evaluator import Evaluator
 from forebay._audit.expressions import (
     HOLDER,
@@ -24,11 +25,11 @@ from forebay._audit.objects import (
     CLASS_NAMESPACE,
     QUALIFIED_NAME,
     bases_of,
+    class_name,
     elements_of,
     is_a,
     module_of,
     namespace_of,
-    stored,
 )
 from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import REQUEST
@@ -37,6 +38,7 @@ from forebay._audit.refs import REQUEST
 _INSTANCES_SAMPLED = 3
 _NOTABLE_CALLS = libraries.MUTATING_CALLS | libraries.MAIN_THREAD_CALLS.keys()
 _PASSING = libraries.PASSING_ELEMENTS | libraries.PAIRING_ELEMENTS | libraries.PICKING_ELEMENTS
+_MAKERS = ("__new__", "__call__", "__init__")
 _CONTAINERS = set(map(id, (list, dict, set)))
 _PLAIN_IN_A_CLASS = CONSTANT_TYPES | set(map(id, (FunctionType, type(None), tuple, type)))
 
@@ -51,6 +53,8 @@ class Inventory:
         self._evaluator = evaluator
         self._roles, self._add_role = effects.roles, effects.add_role
         self.functions = self._find_functions()
+        # They are libraries' functions, which are about to be forgotten.
+        self.bindings = Bindings(own, heap, members, evaluator)
         self.classes: list[type] = [*filter(own.has_class, heap.instances(type))]
         heap.keep_only(FunctionType, self.functions)
         heap.keep_only(type, self.classes)
@@ -70,28 +74,20 @@ class Inventory:
             NOTABLE,
             _last_names(*_NOTABLE_CALLS, *libraries.CLASSES, *libraries.PLOTTERS, "import_module"),
         )
-        self._add_role(METHOD, libraries.MUTATORS | libraries.THREAD_BOUND_USES)
+        self._add_role(
+            METHOD, libraries.MUTATORS | libraries.MUTATORS_BY_KEYWORD | libraries.THREAD_BOUND_USES
+        )
         self._add_role(PASSING, _last_names(*_PASSING, "getattr", "vars", "cast"))
-        self._add_role(NESTED, ("type", "globals", "import_module"))
+        self._add_role(NESTED, ("type", "globals", "import_module", "get_app_config"))
         self._add_role(MEMBER, ("app", "state", "registry", "__class__"))
+        if any(
+            map(members.keeps_instance, (it for it in self.functions if it.__name__ in _MAKERS))
+        ):
+            self._add_role(NESTED, map(class_name, filter(members.is_singleton, self.classes)))
         self._look_through_modules()
         self._look_through_classes()
         for cls in filter(own.has_class, heap.classes()):
             self._add_instances(cls)
-
-    @cached_property
-    def dependencies(self) -> dict[int, dict[str, Any]]:
-        """For a function that FastAPI calls: whose result each of its parameters is given."""
-        found: dict[int, dict[str, Any]] = {}
-        for dependant in self._heap.instances("fastapi.dependencies.models.Dependant"):
-            if not (dependencies := stored(dependant, "dependencies")):
-                continue
-            call = stored(dependant, "call")
-            function = self._evaluator.own_function(namespace_of(call).get("__init__", call))
-            for each in dependencies if function else ():
-                if name := stored(each, "name"):
-                    found.setdefault(id(function), {})[name] = stored(each, "call")
-        return found
 
     def class_of(self, function: FunctionType) -> type | None:
         """That in whose body it was defined."""
@@ -186,7 +182,7 @@ class Inventory:
         lineage = members.lineage(cls)
         if not lineage.isdisjoint(libraries.LOCKS):
             self.locks.add(name)
-        if not lineage.isdisjoint(libraries.THREAD_BOUND):
+        if not lineage.isdisjoint((*libraries.THREAD_BOUND, *libraries.MUTATORS_OF)):
             return NOTABLE | NESTED
         if members.live(value, name) == [REQUEST]:
             return TRANSIENT

@@ -32,8 +32,8 @@ OUTSIDE_THE_PROCESS = _words(
     "aiosqlite psycopg psycopg2 psycopg_pool asyncpg pymysql MySQLdb mysql pymongo motor "
     "mongoengine flask_pymongo elasticsearch opensearchpy cassandra neo4j supabase "
     # Caches and queues in another process, or on disk.
-    "redis valkey flask_redis pymemcache pylibmc memcache diskcache sqlitedict celery rq dramatiq "
-    "kombu pika aio_pika kafka confluent_kafka "
+    "redis valkey flask_redis flask_caching pymemcache pylibmc memcache diskcache sqlitedict "
+    "celery rq dramatiq kombu pika aio_pika kafka confluent_kafka "
     # HTTP and cloud clients.
     "requests httpx urllib3 aiohttp boto3 botocore google azure minio openai anthropic stripe "
     # Logs and telemetry.
@@ -52,9 +52,14 @@ PER_PROCESS = _words(
     "redis valkey kafka aiokafka aio_pika aiormq nats grpc httpcore aiohttp google azure "
     # Feature flags are polled into each process.
     "ldclient UnleashClient flagsmith "
+    # It hands its own process's log lines and events on.
+    "litestar "
     # Debuggers and coverage.
     "debugpy pydevd _pydevd_bundle _pydev_bundle coverage"
 )
+
+# Of those, a task in one of these is a call that the app has made and not waited for.
+CLIENTS = _words("aiohttp httpcore redis valkey asyncpg aiomysql asyncmy aiosqlite sqlalchemy")
 
 # They wrap tasks that are not their own.
 TRACERS = _words("sentry_sdk opentelemetry ddtrace newrelic")
@@ -88,6 +93,8 @@ CLASSES: dict[str, tuple[Kind, str, str]] = {
     ),
     "broadcaster.backends.memory.MemoryBackend": ("state", "broadcaster", "keeps subscribers"),
     "langgraph.checkpoint.memory.InMemorySaver": ("state", "langgraph", "keeps conversations"),
+    "tinydb.database.TinyDB": ("state", "tinydb", "keeps TinyDB's next id and its queries"),
+    "shelve.Shelf": ("state", "shelve", "keeps a shelf's index"),
     # Each process would fire every job, or keep its own list of them.
     "apscheduler.schedulers.base.BaseScheduler": ("state", "apscheduler", "runs a scheduler"),
     "multiprocessing.managers.BaseManager": ("state", "multiprocessing", "keeps a manager's data"),
@@ -139,8 +146,9 @@ CURRENT_APP = ("flask.globals.current_app", "quart.globals.current_app")
 HOLDERS = _words(
     "types.SimpleNamespace argparse.Namespace starlette.datastructures.State "
     "litestar.datastructures.state.State django.conf.LazySettings "
-    # A shared client's headers go out with every request's calls.
-    "requests.structures.CaseInsensitiveDict httpx.Headers " + " ".join(APPS)
+    # A shared client's headers and cookies go out with every request's calls.
+    "requests.structures.CaseInsensitiveDict httpx.Headers "
+    "requests.cookies.RequestsCookieJar " + " ".join(APPS)
 )
 # Where such a holder keeps it.
 HELD_IN = ("_state", "_wrapped")
@@ -160,8 +168,21 @@ MUTATORS = FILLERS | _words(
     "difference_update intersection_update symmetric_difference_update put put_nowait get_nowait "
     "set incr decr delete set_many delete_many aset aadd aincr adelete push fill resize upsert "
     "add_node add_edge add_item add_items add_job add_documents add_texts partial_fit "
-    "__setitem__ __delitem__ __setattr__ __next__"
+    "writerow writerows __setitem__ __delitem__ __setattr__ __next__ "
+    # Other processes would go on with what they have cached, or not see that a lock is held.
+    "cache_clear delete_memoized locked"
 )
+# These do so only in these classes.
+MUTATORS_OF = {
+    **dict.fromkeys(["queue.Queue", "_queue.SimpleQueue", "asyncio.queues.Queue"], "get"),
+    **dict.fromkeys(["_io.StringIO", "_io.BytesIO"], "write"),
+    "builtins.generator": "send",
+}
+# And these only with one of the keywords below.
+MUTATORS_BY_KEYWORD = _words(
+    "acquire drop dropna drop_duplicates fillna rename replace reset_index set_index sort_values"
+)
+MUTATING_KEYWORDS = ("inplace", "blocking")
 # Functions that change their first argument.
 MUTATING_CALLS = _words(
     "builtins.setattr builtins.delattr builtins.next heapq.heappush heapq.heappop "
@@ -262,14 +283,18 @@ RANDOM_METHODS = _words("generate_key generate_private_key")
 CLOCK_CALLS = _words("time.time time.monotonic time.time_ns time.perf_counter")
 CLOCK_METHODS = _words("now utcnow today")
 
-# With one of these, a lock is taken to guard a file.
-FILE_WRITES = _words("write write_text write_bytes writerow writerows dump to_csv")
+# Methods that replace a file: that of their object, or that of their first argument.
+PATH_WRITES = _words("write_text write_bytes")
+EXPORTS = _words("to_csv to_excel to_json to_pickle to_parquet savefig")
+FILE_WRITES = PATH_WRITES | EXPORTS | _words("write writerow writerows dump")
+# Locks that other processes see.
+FILE_LOCKS = _words("flock lockf FileLock portalocker")
 
 # Calls that begin background work.
 STARTERS = _words("Thread Timer Process Popen create_task ensure_future start_soon spawn")
 
 # Code that runs as the app is imported, although nothing in the app names it.
-START_UP_METHODS = _words("ready __init_subclass__ __set_name__ contribute_to_class includeme")
+START_UP_METHODS = _words("__init_subclass__ __set_name__ contribute_to_class includeme")
 CONSTRUCTORS = _words(
     "__init__ __new__ __post_init__ __attrs_post_init__ model_post_init __setstate__"
 )
@@ -278,10 +303,18 @@ LIFESPAN_TAKERS = _words(
     "lifespan lifespan_context on_startup on_shutdown on_event add_event_handler before_serving "
     "after_serving while_serving"
 )
-OTHER_TAKERS = ("atexit.register", "signal.signal", "cli.command", "click.command")
+EXIT_TAKERS = ("atexit.register", "signal.signal", "add_signal_handler")
+COMMAND_TAKERS = ("cli.command", "click.command")
+# One of these makes one instance of the class that it is handed, perhaps after the audit.
+CLASS_TAKERS = _words("add_middleware Middleware DefineMiddleware Singleton ThreadSafeSingleton")
 # Decorators that leave a function to be called by its name.
 PLAIN_DECORATORS = _words(
     "staticmethod classmethod contextmanager asynccontextmanager cache lru_cache wraps"
 )
-# An exit handler that uses one of these takes something from the processes that stay.
-DESTROYERS = _words("rmtree remove unlink rmdir cleanup")
+# A process that calls one of these as it starts or ends takes something from the others.
+DESTROYERS = _words(
+    "rmtree unlink rmdir drop_all drop_tables drop_database drop_collection flushdb flushall"
+)
+# So may these, with the right object or statement.
+DOUBTFUL_DESTROYERS = _words("remove cleanup delete delete_many execute executescript")
+DESTRUCTIVE_SQL = r"(?i)\b(drop\s+table|delete\s+from\s+\S+\s*(;|$)|truncate\s)"

@@ -7,12 +7,19 @@ from typing import Any
 
 from forebay._audit import libraries
 from forebay._audit.finding import Finding
+from forebay._audit.first_use import is_in_memory
 from forebay._audit.heap import Heap
-from forebay._audit.objects import find_loaded, lineage, namespace_of, stored
+from forebay._audit.objects import find_loaded, is_a, lineage, namespace_of, stored
 from forebay._audit.own_code import OwnCode
 
 _LOCAL_CACHE = "django.core.cache.backends.locmem.LocMemCache"
 _SIMPLE_CACHES = ("cachelib.simple.SimpleCache", "flask_caching.backends.simplecache.SimpleCache")
+# Without one of these, Litestar makes a store in memory.
+_STORES = (
+    "litestar.stores.redis.RedisStore",
+    "litestar.stores.valkey.ValkeyStore",
+    "litestar.stores.file.FileStore",
+)
 # Modules that count in Django's default cache.
 _THROTTLES = (
     "django_ratelimit",
@@ -37,11 +44,17 @@ def find_library_state(own: OwnCode, heap: Heap) -> Iterator[Finding]:
         yield Finding(
             "state", own.locate("flask_session"), "keeps sessions in a local-memory cache"
         )
+    if "litestar" in sys.modules and own.codes_naming({"stores"}) and not heap.instances(*_STORES):
+        yield Finding("state", own.locate("stores"), "keeps Litestar's stores in memory")
     for module in filter(sys.modules.__contains__, libraries.ALARMS):
         yield Finding("main thread", own.locate(module), f"uses signals, through {module}")
     for engine in heap.instances("sqlalchemy.engine.base.Engine"):
         url = stored(engine, "url")
-        if isinstance(url, tuple) and url[0].startswith("sqlite") and _is_in_memory(url[5]):
+        if (
+            isinstance(url, tuple)
+            and url[0].startswith("sqlite")
+            and is_in_memory(url[5] or ":memory:")
+        ):
             yield from in_memory_database(own, "create_engine", "create_async_engine", "SQLAlchemy")
     yield from _in_django(own, heap)
 
@@ -70,9 +83,8 @@ def django_settings() -> dict[str, Any]:
 def _in_django(own: OwnCode, heap: Heap) -> Iterator[Finding]:
     settings = django_settings()
     caches = _backends(settings, "CACHES")
-    is_cached = str(settings.get("SESSION_ENGINE")).startswith(
-        "django.contrib.sessions.backends.cache"
-    )
+    engine = settings.get("SESSION_ENGINE")
+    is_cached = type(engine) is str and engine.startswith("django.contrib.sessions.backends.cache")
     if is_cached and caches.get(settings.get("SESSION_CACHE_ALIAS", "default")) == _LOCAL_CACHE:
         yield Finding(
             "state", own.locate("SESSION_ENGINE"), "keeps sessions in a local-memory cache"
@@ -86,19 +98,15 @@ def _in_django(own: OwnCode, heap: Heap) -> Iterator[Finding]:
         yield Finding("state", own.locate(layer), "keeps Channels' groups in memory")
     databases = _backends(settings, "DATABASES", "ENGINE")
     for alias, name in _backends(settings, "DATABASES", "NAME").items():
-        if "sqlite" in databases[alias] and name and _is_in_memory(name):
+        if "sqlite" in databases[alias] and is_in_memory(name):
             yield from in_memory_database(own, "DATABASES")
 
 
 def _backends(settings: dict[str, Any], name: str, key: str = "BACKEND") -> dict[str, str]:
-    table = settings.get(name)
-    entries = table.items() if isinstance(table, dict) else ()
-    values = {alias: entry.get(key) for alias, entry in entries if isinstance(entry, dict)}
+    table: Any = settings.get(name)
+    entries = dict.items(table) if is_a(table, dict) else ()
+    values = {alias: dict.get(entry, key) for alias, entry in entries if is_a(entry, dict)}
     return {alias: value if type(value) is str else "" for alias, value in values.items()}
-
-
-def _is_in_memory(database: str | None) -> bool:
-    return not database or ":memory:" in database or "mode=memory" in database
 
 
 def _find_throttles(own: OwnCode, heap: Heap, settings: dict[str, Any]) -> Iterator[str]:

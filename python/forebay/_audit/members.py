@@ -14,7 +14,7 @@ from types import (
 from typing import Any
 
 from forebay._audit import libraries
-from forebay._audit.expressions import Effects
+from forebay._audit.expressions import Effects, is_new_instance, name_of
 from forebay._audit.objects import (
     ABSENT,
     bases_of,
@@ -75,6 +75,7 @@ class Members:
         self._own = own
         self._effects = effects
         self._descriptors: dict[int, bool] = {}
+        self._singletons: dict[int, bool] = {}
         self._lineages: dict[int, frozenset[str]] = {}
         self._current_apps = {
             id(it) for it in map(find_loaded, libraries.CURRENT_APP) if it is not None
@@ -93,6 +94,33 @@ class Members:
         if (known := self._descriptors.get(id(cls := type(value)))) is None:
             known = self._descriptors[id(cls)] = class_attribute(cls, "__get__")[1] is not ABSENT
         return known
+
+    def is_singleton(self, cls: type) -> bool:
+        """Whether making one gives an object that was made before, or one with its attributes."""
+        if (known := self._singletons.get(id(cls))) is None:
+            makers = (
+                class_attribute(cls, "__new__")[1],
+                class_attribute(type(cls), "__call__")[1],
+                class_attribute(cls, "__init__")[1],
+            )
+            functions = (it.__func__ if type(it) is staticmethod else it for it in makers)
+            known = self._singletons[id(cls)] = any(map(self.keeps_instance, functions))
+        return known
+
+    def keeps_instance(self, function: Any) -> bool:
+        if type(function) is not FunctionType:
+            return False
+        code = function.__code__
+        maker = "__dict__" if code.co_name == "__init__" else code.co_name
+        return (
+            maker in code.co_names
+            and self._own.has_file(code.co_filename)
+            and any(
+                is_new_instance(value) or (name_of(place) == "__dict__" and value[0] == "attr")
+                for kind, _, place, value in self._effects.all_of(code)
+                if kind == "set" and value and place[0] != "variable"
+            )
+        )
 
     def live(self, value: Any, name: str, library: str = "") -> list[Ref]:
         cls = type(value)
@@ -133,13 +161,16 @@ class Members:
             return id(holder.value), name
         if self._own.has_class(holder.cls):
             return id(holder.cls), name
+        if self.is_of_request(holder):
+            return id(REQUEST), name
         return holder.name if holder.value is ABSENT else id(holder.value), name
 
     def attribute(self, holder: Ref, name: str) -> list[Ref]:
         if holder is REQUEST:
             return self._of_request(name)
         if holder is self._state:
-            return self.live(holder.value.get(name), f"{name}, of {holder.name}")
+            shared = self.live(holder.value.get(name), f"{name}, of {holder.name}")
+            return shared or self._of_request(name)
         if name == "__class__" and holder.cls is not None:
             return self.live(holder.cls, class_name(holder.cls))
         if name == "__dict__" and holder.lasts:
@@ -158,6 +189,8 @@ class Members:
             return self._of_request(key) if type(key) is str else [REQUEST]
         if holder is self._state:
             return self.attribute(holder, key) if type(key) is str else []
+        if holder.original and type(key) is str and is_a(source := holder.original.value, dict):
+            return self.live(dict.get(source, key), holder.original.name)
         if holder.contents and not holder.lasts:
             if type(key) is int and 1 < len(holder.contents) > key >= 0:
                 return list(holder.contents[key])
@@ -206,6 +239,8 @@ class Members:
                 return self.global_named(namespace, name)
             if name in namespace:
                 return self.live(namespace[name], label, library)
+            # It may be loaded on first use, and is then known only by its full name.
+            label = f"{self._module_name(holder)}.{name}"
         is_instance = holder.value is not ABSENT and not is_a(holder.value, type)
         if is_instance and (value := self._stored(holder, name)) is not None:
             return self.live(value, label, library)
@@ -268,10 +303,15 @@ class Members:
                     break
         return found
 
+    def is_of_request(self, holder: Ref) -> bool:
+        return holder is REQUEST or holder is self._state
+
     def _of_request(self, name: str) -> list[Ref]:
         if name in ("app", "registry") and self.apps:
             return self.apps
-        return [self._state if name == "state" and self._state.value else REQUEST]
+        if name == "state" and self._state.value:
+            return [self._state]
+        return [*self.slots.get(self.slot_of(REQUEST, name)), REQUEST]
 
     def _assigned(self, slot: Hashable, name: str) -> list[Ref]:
         return [self._keep(ref, name) for ref in self.slots.get(slot)]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, SourceFileLoader
 from types import CodeType
@@ -17,6 +17,8 @@ Namespace = dict[str, Any]
 
 _FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
+# The command's own directory leads `sys.path`, and Bottle installs itself there too.
+_SCRIPTS = os.path.dirname(sys.executable) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _USES = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF")
 # Of a module that has to be compiled, as it has not been imported.
@@ -90,9 +92,8 @@ class OwnCode:
             return False
         if self._top and file.startswith(self._top):
             return True
-        return not (
-            file.startswith((_STDLIB, _FOREBAY)) or _INSTALLED[0] in file or _INSTALLED[1] in file
-        )
+        is_installed = _INSTALLED[0] in file or _INSTALLED[1] in file
+        return not (is_installed or file.startswith((_STDLIB, _SCRIPTS, _FOREBAY)))
 
     def has_class(self, cls: type | None) -> bool:
         # Here and elsewhere, a class's truth is never asked: its metaclass may decide that.
@@ -146,6 +147,9 @@ class OwnCode:
         while level := [it for code in level for it in code.co_consts if type(it) is CodeType]:
             found = found + level
         return found
+
+    def codes_naming(self, names: Set[str]) -> list[CodeType]:
+        return [code for code in self.codes if not names.isdisjoint(code.co_names)]
 
     def place(self, code: CodeType, offset: int) -> Place:
         if code.co_filename.startswith("<"):

@@ -30,11 +30,12 @@ _DISPATCHED = ("get", "post", "put", "patch", "delete", "dispatch", "handle", "s
 
 
 class Phase(IntEnum):
-    # Such as a command, a hook or an exit handler.
+    # Such as a command or a hook.
     APART = 0
     IMPORT = 1
-    LIFESPAN = 2
-    REQUEST = 3
+    EXIT = 2
+    LIFESPAN = 3
+    REQUEST = 4
 
 
 class Phases:
@@ -46,14 +47,15 @@ class Phases:
         scope_of: Callable[[CodeType], Scope | None],
         factory: str | None,
         hooks: Collection[str],
+        run_by_import: Collection[CodeType],
     ) -> None:
         """`scope_of` gives None for a function that is not live, and so ended with its definer."""
         self._own = own
         self._effects = effects
         self._evaluator = evaluator
         self._scope_of = scope_of
-        self._declared = dict.fromkeys(hooks, Phase.APART)
-        self._declared |= dict.fromkeys([factory or "", *libraries.START_UP_METHODS], Phase.IMPORT)
+        self._declared = dict.fromkeys(hooks, Phase.APART) | {factory or "": Phase.IMPORT}
+        self._run_by_import = set(map(id, run_by_import))
         self._known: dict[tuple[int, bool], Phase] = {}
 
     def of(self, code: CodeType, is_to_self: bool = False, depth: int = 0) -> Phase:
@@ -68,10 +70,27 @@ class Phases:
     def is_unused(self, code: CodeType) -> bool:
         """Whether it is a module's function that nothing calls, decorates or names."""
         parent = self._own.parents.get(id(code), (code, None))[1]
-        if parent is None or parent.co_name != "<module>":
-            return False
-        users = self._mentions.get(code.co_name, ())
-        return not any(True for user in users for _ in self._uses(user, code, code.co_name))
+        return parent is not None and parent.co_name == "<module>" and not self.users_of(code)
+
+    def users_of(self, code: CodeType) -> list[CodeType]:
+        """The code that calls it or hands it to something."""
+        users = {id(it): it for it in self._mentions.get(code.co_name, ())}.values()
+        return [
+            user
+            for user in users
+            if any(
+                call is None or self._calls(user, call, code)
+                for call, _ in self._uses(user, code, code.co_name)
+            )
+        ]
+
+    def is_called_by_import(self, code: CodeType) -> bool:
+        """Whatever else calls it too."""
+        return any(
+            call is not None and self.of(user) is Phase.IMPORT
+            for user in self.users_of(code)
+            for call, _ in self._uses(user, code, code.co_name)
+        )
 
     def is_in_generator(self, entry: CodeType, code: CodeType) -> bool:
         """Whether either is a generator function, or one names the first."""
@@ -87,8 +106,10 @@ class Phases:
         if is_body(code) or (not is_body(parent) and self._scope_of(code) is None):
             outer = self.of(parent, is_to_self, depth + 1)
             takers = (use for _, use in self._uses(parent, code, name) if use is not None)
-            return max([outer, *(use for use in takers if use is Phase.LIFESPAN)])
-        if name in self._declared:
+            return max([outer, *(use for use in takers if use in (Phase.EXIT, Phase.LIFESPAN))])
+        if name in libraries.START_UP_METHODS or id(code) in self._run_by_import:
+            return Phase.IMPORT
+        if name in self._declared and parent.co_name == "<module>":
             return self._declared[name]
         if name in libraries.CONSTRUCTORS:
             # A metaclass's is given the class's name, bases and attributes.
@@ -177,4 +198,6 @@ def _phase_of_taker(taker: Expr, keyword: str | None) -> Phase:
         path.split(".")
     ):
         return Phase.LIFESPAN
-    return Phase.APART if path.endswith(libraries.OTHER_TAKERS) else Phase.REQUEST
+    if path.endswith(libraries.EXIT_TAKERS):
+        return Phase.EXIT
+    return Phase.APART if path.endswith(libraries.COMMAND_TAKERS) else Phase.REQUEST

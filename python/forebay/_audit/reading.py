@@ -6,9 +6,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from forebay._audit import libraries
-from forebay._audit.changes import Changes, Suspect, is_data
+from forebay._audit.changes import Changes, Suspect
 from forebay._audit.evaluator import Evaluator
 from forebay._audit.expressions import (
+    MEMBER,
     NESTED,
     OWN,
     Effects,
@@ -18,14 +19,23 @@ from forebay._audit.expressions import (
     parameters_of,
 )
 from forebay._audit.finding import MOST_FINDINGS, Finding
+from forebay._audit.first_use import is_work
 from forebay._audit.heap import Heap
 from forebay._audit.inventory import Inventory
 from forebay._audit.library_state import find_local_caches
 from forebay._audit.members import Members
-from forebay._audit.objects import ABSENT, QUALIFIED_NAME, bases_of, class_name, namespace_of
+from forebay._audit.objects import (
+    ABSENT,
+    QUALIFIED_NAME,
+    bases_of,
+    class_attribute,
+    class_name,
+    is_a,
+    namespace_of,
+)
 from forebay._audit.own_code import Namespace, OwnCode
 from forebay._audit.phases import Phase, Phases
-from forebay._audit.refs import Ref, Scope
+from forebay._audit.refs import Ref, Scope, is_data
 
 # A function is read again when something that it depends on turns out to be assigned elsewhere.
 _MOST_ROUNDS = 6
@@ -50,7 +60,12 @@ class Reading:
         self.changes = Changes(
             own, self.effects, members, self.evaluator, self.inventory, find_local_caches(heap)
         )
-        self.phases = Phases(own, self.effects, self.evaluator, self.scope_of, factory, hooks)
+        configs = heap.instances("django.apps.config.AppConfig")
+        methods = (class_attribute(type(it), "ready")[1] for it in configs)
+        ready = [it.__code__ for it in map(self.evaluator.own_function, methods) if it]
+        self.phases = Phases(
+            own, self.effects, self.evaluator, self.scope_of, factory, hooks, ready
+        )
         # A live function, or the scope of code that has not been imported.
         self._entries: list[FunctionType | Scope] = [*self.inventory.functions]
         self._numbers = {
@@ -65,7 +80,9 @@ class Reading:
             "app",
             *["state"] * ("litestar" in sys.modules),
         )
-        self._provisions: dict[int, list[Ref]] = {}
+        # The names that are set on first use, and those in which requests keep state.
+        self.made_once: set[str] = set()
+        self.state_names: set[str] = set()
         self._suspects: dict[int, list[Suspect]] = {}
         members.on_lasting = self._handle_lasting
 
@@ -75,20 +92,25 @@ class Reading:
         counts = dict.fromkeys(("state", "main thread", "shared data"), 0)
         for number, suspects in sorted(self._suspects.items()):
             code = self._code_of(number)
-            for kind, where, offset, text, is_to_self, is_reset in suspects:
+            for kind, where, offset, text, is_to_self, is_reset, guards in suspects:
                 if counts[kind] >= MOST_FINDINGS or (is_reset and self.phases.is_unused(code)):
                     continue
                 phase = self.phases.of(code, is_to_self)
+                if guards and self._is_first_use(where, guards):
+                    self.made_once |= guards
+                    continue
                 is_made_later = is_body(code) or (phase is Phase.LIFESPAN and not has_started)
                 if phase is Phase.REQUEST or (is_made_later and text in _MADE_BY_CLASSES):
                     counts[kind] += 1
+                    if kind == "state":
+                        self.state_names.add(text.rpartition(" ")[2].rpartition(".")[2])
                     in_stream = kind == "main thread" and self.phases.is_in_generator(code, where)
                     yield Finding(
                         "main thread in a stream" if in_stream else kind,
                         self._own.place(where, offset),
                         text,
                     )
-        yield from self._find_locked_files()
+        yield from self._find_in_caches()
 
     def scope_of(self, code: CodeType) -> Scope | None:
         if (number := self._numbers.get(id(code))) is not None:
@@ -98,6 +120,13 @@ class Reading:
     def any_scope_of(self, code: CodeType) -> Scope:
         return self.scope_of(code) or Scope(code, self._namespace_of(code), {})
 
+    def has_lasting_instance(self, name: str) -> bool | None:
+        """Of the class of that name: True if one is live, and False if one is yet to be made."""
+        if name not in self._lasting_owners:
+            return None
+        classes = (it for it in self.inventory.classes if class_name(it) == name)
+        return any(id(it) in self.inventory.instances for it in classes)
+
     def _namespace_of(self, code: CodeType) -> Namespace:
         return self._namespaces.get(code.co_filename, {})
 
@@ -105,6 +134,7 @@ class Reading:
         slots, effects, read, added = self._members.slots, self.effects, 0, 0
         for cached in self.inventory.caches:
             self.evaluator.result(Ref(cached, type(cached)))
+        self._add_what_frameworks_keep()
         self._lasting_owners = {
             QUALIFIED_NAME(it)
             for it in self.inventory.classes
@@ -142,17 +172,9 @@ class Reading:
             lasting += code.co_varnames[:1]
         if function.__defaults__ or function.__kwdefaults__:
             lasting += tuple(self.evaluator.defaults_of(function))
-        for name, provider in self.inventory.dependencies.get(id(function), {}).items():
-            lasting += (name,) * any(map(is_data, self._provided_by(provider)))
+        for name, refs in self.inventory.bindings.of(function).items():
+            lasting += (name,) * any(map(is_data, refs))
         return self.effects.reaches_out(code, lasting)
-
-    def _provided_by(self, provider: Any) -> list[Ref]:
-        if (refs := self._provisions.get(id(provider))) is None:
-            callees = self._members.live(provider, "a dependency")
-            refs = self._provisions[id(provider)] = [
-                it for ref in callees for it in self.evaluator.result(ref)
-            ]
-        return refs
 
     def _bind(self, entry: FunctionType | Scope) -> Scope:
         if isinstance(entry, Scope):
@@ -163,8 +185,7 @@ class Reading:
             takes_class = kind is classmethod or code.co_name == "__new__"
             if takes_class or kind is not staticmethod:
                 scope.variables[code.co_varnames[0]] = self._selves(code, cls, takes_class)
-        for name, provider in self.inventory.dependencies.get(id(entry), {}).items():
-            scope.variables[name] = self._provided_by(provider)
+        scope.variables |= self.inventory.bindings.of(entry)
         if "litestar" in sys.modules and "state" in parameters_of(code):
             scope.variables["state"] = [
                 it for app in members.apps for it in members.attribute(app, "state")
@@ -182,10 +203,35 @@ class Reading:
                 return refs or [self._lasting_classes[id(cls)]]
         return [Ref(cls=cls, name=name)]
 
-    def _keep_what_is_cached(self, function: FunctionType) -> None:
-        cached = function.__globals__.get(function.__name__)
-        if cached is not function and class_name(type(cached)) == "_lru_cache_wrapper":
-            self.evaluator.result(Ref(cached, type(cached)))
+    def _add_what_frameworks_keep(self) -> None:
+        for cls, name, refs in self.inventory.bindings.attributes:
+            self._members.slots.add((id(cls), name), refs)
+            self.effects.add_role(MEMBER, [name] * any(map(is_data, refs)))
+        for code in self._own.codes_naming(libraries.CLASS_TAKERS):
+            scope = self.any_scope_of(code)
+            for _, (_, taker, arguments, _) in self.effects.calls_in(code):
+                if arguments and name_of(taker) in libraries.CLASS_TAKERS:
+                    for ref in self.evaluator.evaluate(scope, arguments[0]):
+                        if is_a(ref.value, type):
+                            self._handle_lasting(Ref(cls=ref.value, lasts=True))
+
+    def _is_first_use(self, code: CodeType, guards: frozenset[str]) -> bool:
+        users = [it for it in self.phases.users_of(code) if self.phases.of(it) is Phase.REQUEST]
+        is_guarded = self.changes.first_use.is_called_if_unset
+        return bool(users) and all(is_guarded(it, code.co_name, guards) for it in users)
+
+    def _find_in_caches(self) -> Iterator[Finding]:
+        """What a cached function makes is made on first use, and must be the same in each."""
+        for cached in self.inventory.caches:
+            scope = self.evaluator.enter(Ref(cached, type(cached)), ())
+            if scope and any(
+                is_work(it) or self.changes.first_use.draws(scope, it)
+                for it in self.evaluator.returns(scope)
+            ):
+                code = scope.code
+                if self.phases.of(code) >= Phase.LIFESPAN:
+                    text = f"keeps state in what {code.co_name} caches"
+                    yield Finding("state", self._own.place(code, len(code.co_code) - 2), text)
 
     def _handle_lasting(self, ref: Ref) -> None:
         if ref.value is not ABSENT or ref.cls is None or type.__subclasscheck__(type, ref.cls):
@@ -231,17 +277,6 @@ class Reading:
         for scope in scopes:
             self._numbers[id(scope.code)] = len(self._entries)
             self._entries.append(scope)
-
-    def _find_locked_files(self) -> Iterator[Finding]:
-        """A lock keeps out only the threads of its own process."""
-        locks = self.inventory.locks
-        for function in self.inventory.functions if locks else ():
-            names = (code := function.__code__).co_names
-            taken = not libraries.FILE_WRITES.isdisjoint(names) and locks.intersection(names)
-            if taken and self.phases.of(code) is Phase.REQUEST:
-                place = self._own.place_at(code.co_filename, code.co_firstlineno)
-                text = f"guards a file with {min(taken)}, which other processes do not see"
-                yield Finding("state", place, text)
 
 
 def _mentions_any(code: CodeType, names: set[str]) -> bool:

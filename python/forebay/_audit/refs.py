@@ -1,10 +1,10 @@
 """What an expression may stand for: a live object, or one that the code has yet to make."""
 
 from collections.abc import Sequence
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from forebay._audit.objects import ABSENT
+from forebay._audit.objects import ABSENT, is_a
 
 _MOST_DEPTH = 3
 _MOST_CONTENTS = 4
@@ -19,6 +19,7 @@ class Ref:
         "library",
         "member",
         "name",
+        "original",
         "receiver",
         "scope",
         "value",
@@ -44,6 +45,8 @@ class Ref:
         self.contents: Sequence[Sequence[Ref]] = ()
         # How far within those something lasts, or 0.
         self.depth = 0
+        # Of a shallow copy: whose elements it has.
+        self.original: Ref | None = None
         # Of an attribute: whose, and which.
         self.receiver: Ref | None = None
         self.member = ""
@@ -60,14 +63,20 @@ class Ref:
         """The same, once something that lasts has it."""
         if self.lasts or self is REQUEST:
             return self
-        kept = self.copy()
-        kept.name, kept.lasts = name, True
+        kept = self.named(name)
+        kept.lasts = True
         return kept
+
+    def named(self, name: str) -> "Ref":
+        copy = self.copy()
+        copy.name = name
+        return copy
 
     def copy(self) -> "Ref":
         """Without whose attribute it is."""
         copy = Ref(self.value, self.cls, self.name, self.lasts, self.library)
         copy.contents, copy.depth, copy.scope = self.contents, self.depth, self.scope
+        copy.original = self.original
         return copy
 
 
@@ -96,6 +105,15 @@ class Scope:
         self.outer = outer
         # By the identity of an expression, which is kept alive with it.
         self.known: dict[int, tuple[object, list[Ref]]] = {}
+
+
+def is_data(ref: Ref) -> bool:
+    """Whether it is, or holds, something that lasts and can be changed."""
+    if ref.lasts:
+        return (
+            ref.cls is not ModuleType and ref.cls is not FunctionType and not is_a(ref.value, type)
+        )
+    return any(is_data(each) for refs in ref.contents for each in refs)
 
 
 def holding(*contents: Sequence[Ref]) -> Ref:

@@ -4,7 +4,7 @@ import gc
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from types import FrameType, FunctionType, MethodType
+from types import CoroutineType, FrameType, FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
 from forebay import _procfs
@@ -40,13 +40,18 @@ class Work(NamedTuple):
     function: str = ""
     package: str = ""
     is_idle: bool = False
+    # The object itself, as a key may be used again once that has gone.
+    subject: object = None
+    # It is waiting for a queue to give it something.
+    awaits_queue: bool = False
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
     @property
     def is_the_apps(self) -> bool:
-        return not self.is_idle and self.package not in libraries.PER_PROCESS
+        is_call = self.kind == "task" and self.package in libraries.CLIENTS
+        return not self.is_idle and (is_call or self.package not in libraries.PER_PROCESS)
 
 
 def find_running(own: OwnCode, loop: Any) -> list[Work]:
@@ -73,8 +78,8 @@ def _threads(own: OwnCode) -> Iterator[Work]:
         target = next((it for it in targets if it is not None), run)
         function, package = _origin(own, target)
         is_idle = False
+        stack = _frames(frames.get(stored(thread, "_ident", 0)))
         if package in _POOLS:
-            stack = _frames(frames.get(stored(thread, "_ident", 0)))
             has_job = any(
                 it.function == "run" and it.file.endswith("/futures/thread.py") for it in stack
             )
@@ -88,7 +93,13 @@ def _threads(own: OwnCode) -> Iterator[Work]:
             function,
             package,
             is_idle,
+            thread,
+            any(_is_queue_get(it) for it in stack[-2:-1]),
         )
+
+
+def _is_queue_get(frame: Frame) -> bool:
+    return frame.function == "get" and frame.file.endswith(("/queue.py", "/queues.py"))
 
 
 def _awaits_children(thread: Any) -> bool:
@@ -111,7 +122,8 @@ def _greenlets(own: OwnCode) -> Iterator[Work]:
             else _origin_in(own, stack)
         )
         if function or package:
-            yield Work("greenlet", function or f"of {package}", id(greenlet), function, package)
+            name = function or f"of {package}"
+            yield Work("greenlet", name, id(greenlet), function, package, subject=greenlet)
 
 
 def _tasks(own: OwnCode, loop: Any) -> Iterator[Work]:
@@ -124,7 +136,8 @@ def _tasks(own: OwnCode, loop: Any) -> Iterator[Work]:
             function, package = _origin_in(own, stack)
             is_idle = not (function or package) and any(it.function in _WAITS for it in stack[:1])
             package = "" if function else package or "asyncio"
-            yield Work("task", function or f"of {package}", id(task), function, package, is_idle)
+            name, awaits_queue = function or f"of {package}", any(map(_is_queue_get, stack))
+            yield Work("task", name, id(task), function, package, is_idle, task, awaits_queue)
 
 
 def _timers(own: OwnCode, loop: Any) -> Iterator[Work]:
@@ -133,11 +146,17 @@ def _timers(own: OwnCode, loop: Any) -> Iterator[Work]:
     sets = (it for it in gc.get_referents(loop) if type(it) is set)
     handles = [*stored(loop, "_scheduled", ()), *(it for each in sets for it in each.copy())]
     for handle in (it for it in handles if class_name(type(it)) == "TimerHandle"):
-        for value in () if handle.cancelled() else gc.get_referents(handle):
-            if is_a(value, FunctionType, MethodType, partial) and (
-                function := _origin(own, value)[0]
-            ):
-                yield Work("timer", function, id(handle), function)
+        parts = [] if handle.cancelled() else gc.get_referents(handle)
+        arguments = (it for part in parts if type(part) is tuple for it in part)
+        for value in (*parts, *arguments):
+            function = ""
+            if type(value) is CoroutineType and own.has_file(value.cr_code.co_filename):
+                function = value.cr_code.co_name
+            elif is_a(value, FunctionType, MethodType, partial):
+                function = _origin(own, value)[0]
+            if function:
+                yield Work("timer", function, id(handle), function, subject=handle)
+                break
 
 
 def _children() -> Iterator[Work]:
@@ -147,8 +166,10 @@ def _children() -> Iterator[Work]:
     helpers = {
         stored(find_loaded("multiprocessing.resource_tracker._resource_tracker"), "_pid"),
         stored(find_loaded("multiprocessing.forkserver._forkserver"), "_forkserver_pid"),
-        *(pid for thread in python_threads() for pid in list(stored(thread, "processes", ()))),
     }
+    for thread in python_threads():
+        if class_name(type(thread)) == "_ExecutorManagerThread":
+            helpers.update(list(stored(thread, "processes") or ()))
     for process in list(find_loaded("multiprocessing.process._children") or ()):
         if "PoolWorker" in process.name:
             helpers.add(stored(stored(process, "_popen"), "pid"))

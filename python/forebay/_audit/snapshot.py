@@ -7,18 +7,26 @@ from typing import Any
 
 from forebay._audit.finding import Finding
 from forebay._audit.inventory import Inventory
-from forebay._audit.objects import bases_of, class_name, is_a, namespace_of
+from forebay._audit.objects import bases_of, class_name, elements_of, is_a, namespace_of
 from forebay._audit.own_code import OwnCode
 
 # Of each container, besides its length.
 _ELEMENTS_COMPARED = 64
-_COMPARED = (list, set, deque, dict, int, float, str, bytes)
+# Of those, how many are looked into, and how deep.
+_ELEMENTS_ENTERED = 4
+_DEPTH = 3
 
 
 class Snapshot:
-    """Of the containers, numbers and strings that the app's modules and objects hold directly."""
+    """Of the containers, numbers and strings that the app's modules and objects hold."""
 
-    def __init__(self, own: OwnCode, inventory: Inventory, filled_once: Collection[int]) -> None:
+    def __init__(
+        self,
+        own: OwnCode,
+        inventory: Inventory,
+        filled_once: Collection[int],
+        made_once: Collection[str],
+    ) -> None:
         self._own = own
         holders: list[tuple[Mapping[Any, Any], str, str]] = [
             (it, "", name) for it, name in inventory.globals
@@ -28,17 +36,19 @@ class Snapshot:
             # A library may fill in what it finds on a class of its own kind.
             if all(map(own.has_class, bases_of(cls)[:-1])):
                 holders.append((namespace_of(holder), f"{class_name(cls)}.", name))
-        self._places = [it for it in holders if id(it[0].get(it[2])) not in filled_once]
+        holders += [({name: it}, "", name) for name, it in inventory.bindings.containers]
+        self._places = [it for it in holders if it[2] not in made_once]
+        self._filled_once = filled_once
         self._marks: list[object] = []
 
     def take(self) -> None:
-        self._marks = [_mark(namespace.get(name)) for namespace, _, name in self._places]
+        self._marks = [self._mark(namespace.get(name)) for namespace, _, name in self._places]
 
     def find_changes(self) -> Iterator[Finding]:
         """Any thread may ask."""
         for (namespace, owner, name), mark in zip(self._places, self._marks, strict=False):
             try:
-                has_changed = mark is not None and _mark(namespace.get(name)) != mark
+                has_changed = mark is not None and self._mark(namespace.get(name)) != mark
             except RuntimeError:
                 # It is changing at this moment.
                 has_changed = True
@@ -47,16 +57,16 @@ class Snapshot:
                     "state", self._own.locate(name), f"has changed {owner}{name} while serving"
                 )
 
-
-def _mark(value: Any) -> object:
-    """None for what is not compared. A flag or an empty string may be set on first use."""
-    if not is_a(value, *_COMPARED) or type(value) is bool:
-        return None
-    if is_a(value, dict):
-        return dict.__len__(value), [*map(id, islice(dict.values(value), _ELEMENTS_COMPARED))]
-    for kind in (list, set, deque):
-        if is_a(value, kind):
-            return kind.__len__(value), [*map(id, islice(kind.__iter__(value), _ELEMENTS_COMPARED))]
-    if type(value) is int or type(value) is float:
-        return repr(value)
-    return (value or None) if type(value) is str or type(value) is bytes else None
+    def _mark(self, value: Any, depth: int = _DEPTH) -> object:
+        """None for what is not compared. A flag or an empty string may be set on first use."""
+        if type(value) is str or type(value) is bytes:
+            return value or None
+        if type(value) is int or type(value) is float:
+            return value if type(value) is int else repr(value)
+        kind: Any = next((it for it in (dict, list, set, deque) if is_a(value, it)), None)
+        if kind is None or id(value) in self._filled_once:
+            return None
+        elements = elements_of(value, _ELEMENTS_COMPARED) or []
+        inner = (it for it in elements if type(it) is dict or type(it) is list or type(it) is set)
+        marks = [self._mark(it, depth - 1) for it in islice(inner, _ELEMENTS_ENTERED * (depth > 1))]
+        return kind.__len__(value), [*map(id, elements)], marks

@@ -40,19 +40,28 @@ class Verdict(NamedTuple):
 
 
 def decide(
-    settings: Settings, interface: Interface, findings: Sequence[Finding], app_size: int
+    settings: Settings,
+    interface: Interface,
+    findings: Sequence[Finding],
+    app_size: int,
+    has_forked: bool = False,
 ) -> Verdict:
     overruled = []
+    is_chosen = settings.workers is not None or (settings.web_concurrency or 1) > 1
+    allows_several = is_chosen and choose_bounds(settings, interface).max_workers != 1
     is_preloaded, preload_reason = _decide_preload(settings, findings, app_size)
+    is_lone_keeper = of_kind(findings, "state", "no overlap") and not allows_several
+    if is_preloaded and is_lone_keeper and not (settings.preload or has_forked):
+        # A fork would go back to the state of the import, and so would the template's `atexit`.
+        is_preloaded, preload_reason = False, "its one worker must load its own state"
 
     one_process = None
-    against = of_kind(findings, "state", "exclusive")
+    against = of_kind(findings, "state", "exclusive", "no overlap")
     against += [] if is_preloaded else of_kind(findings, "one import")
-    if against and (settings.workers is not None or (settings.web_concurrency or 1) > 1):
-        if choose_bounds(settings, interface).max_workers != 1:
-            option = "WEB_CONCURRENCY" if settings.workers is None else _source(settings, "workers")
-            overruled.append(f"{option} allows several processes, although {_name(against)}")
-    elif against:
+    if against and allows_several:
+        option = "WEB_CONCURRENCY" if settings.workers is None else _source(settings, "workers")
+        overruled.append(f"{option} allows several processes, although {_name(against)}")
+    elif against and not is_chosen:
         one_process = f"one process, as {_name(against)}; {_ALLOW_PROCESSES}"
 
     one_at_a_time = None
@@ -76,7 +85,9 @@ def decide(
         bounds = choose_bounds(
             settings, interface, bool(one_process), "streams too" if binds_streams else "requests"
         )
-    is_exclusive = bool(of_kind(findings, "exclusive"))
+    is_exclusive = bool(
+        of_kind(findings, "exclusive") or (of_kind(findings, "no overlap") and not allows_several)
+    )
     return Verdict(
         bounds,
         is_preloaded,

@@ -36,6 +36,8 @@ class Departure:
         process.set_deadline(min(_CHECK, graceful_timeout), self._check)
 
     def _check(self) -> None:
+        if self._process.is_spare:
+            self._began_at = self._events.now()
         is_late = (
             not self._process.is_spare and self._events.now() >= self._began_at + self._timeout
         )

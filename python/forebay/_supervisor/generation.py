@@ -159,7 +159,10 @@ class Generation:
     def _add_findings(self, findings: Iterable[Finding]) -> None:
         self._findings = shortlist([*self._findings, *findings])
         if self.app:
-            verdict = decide(self._settings, self.app.interface, self._findings, self.app.size)
+            has_forked = bool(self.within(State.TEMPLATE))
+            verdict = decide(
+                self._settings, self.app.interface, self._findings, self.app.size, has_forked
+            )
             self.app = self.app._replace(verdict=verdict)
             self.on_verdict(verdict)
 

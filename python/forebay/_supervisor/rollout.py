@@ -107,12 +107,13 @@ class Rollout:
             # They may hold a port that the new code needs, but a long request is no reason to wait.
             self.has_company = bool(leaving)
             return not leaving or self._events.now() - self._made_at >= _DEVELOPER_PATIENCE
-        if self.stops_old_first and leaving:
-            return False
         room = Room.measure(self._settings)
-        if room.free >= self._needed:
+        if room.free >= self._needed and not (self.stops_old_first and leaving):
             return True
         if leaving:
+            # From here on they have only --graceful-timeout.
+            for process in leaving:
+                process.is_spare = False
             return False
         if self.stops_old_first:
             self._pool.hold(keeps_template=False)

@@ -59,7 +59,7 @@ class Worker(ABC):
         self._has_given_up = False
         self._hooks = hooks
         # What was running before any request, and so runs for as long as the worker does.
-        self._residents: set[Hashable] = set()
+        self._residents: dict[Hashable, Work] = {}
         # Threads that are stuck with the requests that were abandoned.
         self.written_off: set[Hashable] = set()
         self._is_exiting = False
@@ -109,7 +109,7 @@ class Worker(ABC):
     def begin_serving(self) -> None:
         # A hook or the lifespan may have set a handler, which a signal to the group must not run.
         _native.ignore_stop_signals()
-        self._residents = {work.key for work in self.audit.find_work(self.loop)}
+        self._residents = {work.key: work for work in self.audit.find_work(self.loop)}
         self.audit.begin_serving()
 
     def end_serving(self) -> None:
@@ -120,8 +120,15 @@ class Worker(ABC):
         if self._is_exiting:
             work = [Work("thread", it.name, it.ident) for it in awaited_threads()]
         else:
-            work = [it for it in self._find_work() if it.key not in self._residents]
+            work = [it for it in self._find_work() if not self._is_resident(it)]
         return [it for it in work if it.key not in self.written_off]
+
+    def _is_resident(self, work: Work) -> bool:
+        """One that takes jobs from a queue is waited for while it has any."""
+        first = self._residents.get(work.key)
+        if first is None or first.subject is not work.subject:
+            return False
+        return work.awaits_queue or not first.awaits_queue
 
     def _find_work(self) -> list[Work]:
         return [it for it in self.audit.find_work(self.loop) if it.package not in HOUSEKEEPERS]

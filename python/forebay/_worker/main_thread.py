@@ -22,6 +22,7 @@ class MainThread:
         self.takes_streams = False
         # The threads whose present request has become a stream.
         self.streaming: set[int] = set()
+        self.context = contextvars.copy_context()
         self._report = report
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
@@ -75,7 +76,7 @@ class _Reply:
         self._main = main
         self._start_response = start_response
         # What the app sets there must follow a stream to its thread.
-        self._context = contextvars.copy_context()
+        self._context = main.context.copy()
         self._is_event_stream = False
 
     def start(self, status: str, headers: Any, *arguments: Any, **keywords: Any) -> Any:

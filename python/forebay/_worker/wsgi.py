@@ -1,6 +1,7 @@
 """A worker of WSGI threads, each with a link of its own."""
 
 import resource
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -36,6 +37,7 @@ class WsgiWorker(Worker):
         self._links: dict[int, _native.WsgiLink] = {}
         self._main: MainThread | None = None
         self._is_serial = False
+        self._arithmetic: Any = None
 
     def serve(self, control: Control) -> None:
         self._threads = self.assignment.bounds.threads or Threads(1, 1)
@@ -55,6 +57,8 @@ class WsgiWorker(Worker):
                 f"which is too late to run requests in greenlets; {_PATCH_EARLIER}"
             )
         self._main = MainThread(control.report)
+        # The precision and rounding that the import chose are otherwise the main thread's alone.
+        self._arithmetic = "decimal" in sys.modules and sys.modules["decimal"].getcontext()
         self._serial_app = self._main.wrap(self.app)
         self._is_serial = self.assignment.bounds.is_serial
         control.on_error = self._handle_error
@@ -64,6 +68,8 @@ class WsgiWorker(Worker):
     def _take_links(self, control: Control, environ: dict[str, Any]) -> None:
         def serve_link(link: _native.WsgiLink) -> None:
             self._links[get_ident()] = link
+            if self._arithmetic:
+                sys.modules["decimal"].setcontext(self._arithmetic.copy())
             if self._is_serial:
                 link.replace_app(self._serial_app)
             if tunes_turns:

@@ -1,0 +1,67 @@
+"""Files that the app uses as only one process, or one request at a time, can."""
+
+from collections.abc import Iterator
+from types import CodeType
+
+from forebay._audit import libraries
+from forebay._audit.expressions import Expr, keywords_of, name_of, walk
+from forebay._audit.finding import Finding
+from forebay._audit.own_code import OwnCode
+from forebay._audit.phases import Phase
+from forebay._audit.reading import Reading
+
+_EXISTENCE = ("exists", "isfile", "is_file")
+_READS = {"load", "loads", "read_text", "read_csv"}
+_REWRITING = ("w", "wb", "wt", "w+", "wb+", "w+b", "r+", "rb+", "r+b")
+
+
+def find_in_files(own: OwnCode, reading: Reading) -> Iterator[Finding]:
+    for code in own.codes_naming(libraries.FILE_WRITES):
+        if (phase := reading.phases.of(code)) <= Phase.IMPORT:
+            continue
+        names = {*code.co_names, *code.co_freevars}
+        opens = "open" in names or not names.isdisjoint(libraries.PATH_WRITES | libraries.EXPORTS)
+        start = own.place_at(code.co_filename, code.co_firstlineno)
+        if opens and (saved := names & reading.state_names):
+            # Its successor would load the file before the last change is in it.
+            yield Finding("no overlap", start, f"saves {min(saved)} to a file")
+        if phase is not Phase.REQUEST or not names.isdisjoint(libraries.FILE_LOCKS):
+            continue
+        if locks := names & reading.inventory.locks:
+            text = f"guards a file with {min(locks)}, which other processes do not see"
+            yield Finding("state", start, text)
+        elif opens and not reading.phases.is_unused(code):
+            for offset in _find_rewrites(reading, code):
+                place, text = own.place(code, offset), "rewrites one file for all requests"
+                yield from (Finding("state", place, text), Finding("shared data", place, text))
+
+
+def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
+    scope, effects = reading.any_scope_of(code), reading.effects
+    for offset, call in effects.calls_in(code):
+        path = _path_written_by(call)
+        if path is None or any(part[0] == "mixed" and not part[1] for part in walk(path)):
+            continue
+        # One that is missing is made once, as a download is.
+        tests = (it for kind, at, it, _ in effects.all_of(code) if kind == "test" and at < offset)
+        is_once = _READS.isdisjoint(code.co_names) and any(
+            name_of(part) in _EXISTENCE for test in tests for part in walk(test)
+        )
+        if not is_once and reading.changes.first_use.variation(scope, path) is None:
+            yield offset
+
+
+def _path_written_by(call: Expr) -> Expr | None:
+    _, callee, arguments, _ = call
+    name, keywords = name_of(callee), keywords_of(call)
+    holder: Expr | None = callee[1] if callee[0] == "attr" else None
+    first: Expr | None = arguments[0] if arguments and keywords[0] is None else None
+    if name in libraries.PATH_WRITES:
+        return holder
+    if name in libraries.EXPORTS:
+        # What a call gives may as well be a buffer.
+        return first if first and first[0] != "call" else None
+    modes = (at for at, it in enumerate(arguments) if it[0] == "const" and it[1] in _REWRITING)
+    if name != "open" or (mode := next(modes, None)) is None:
+        return None
+    return first if mode else holder
