@@ -28,3 +28,18 @@ def test_the_findings_are_those_marked(audit, source):
     found, wanted = {(str(it.place), it.kind): it.text for it in findings}, set(marked(source))
     false_alarms = {key: found[key] for key in found.keys() - wanted}
     assert found.keys() == wanted, f"false alarms: {false_alarms}; missed: {wanted - found.keys()}"
+
+
+def test_more_code_than_the_audit_may_follow_is_doubt(audit):
+    findings = audit(
+        """
+        import forebay._audit.evaluator
+        forebay._audit.evaluator.MOST_STEPS = 0
+        TABLE = {"a": []}
+        def view(key): return TABLE[key]
+        """
+    )
+
+    assert {(it.kind, str(it)) for it in findings} == {
+        (kind, "main.py:5 is where the audit ran out of time") for kind in ("state", "main thread")
+    }

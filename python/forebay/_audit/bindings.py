@@ -13,6 +13,7 @@ from forebay._audit.objects import is_a, namespace_of, stored
 from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import Ref, is_data
 
+_VIEW_ARGUMENTS = ("class_args", "class_kwargs", "initkwargs")
 _LITESTAR_LAYERS = (
     "litestar.router.Router",
     "litestar.controller.Controller",
@@ -52,6 +53,8 @@ class Bindings:
             names = self._by_name.keys() & parameters_of(code)
             providers = providers | {name: self._by_name[name] for name in names}
         values = self._values.get(id(code), {})
+        if not providers:
+            return values
         return values | {name: self._provided_by(it) for name, it in providers.items()}
 
     def _provided_by(self, provider: Any) -> list[Ref]:
@@ -80,14 +83,12 @@ class Bindings:
 
     def _add_view(self, own: OwnCode, view: FunctionType) -> None:
         """Flask's and Django's `as_view` keep the arguments for each request's instance."""
-        cls: Any = vars(view).get("view_class")
-        if not is_a(cls, type) or not own.has_class(cls):
+        if (cls := vars(view).get("view_class")) is None:
             return
-        cells = dict(zip(view.__code__.co_freevars, view.__closure__ or (), strict=True))
-        given = {
-            name: cells[name].cell_contents
-            for name in cells.keys() & {"class_args", "class_kwargs", "initkwargs"}
-        }
+        cells = zip(view.__code__.co_freevars, view.__closure__ or (), strict=True)
+        given = {name: cell.cell_contents for name, cell in cells if name in _VIEW_ARGUMENTS}
+        if not (any(given.values()) and is_a(cls, type) and own.has_class(cls)):
+            return
         keywords = given.get("class_kwargs") or given.get("initkwargs") or {}
         self._add_call(cls, given.get("class_args", ()), keywords)
         for name, value in keywords.items():

@@ -150,7 +150,7 @@ class Changes:
             elif name and (holder.lasts or self._own.has_class(holder.cls)):
                 assign(members.slot_of(holder, name), holder.lasts)
             is_operator = place[0] == "item" and place[2][0] == "slice" and place[2] == WHOLE
-            if not holder.lasts or (is_operator and not _is_container(holder.cls)):
+            if not holder.lasts or (is_operator and not _is_container(holder.cls, value)):
                 continue
             if holder.value is sys and name in ("stdout", "stderr"):
                 self._suspect("main thread", scope, offset, "redirects the output")
@@ -212,6 +212,9 @@ class Changes:
         if not holder or not self._is_mutator(holder, member, call):
             return
         if self._evaluator.own_function(method.value):
+            return
+        # As asyncio advises, it only keeps tasks from the collector while they run.
+        if holder.cls is set and "add_done_callback" in scope.code.co_names:
             return
         place = call[1][1] if call[1][0] == "attr" else call[1]
         if not self._members.lineage(holder.cls).isdisjoint(self._local_caches) and holder.lasts:
@@ -367,9 +370,10 @@ class Changes:
         self._suspects.append(Suspect(kind, scope.code, offset, text))
 
 
-def _is_container(cls: type | None) -> bool:
-    containers = (list, set, dict, deque, bytearray)
-    return cls is not None and any(type.__subclasscheck__(it, cls) for it in containers)
+def _is_container(cls: type | None, added: Expr | None) -> bool:
+    if cls is None:
+        return added is not None and added[0] in ("list", "dict")
+    return any(type.__subclasscheck__(it, cls) for it in (list, set, dict, deque, bytearray))
 
 
 def _is_fixed(expr: Expr) -> bool:

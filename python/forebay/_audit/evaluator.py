@@ -165,9 +165,7 @@ class Evaluator:
         """What a call of the app's own code returns."""
         if is_a(callee.value, type):
             instance = Ref(cls=callee.value, name=class_name(callee.value))
-            if self._own.has_class(callee.value) and self._members.is_singleton(callee.value):
-                instance.lasts = True
-                self._members.on_lasting(instance)
+            instance.lasts = self._members.is_singleton(callee.value)
             return [instance]
         if (scope := self.enter(callee, arguments)) is None:
             return []

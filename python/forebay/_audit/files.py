@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from forebay._audit import libraries
-from forebay._audit.expressions import Expr, keywords_of, name_of, walk
+from forebay._audit.expressions import Expr, dotted, keywords_of, name_of, walk
 from forebay._audit.finding import Finding
 from forebay._audit.own_code import OwnCode
 from forebay._audit.phases import Phase
@@ -38,6 +38,7 @@ def find_in_files(own: OwnCode, reading: Reading) -> Iterator[Finding]:
 
 def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
     scope, effects = reading.any_scope_of(code), reading.effects
+    first_use = reading.changes.first_use
     for offset, call in effects.calls_in(code):
         path = _path_written_by(call)
         if path is None or any(part[0] == "mixed" and not part[1] for part in walk(path)):
@@ -47,8 +48,29 @@ def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
         is_once = _READS.isdisjoint(code.co_names) and any(
             name_of(part) in _EXISTENCE for test in tests for part in walk(test)
         )
-        if not is_once and reading.changes.first_use.variation(scope, path) is None:
+        if is_once:
+            continue
+        if first_use.variation(scope, path) is None or (
+            not first_use.draws(scope, path) and _is_a_store(reading, code, path)
+        ):
             yield offset
+
+
+def _is_a_store(reading: Reading, code: CodeType, path: Expr) -> bool:
+    """Whether it saves data under a name from its object, or one that its callers spell out."""
+    roots = {part[1] for part in walk(path) if part[0] == "variable"}
+    if not roots or {"dump", "dumps"}.isdisjoint(code.co_names):
+        return False
+    if reading.phases.is_in_a_module(code):
+        calls = [
+            dict(zip(code.co_varnames, call[2], strict=False))
+            for user in reading.phases.users_of(code)
+            for _, call in reading.effects.calls_in(user)
+            if name_of(call[1]) == code.co_name
+        ]
+        given = (call.get(name, ("const",)) for call in calls for name in roots)
+        return bool(calls) and all(it[0] in ("const", "global") for it in given)
+    return roots == set(code.co_varnames[:1])
 
 
 def _path_written_by(call: Expr) -> Expr | None:
@@ -56,6 +78,8 @@ def _path_written_by(call: Expr) -> Expr | None:
     name, keywords = name_of(callee), keywords_of(call)
     holder: Expr | None = callee[1] if callee[0] == "attr" else None
     first: Expr | None = arguments[0] if arguments and keywords[0] is None else None
+    if dotted(callee) == "shelve.open":
+        return first
     if name in libraries.PATH_WRITES:
         return holder
     if name in libraries.EXPORTS:

@@ -80,10 +80,10 @@ class Inventory:
         self._add_role(PASSING, _last_names(*_PASSING, "getattr", "vars", "cast"))
         self._add_role(NESTED, ("type", "globals", "import_module", "get_app_config"))
         self._add_role(MEMBER, ("app", "state", "registry", "__class__"))
-        if any(
-            map(members.keeps_instance, (it for it in self.functions if it.__name__ in _MAKERS))
-        ):
-            self._add_role(NESTED, map(class_name, filter(members.is_singleton, self.classes)))
+        makers = (it for it in self.functions if it.__name__ in _MAKERS)
+        has_any = any(map(members.keeps_instance, makers))
+        self.singletons = [*filter(members.is_singleton, self.classes)] if has_any else []
+        self._add_role(NESTED, map(class_name, self.singletons))
         self._look_through_modules()
         self._look_through_classes()
         for cls in filter(own.has_class, heap.classes()):

@@ -167,7 +167,8 @@ MUTATORS = FILLERS | _words(
     "extendleft remove discard pop popleft popitem clear sort reverse rotate move_to_end subtract "
     "difference_update intersection_update symmetric_difference_update put put_nowait get_nowait "
     "set incr decr delete set_many delete_many aset aadd aincr adelete push fill resize upsert "
-    "add_node add_edge add_item add_items add_job add_documents add_texts partial_fit "
+    "add_node add_edge add_item add_items add_job add_documents add_texts "
+    "fit fit_transform partial_fit "
     "writerow writerows __setitem__ __delitem__ __setattr__ __next__ "
     # Other processes would go on with what they have cached, or not see that a lock is held.
     "cache_clear delete_memoized locked"
@@ -286,7 +287,7 @@ CLOCK_METHODS = _words("now utcnow today")
 # Methods that replace a file: that of their object, or that of their first argument.
 PATH_WRITES = _words("write_text write_bytes")
 EXPORTS = _words("to_csv to_excel to_json to_pickle to_parquet savefig")
-FILE_WRITES = PATH_WRITES | EXPORTS | _words("write writerow writerows dump")
+FILE_WRITES = PATH_WRITES | EXPORTS | _words("write writerow writerows dump shelve")
 # Locks that other processes see.
 FILE_LOCKS = _words("flock lockf FileLock portalocker")
 
@@ -304,7 +305,8 @@ LIFESPAN_TAKERS = _words(
     "after_serving while_serving"
 )
 EXIT_TAKERS = ("atexit.register", "signal.signal", "add_signal_handler")
-COMMAND_TAKERS = ("cli.command", "click.command")
+# And one that is handed to these runs in another program, or as the app is put together.
+APART_TAKERS = ("cli.command", "click.command", "shared_task", ".task", ".actor", ".record_once")
 # One of these makes one instance of the class that it is handed, perhaps after the audit.
 CLASS_TAKERS = _words("add_middleware Middleware DefineMiddleware Singleton ThreadSafeSingleton")
 # Decorators that leave a function to be called by its name.

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Set
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, SourceFileLoader
+from itertools import compress
+from operator import not_
 from types import CodeType
 from typing import Any
 
@@ -149,7 +151,11 @@ class OwnCode:
         return found
 
     def codes_naming(self, names: Set[str]) -> list[CodeType]:
-        return [code for code in self.codes if not names.isdisjoint(code.co_names)]
+        return list(compress(self.codes, map(not_, map(names.isdisjoint, self._names))))
+
+    @cached_property
+    def _names(self) -> list[tuple[str, ...]]:
+        return [code.co_names for code in self.codes]
 
     def place(self, code: CodeType, offset: int) -> Place:
         if code.co_filename.startswith("<"):
@@ -178,7 +184,7 @@ class OwnCode:
         return self.place_at(self._app_file, 1)
 
     def _forget_codes(self) -> None:
-        for cached in ("codes", "parents"):
+        for cached in ("codes", "parents", "_names"):
             vars(self).pop(cached, None)
 
     def _read(self, name: str, file: str) -> bool:

@@ -25,6 +25,7 @@ from forebay._audit.refs import Scope
 
 _MOST_CALLERS_DEEP = 12
 _CO_GENERATOR = 0x20
+_CO_ASYNC_GENERATOR = 0x200
 _COLLECTIONS = ("list", "tuple", "dict", "either", "mixed")
 _DISPATCHED = ("get", "post", "put", "patch", "delete", "dispatch", "handle", "save")
 
@@ -69,8 +70,7 @@ class Phases:
 
     def is_unused(self, code: CodeType) -> bool:
         """Whether it is a module's function that nothing calls, decorates or names."""
-        parent = self._own.parents.get(id(code), (code, None))[1]
-        return parent is not None and parent.co_name == "<module>" and not self.users_of(code)
+        return self.is_in_a_module(code) and not self.users_of(code)
 
     def users_of(self, code: CodeType) -> list[CodeType]:
         """The code that calls it or hands it to something."""
@@ -85,12 +85,18 @@ class Phases:
         ]
 
     def is_called_by_import(self, code: CodeType) -> bool:
-        """Whatever else calls it too."""
-        return any(
-            call is not None and self.of(user) is Phase.IMPORT
-            for user in self.users_of(code)
-            for call, _ in self._uses(user, code, code.co_name)
+        """Whether a module or the factory calls it, whatever else does."""
+        users = (
+            user
+            for user in self._mentions.get(code.co_name, ())
+            if is_body(user) or self._declared.get(user.co_name) is Phase.IMPORT
         )
+        uses = (use for user in users for use in self._uses(user, code, code.co_name))
+        return self.is_in_a_module(code) and any(call is not None for call, _ in uses)
+
+    def is_in_a_module(self, code: CodeType) -> bool:
+        parent = self._own.parents.get(id(code), (code, None))[1]
+        return parent is not None and parent.co_name == "<module>"
 
     def is_in_generator(self, entry: CodeType, code: CodeType) -> bool:
         """Whether either is a generator function, or one names the first."""
@@ -109,6 +115,9 @@ class Phases:
             return max([outer, *(use for use in takers if use in (Phase.EXIT, Phase.LIFESPAN))])
         if name in libraries.START_UP_METHODS or id(code) in self._run_by_import:
             return Phase.IMPORT
+        # However it gets to the app, as by way of a factory.
+        if "lifespan" in name and code.co_flags & _CO_ASYNC_GENERATOR:
+            return Phase.LIFESPAN
         if name in self._declared and parent.co_name == "<module>":
             return self._declared[name]
         if name in libraries.CONSTRUCTORS:
@@ -200,4 +209,4 @@ def _phase_of_taker(taker: Expr, keyword: str | None) -> Phase:
         return Phase.LIFESPAN
     if path.endswith(libraries.EXIT_TAKERS):
         return Phase.EXIT
-    return Phase.APART if path.endswith(libraries.COMMAND_TAKERS) else Phase.REQUEST
+    return Phase.APART if path.endswith(libraries.APART_TAKERS) else Phase.REQUEST

@@ -134,7 +134,7 @@ class Reading:
         slots, effects, read, added = self._members.slots, self.effects, 0, 0
         for cached in self.inventory.caches:
             self.evaluator.result(Ref(cached, type(cached)))
-        self._add_what_frameworks_keep()
+        self._add_what_is_kept()
         self._lasting_owners = {
             QUALIFIED_NAME(it)
             for it in self.inventory.classes
@@ -203,7 +203,9 @@ class Reading:
                 return refs or [self._lasting_classes[id(cls)]]
         return [Ref(cls=cls, name=name)]
 
-    def _add_what_frameworks_keep(self) -> None:
+    def _add_what_is_kept(self) -> None:
+        for cls in self.inventory.singletons:
+            self._handle_lasting(Ref(cls=cls, lasts=True))
         for cls, name, refs in self.inventory.bindings.attributes:
             self._members.slots.add((id(cls), name), refs)
             self.effects.add_role(MEMBER, [name] * any(map(is_data, refs)))

@@ -14,6 +14,7 @@ from forebay._audit.expressions import (
     keywords_of,
     line_at,
     name_of,
+    nested_in,
 )
 from forebay._audit.finding import Finding, Kind
 from forebay._audit.objects import class_name
@@ -28,6 +29,7 @@ _REMOVES = "removes data as each process starts or ends"
 
 def find_in_start_up(own: OwnCode, reading: Reading, has_started: bool) -> Iterator[Finding]:
     yield from _find_draws(own, reading)
+    yield from _find_defaults(own, reading)
     yield from _find_removals(own, reading)
     yield from _find_locals(own, reading)
     for code in () if has_started else own.codes_naming(libraries.STARTERS):
@@ -55,16 +57,27 @@ def _find_draws(own: OwnCode, reading: Reading) -> Iterator[Finding]:
         for offset, call in _calls(reading, code):
             if _is_a_draw(reading, scope, call) and not _is_overridden(reading, code, offset):
                 yield _draw(own, code, offset, name_of(call[1]), phase is Phase.IMPORT)
-    # A default that is drawn for an object that lasts, such as the settings.
+
+
+def _find_defaults(own: OwnCode, reading: Reading) -> Iterator[Finding]:
+    """Those that count, or are drawn for an object that lasts, such as the settings."""
     for code in filter(is_body, own.codes_naming({"Field", "field"})):
-        if (is_live := reading.has_lasting_instance(code.co_name)) is None:
+        if not _may_draw(code):
             continue
+        is_live = reading.has_lasting_instance(code.co_name)
         for offset, call in reading.effects.calls_in(code):
             factory = dict(zip(keywords_of(call), call[2], strict=True)).get("default_factory")
             is_lambda = factory and type(factory[1]) is CodeType
             names = () if not factory else factory[1].co_names if is_lambda else [name_of(factory)]
-            if drawn := _DRAWS.intersection(names):
+            if "__next__" in names:
+                yield Finding("state", own.place(code, offset), "keeps a counter")
+            elif is_live is not None and (drawn := _DRAWS.intersection(names)):
                 yield _draw(own, code, offset, min(drawn), is_live)
+
+
+def _may_draw(code: CodeType) -> bool:
+    names = (name for it in (code, *nested_in(code)) for name in it.co_names)
+    return "__next__" in code.co_names or not _DRAWS.isdisjoint(names)
 
 
 def _draw(own: OwnCode, code: CodeType, offset: int, name: str | None, is_import: bool) -> Finding:
