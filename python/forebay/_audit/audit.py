@@ -126,7 +126,7 @@ class Audit:
         yield from find_in_files(own, reading)
         yield from find_in_start_up(own, reading, has_started)
         self._snapshot = Snapshot(
-            own, reading.inventory, reading.changes.filled_once, reading.made_once
+            own, reading.inventory, reading.changes.writes.filled_once, reading.made_once
         )
 
 

@@ -3,8 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Hashable, Sequence
-from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from types import FunctionType, ModuleType
 
 from forebay._audit import libraries
 from forebay._audit.evaluator import Arguments, Evaluator
@@ -15,50 +14,22 @@ from forebay._audit.expressions import (
     Effects,
     Expr,
     is_body,
-    is_new_instance,
     keywords_of,
     name_of,
     nested_in,
     root_of,
 )
 from forebay._audit.finding import Kind
-from forebay._audit.first_use import FirstUse, alternatives_to, is_work, mentions, reads
+from forebay._audit.first_use import FirstUse, mentions
 from forebay._audit.inventory import Inventory
 from forebay._audit.members import Members
 from forebay._audit.objects import is_a
 from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import Ref, Scope, is_data
+from forebay._audit.writes import Suspect, Write, Writes, is_fixed
 
 _MOST_CALLS_DEEP = 4
-_LIFESPAN_EVENTS = ("lifespan.startup", "lifespan.shutdown")
 _CO_ASYNC = 0x80 | 0x200
-
-
-class Suspect(NamedTuple):
-    """It is a finding if the code can run in a request."""
-
-    kind: Kind
-    code: CodeType
-    offset: int
-    text: str
-    # It changes the method's own object, as a constructor's helper may.
-    is_to_self: bool = False
-    # It only sets something back to None, as a helper that only tests call may.
-    is_reset: bool = False
-    # It makes a value that is the same each time: on first use, if callers test one of these.
-    guards: frozenset[str] = frozenset()
-
-
-class _Write(NamedTuple):
-    offset: int
-    # The expression for what is written to, and its name in a finding.
-    place: Expr
-    label: str
-    # What the code would test to see if it has been written: None if that differs at each call.
-    guard: str | None
-    # What is written. None for a removal.
-    values: Sequence[Expr] | None
-    is_rebinding: bool = False
 
 
 class Changes:
@@ -77,13 +48,11 @@ class Changes:
         self._effects = effects
         self._members = members
         self._evaluator = evaluator
-        self._inventory = inventory
         self._local_caches = local_caches
         self.first_use = FirstUse(effects, evaluator)
+        self.writes = Writes(own, effects, members, self.first_use, inventory.locks)
         self._suspects: list[Suspect] = []
         self._followed: set[Hashable] = set()
-        # The identities of the containers that are filled on first use.
-        self.filled_once: set[int] = set()
 
     def find(self, scope: Scope) -> list[Suspect]:
         self._suspects, self._followed = [], set()
@@ -139,7 +108,7 @@ class Changes:
                 else _cell_slot(scope, place[1])
             ):
                 assign(slot, lasts=True)
-                self._judge(scope, _Write(offset, place, place[1], name, values, True))
+                self._judge(scope, Write(offset, place, place[1], name, values, True))
             return
         for holder in self._evaluator.evaluate(scope, place[1]):
             if members.is_of_request(holder):
@@ -157,14 +126,14 @@ class Changes:
             elif place[0] == "attr" and not self._is_a_librarys_own(holder):
                 self._judge(
                     scope,
-                    _Write(offset, place, f"{holder.name}.{name}", name, values, True),
+                    Write(offset, place, f"{holder.name}.{name}", name, values, True),
                     holder,
                 )
             elif place[0] == "item" and self._keeps_data(holder, by_item=True):
-                is_named = name is not None and _is_fixed(place[1])
+                is_named = name is not None and is_fixed(place[1])
                 guard = name or name_of(place[1])
                 self._judge(
-                    scope, _Write(offset, place, holder.name, guard, values, is_named), holder
+                    scope, Write(offset, place, holder.name, guard, values, is_named), holder
                 )
 
     def _handle_call(self, scope: Scope, offset: int, call: Expr, depth: int) -> None:
@@ -179,7 +148,7 @@ class Changes:
                 for holder in arguments[0][1]:
                     is_attribute = name.endswith("attr") and holder.lasts
                     if is_attribute or self._keeps_data(holder, by_item=True):
-                        self._judge(scope, _Write(offset, given[0], holder.name, None, None))
+                        self._judge(scope, Write(offset, given[0], holder.name, None, None))
             elif name == "importlib.import_module":
                 evaluator.evaluate(scope, call)
             elif is_a(callee.value, type):
@@ -225,7 +194,7 @@ class Changes:
         elif self._keeps_data(holder, by_item=False):
             values = call[2] if member in libraries.FILLERS else None
             rebinds = bool(values) and self._replaces(scope, offset, place, call)
-            write = _Write(offset, place, holder.name, name_of(place), values, rebinds)
+            write = Write(offset, place, holder.name, name_of(place), values, rebinds)
             self._judge(scope, write, holder)
 
     def _is_mutator(self, holder: Ref, member: str, call: Expr) -> bool:
@@ -290,7 +259,9 @@ class Changes:
             else libraries.THREAD_BOUND_METHODS.get(method)
         )
         # SQLite and an event loop refuse another thread even in turn.
-        if what and (what in ("SQLite connection", "event loop") or not self._takes_a_lock(scope)):
+        if what and (
+            what in ("SQLite connection", "event loop") or not self.writes.takes_a_lock(scope)
+        ):
             self._suspect(
                 "main thread", scope, offset, f"uses one {what}, {ref.name}, for all requests"
             )
@@ -313,58 +284,8 @@ class Changes:
         """What a client makes for each use, as far as can be told."""
         return holder.cls is None and holder.library in libraries.OUTSIDE_THE_PROCESS
 
-    def _judge(self, scope: Scope, write: _Write, holder: Ref | None = None) -> None:
-        code, first_use, values = scope.code, self.first_use, write.values
-        if is_body(code) or self._effects.is_guarded_by(code, write.offset, *_LIFESPAN_EVENTS):
-            return
-        if values:
-            values = [*values[:-1], *alternatives_to(write.place, values[-1])]
-        is_checked = first_use.is_checked_before(code, write.offset, write.guard)
-        if values and is_checked and is_new_instance(values[-1]):
-            # What is done to the one instance is judged where it is done.
-            self.filled_once.add(id(holder and holder.value))
-            return
-        variations = {first_use.variation(scope, value) for value in values or ()} - {None}
-        builds_on_itself = any(reads(value, write.place) for value in values or ())
-        is_reset, guards = False, frozenset[str]()
-        if values and not variations and not builds_on_itself and not any(map(is_work, values)):
-            is_librarys = holder and (holder.library or self._members.library_within(holder))
-            if is_librarys and not self._is_read_elsewhere(code, write):
-                # Such as an API key: every process sets the same before it uses it.
-                return
-            is_flag = write.is_rebinding and values[-1][0] in ("const", "global", "attr")
-            if is_checked and (not is_flag or first_use.makes_a_value(code)):
-                self.filled_once.add(id(holder and holder.value))
-                return
-            is_reset = values[-1][0] == "const" and values[-1][1] is None
-            if write.is_rebinding and first_use.makes_a_value(code):
-                guards = first_use.names_set_by(code)
-
-        root = root_of(write.place)
-        is_to_self = root[0] == "variable" and root[1:] == code.co_varnames[:1]
-        text = f"keeps state in {write.label}"
-        suspect = Suspect("state", code, write.offset, text, is_to_self, is_reset, guards)
-        self._suspects.append(suspect)
-        # A running total in an object is no request's data. A global one is often read as the id.
-        is_per_request = holder is None if builds_on_itself else "request" in variations
-        is_once = is_checked and not first_use.compares_with_request(
-            scope, write.offset, write.guard
-        )
-        is_open = write.is_rebinding and not is_once and not self._takes_a_lock(scope)
-        if is_per_request and is_open and _is_fixed(write.place):
-            text = f"rebinds {write.label} for each request, with no lock"
-            self._suspects.append(suspect._replace(kind="shared data", text=text))
-
-    def _is_read_elsewhere(self, code: CodeType, write: _Write) -> bool:
-        """Whether another of the app's functions has the same key, as of a flag in `os.environ`."""
-        key = name_of(write.place) if write.place[0] == "item" else None
-        is_literal = bool(write.values) and all(it[0] == "const" for it in write.values or ())
-        others = (it for it in self._own.codes if it is not code and not is_body(it))
-        return key is not None and is_literal and any(key in it.co_consts for it in others)
-
-    def _takes_a_lock(self, scope: Scope) -> bool:
-        names = {*scope.code.co_names, *scope.code.co_freevars}
-        return "acquire" in names or not names.isdisjoint(self._inventory.locks)
+    def _judge(self, scope: Scope, write: Write, holder: Ref | None = None) -> None:
+        self._suspects += self.writes.judge(scope, write, holder)
 
     def _suspect(self, kind: Kind, scope: Scope, offset: int, text: str) -> None:
         self._suspects.append(Suspect(kind, scope.code, offset, text))
@@ -374,13 +295,6 @@ def _is_container(cls: type | None, added: Expr | None) -> bool:
     if cls is None:
         return added is not None and added[0] in ("list", "dict")
     return any(type.__subclasscheck__(it, cls) for it in (list, set, dict, deque, bytearray))
-
-
-def _is_fixed(expr: Expr) -> bool:
-    """Whether it is the same place for every request, and not one of a collection's many."""
-    while expr[0] == "attr" or (expr[0] == "item" and name_of(expr)):
-        expr = expr[1]
-    return expr[0] in ("global", "variable", "import")
 
 
 def _cell_slot(scope: Scope | None, name: str) -> Hashable | None:

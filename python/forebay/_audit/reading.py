@@ -6,7 +6,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from forebay._audit import libraries
-from forebay._audit.changes import Changes, Suspect
+from forebay._audit.changes import Changes
 from forebay._audit.evaluator import Evaluator
 from forebay._audit.expressions import (
     MEMBER,
@@ -36,6 +36,7 @@ from forebay._audit.objects import (
 from forebay._audit.own_code import Namespace, OwnCode
 from forebay._audit.phases import Phase, Phases
 from forebay._audit.refs import Ref, Scope, is_data
+from forebay._audit.writes import Suspect
 
 # A function is read again when something that it depends on turns out to be assigned elsewhere.
 _MOST_ROUNDS = 6
