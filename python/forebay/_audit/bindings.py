@@ -48,13 +48,13 @@ class Bindings:
 
     def of(self, function: FunctionType) -> dict[str, list[Ref]]:
         code = function.__code__
+        if not (self._by_name or id(code) in self._providers):
+            return self._values.get(id(code), {})
         providers = self._providers.get(id(code), {})
         if self._by_name:
             names = self._by_name.keys() & parameters_of(code)
             providers = providers | {name: self._by_name[name] for name in names}
         values = self._values.get(id(code), {})
-        if not providers:
-            return values
         return values | {name: self._provided_by(it) for name, it in providers.items()}
 
     def _provided_by(self, provider: Any) -> list[Ref]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import compress
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -104,16 +105,11 @@ class Inventory:
 
     def _find_functions(self) -> list[FunctionType]:
         own, functions = self._own, self._heap.exactly(FunctionType)
-        files = {
-            file for file in {it.__code__.co_filename for it in functions} if own.has_file(file)
-        }
-        found = [it for it in functions if it.__code__.co_filename in files]
+        files = [it.__code__.co_filename for it in functions]
+        found = [*compress(functions, map(own.has_file, files))]
         # The app may have made some by `exec`. Libraries that write methods put no state in them.
-        made = (
-            it
-            for it in functions
-            if it.__code__.co_filename == "<string>" and it.__qualname__ == it.__name__
-        )
+        written = compress(functions, map("<string>".__eq__, files))
+        made = (it for it in written if it.__qualname__ == it.__name__)
         return found + [it for it in made if own.has_namespace(it.__globals__)]
 
     def _look_through_modules(self) -> None:
@@ -133,18 +129,18 @@ class Inventory:
             self._add_role(OWN if id(value) in own else self._role_of(name, value), (name,))
 
     def _look_through_classes(self) -> None:
-        entries = [
-            (cls, name, value)
-            for cls in self.classes
-            for name, value in CLASS_NAMESPACE(cls).copy().items()
-            if id(type(value)) not in _PLAIN_IN_A_CLASS and name[:2] != "__"
-        ]
-        for _, name, value in {(it[1], id(type(it[2]))): it for it in entries}.values():
-            if not self._members.is_descriptor(value) and (role := self._role_of(name, value)):
+        # Most classes have the same few attributes.
+        distinct: dict[tuple[str, int], Any] = {}
+        for cls in self.classes:
+            for name, value in CLASS_NAMESPACE(cls).copy().items():
+                if (kind := id(type(value))) not in _PLAIN_IN_A_CLASS:
+                    distinct[name, kind] = value
+                    if kind in _CONTAINERS and name[:2] != "__":
+                        self.members.append((cls, name))
+        for (name, _), value in distinct.items():
+            if name[:2] != "__" and not self._members.is_descriptor(value):
+                role = self._role_of(name, value)
                 self._add_role(role & NOTABLE | MEMBER * bool(role & (HOLDER | NESTED)), (name,))
-        self.members += [
-            (cls, name) for cls, name, value in entries if id(type(value)) in _CONTAINERS
-        ]
 
     def _add_instances(self, cls: type) -> None:
         if any(module_of(base).startswith(libraries.PROTOTYPES) for base in bases_of(cls)):

@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable, Set
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, SourceFileLoader
-from itertools import compress
-from operator import not_
 from types import CodeType
 from typing import Any
 
@@ -145,17 +143,23 @@ class OwnCode:
 
     @cached_property
     def codes(self) -> list[CodeType]:
-        found = level = list(self.bodies.values())
-        while level := [it for code in level for it in code.co_consts if type(it) is CodeType]:
-            found = found + level
-        return found
+        """Those that are least nested come first."""
+        return _with_nested(list(self.bodies.values()))
 
     def codes_naming(self, names: Set[str]) -> list[CodeType]:
-        return list(compress(self.codes, map(not_, map(names.isdisjoint, self._names))))
+        return [
+            code
+            for used, codes in self._files
+            if not used.isdisjoint(names)
+            for code in codes
+            if not names.isdisjoint(code.co_names)
+        ]
 
     @cached_property
-    def _names(self) -> list[tuple[str, ...]]:
-        return [code.co_names for code in self.codes]
+    def _files(self) -> list[tuple[set[str], list[CodeType]]]:
+        """The code in each, with all the names that it uses."""
+        files = (_with_nested([body]) for body in self.bodies.values())
+        return [(set().union(*[it.co_names for it in codes]), codes) for codes in files]
 
     def place(self, code: CodeType, offset: int) -> Place:
         if code.co_filename.startswith("<"):
@@ -184,7 +188,7 @@ class OwnCode:
         return self.place_at(self._app_file, 1)
 
     def _forget_codes(self) -> None:
-        for cached in ("codes", "parents", "_names"):
+        for cached in ("codes", "parents", "_files"):
             vars(self).pop(cached, None)
 
     def _read(self, name: str, file: str) -> bool:
@@ -197,6 +201,13 @@ class OwnCode:
         except (OSError, SyntaxError, ValueError, RecursionError):
             self.unreadable[file] = "does not compile"
         return file in self.bodies
+
+
+def _with_nested(level: list[CodeType]) -> list[CodeType]:
+    found = level
+    while level := [it for code in level for it in code.co_consts if type(it) is CodeType]:
+        found = found + level
+    return found
 
 
 def _file_of(namespace: Namespace) -> str:

@@ -173,8 +173,8 @@ class Reading:
             lasting += code.co_varnames[:1]
         if function.__defaults__ or function.__kwdefaults__:
             lasting += tuple(self.evaluator.defaults_of(function))
-        for name, refs in self.inventory.bindings.of(function).items():
-            lasting += (name,) * any(map(is_data, refs))
+        if bound := self.inventory.bindings.of(function):
+            lasting += tuple(name for name, refs in bound.items() if any(map(is_data, refs)))
         return self.effects.reaches_out(code, lasting)
 
     def _bind(self, entry: FunctionType | Scope) -> Scope:
