@@ -21,7 +21,7 @@ def marked(source):
             yield f"{file}:{number}", kind
 
 
-@pytest.mark.parametrize("source", read_cases())
+@pytest.mark.parametrize("source", list(read_cases()))
 def test_the_findings_are_those_marked(audit, source):
     findings = audit(source)
 

@@ -12,6 +12,8 @@ from forebay._audit.reading import Reading
 
 _EXISTENCE = ("exists", "isfile", "is_file")
 _READS = {"load", "loads", "read_text", "read_csv"}
+# They keep nothing. /dev/shm is a directory like any other.
+_DEVICES = ("/dev/null", "/dev/std", "/dev/fd/", "/dev/tty", "/dev/console", "/proc/")
 _REWRITING = ("w", "wb", "wt", "w+", "wb+", "w+b", "r+", "rb+", "r+b")
 
 
@@ -43,6 +45,8 @@ def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
         path = _path_written_by(call)
         if path is None or any(part[0] == "mixed" and not part[1] for part in walk(path)):
             continue
+        if any(map(_is_a_device, walk(path))):
+            continue
         # One that is missing is made once, as a download is.
         tests = (it for kind, at, it, _ in effects.all_of(code) if kind == "test" and at < offset)
         is_once = _READS.isdisjoint(code.co_names) and any(
@@ -54,6 +58,10 @@ def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
             not first_use.draws(scope, path) and _is_a_store(reading, code, path)
         ):
             yield offset
+
+
+def _is_a_device(part: Expr) -> bool:
+    return name_of(part) == "devnull" or (part[0] == "const" and str(part[1]).startswith(_DEVICES))
 
 
 def _is_a_store(reading: Reading, code: CodeType, path: Expr) -> bool:
