@@ -10,14 +10,20 @@ import pytest
 
 import forebay
 from bench import postgres
-from tests.e2e.edge import Authority
+from tests.e2e.helpers.edge import Authority
 from tests.server import Server, short_directory
+from tests.slow import is_slow
 
 # Where .ci/run puts programs.
 TOOLS = [
     str(Path(__file__).parents[1] / "target/tools" / place)
     for place in ("kubernetes/bin", "prometheus/usr/bin", "nginx/usr/sbin")
 ]
+
+
+def pytest_itemcollected(item):
+    if is_slow(item):
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,9 +35,8 @@ def private_runtime_directory():
 
 
 @pytest.fixture
-def launch(tmp_path, program):
+def launch(tmp_path):
     """Start forebay without waiting for it. It is ended after the test."""
-    program("ps")
     servers = []
 
     def start(*arguments, cwd=None, **options):

@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 import httpx
+import psutil
 
 PATIENCE = 30
 FOREBAY = (sys.executable, "-m", "forebay")
@@ -28,9 +29,12 @@ def eventually(condition, describe=lambda: ""):
 
 
 def process_state(pid):
-    """The letter that `ps` shows, such as T for stopped. Empty if there is no such process."""
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1]
+    """T for stopped, Z for a zombie, and else S. Empty if there is no such process."""
+    try:
+        status = psutil.Process(int(pid)).status()
+    except psutil.NoSuchProcess:
+        return ""
+    return {psutil.STATUS_STOPPED: "T", psutil.STATUS_ZOMBIE: "Z"}.get(status, "S")
 
 
 def is_alive(pid):
@@ -129,13 +133,12 @@ class Server:
 
     def pids(self, name=""):
         """The live processes of this server whose name, as `ps` shows it, contains `name`."""
-        listing = subprocess.check_output(["ps", "-A", "-o", "pgid=,pid=,stat=,comm="], text=True)
-        rows = (line.split(None, 3) for line in listing.splitlines())
-        return [
-            int(pid)
-            for group, pid, state, command in rows
-            if int(group) == self.process.pid and state[0] != "Z" and name in command
-        ]
+        found = []
+        for pid in psutil.pids():
+            with suppress(ProcessLookupError, psutil.NoSuchProcess):
+                if os.getpgid(pid) == self.process.pid and is_alive(pid):
+                    found += [pid] * (name in psutil.Process(pid).name())
+        return found
 
     def signal_group(self, number):
         """Signal every process, as a terminal or a platform does."""

@@ -9,21 +9,22 @@ import pytest
 
 RUN = Path(__file__).parent / "conformance" / "run"
 FOREBAY = [sys.executable, "-m", "forebay", "{app}", "--bind", "127.0.0.1:{port}"]
+SLOW = pytest.mark.slow
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="the conformance suite needs Linux, for /proc and prctl"
 )
 
 
-@pytest.mark.parametrize("group", ["http", "gateway", "faults"])
+@pytest.mark.parametrize("group", ["http", "gateway", pytest.param("faults", marks=SLOW)])
 @pytest.mark.parametrize(
     ("interface", "options"),
     [
         pytest.param("wsgi", [], id="wsgi"),
-        pytest.param("wsgi", ["--threads", "1"], id="wsgi-one-thread"),
+        pytest.param("wsgi", ["--threads", "1"], id="wsgi-one-thread", marks=SLOW),
         pytest.param("wsgi", ["--interface", "gevent"], id="gevent"),
         pytest.param("asgi", ["--loop", "uvloop"], id="asgi-uvloop"),
-        pytest.param("asgi", ["--loop", "asyncio"], id="asgi-asyncio"),
+        pytest.param("asgi", ["--loop", "asyncio"], id="asgi-asyncio", marks=SLOW),
     ],
 )
 def test_every_case_passes(interface, options, group):

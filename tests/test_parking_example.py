@@ -11,7 +11,7 @@ import pytest
 from redis import Redis, RedisError
 from rq import Queue
 
-from tests.e2e.releases import in_background
+from tests.e2e.helpers.releases import in_background
 from tests.server import PATIENCE, eventually, short_directory
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "parking"

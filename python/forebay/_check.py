@@ -1,5 +1,6 @@
 """`forebay check`: load the app as the server would, and print the plan without binding."""
 
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -42,7 +43,7 @@ def check(settings: Settings) -> None:
     interface = detect_gevent(loaded.interface, settings)
     _warn(patching_warnings(interface))
     findings = audit.after_import(loaded._replace(interface=interface), runs_lifespan=False)
-    app_size = _native.resident_memory() or 0
+    app_size = _native.process_memory(os.getpid())[2]
     verdict = decide(settings, interface, findings, app_size)
     check_memory(settings, app_size, verdict.is_preloaded)
     bounds = verdict.bounds

@@ -3,6 +3,8 @@ from types import CodeType
 from typing import Any, Protocol, final
 
 VERSION: str
+# The share of a memory limit that workers may be planned to fill.
+PLANNED_SHARE: float
 
 class ClientGone(BrokenPipeError):
     """Nothing more can reach the client."""
@@ -35,15 +37,24 @@ def cpu_budget() -> float:
 def memory_limit() -> int | None:
     """The least of the cgroup's limit and the machine's memory, if either can be read."""
 
-def resident_memory() -> int | None:
-    """The resident size of this process, if it can be read."""
+def memory_room(own_limit: int | None) -> tuple[float, float, int, int] | None:
+    """The bytes free for a reload, planned and at most, and the tightest limit's use and size."""
 
-def private_memory(pid: int) -> int | None:
-    """What the process's exit would free, if it can be read."""
+def expected_size(app_size: int, is_forked: bool, workers: list[tuple[int, int]]) -> int:
+    """What a new worker will take, by the present ones' sizes when they were ready and now."""
 
-def memory_use(own_limit: int | None) -> tuple[int, int, int] | None:
-    """The limit with least room, what counts against it, and this process tree's share of that."""
+def process_memory(pid: int) -> tuple[int, int, int]:
+    """Its private, proportional and resident bytes, or zeros if they cannot be read."""
 
+def process_ids() -> list[int]: ...
+def process_tree(root: int) -> list[int]: ...
+def process_stat(pid: int) -> tuple[str, str, int, int, float, int] | None:
+    """As in `_procfs.Stat`."""
+
+def waits_for_a_core(pid: int) -> dict[int, float]:
+    """For each thread, the seconds for which it has been ready to run and not running."""
+
+def request_label(method: str, raw_path: bytes) -> str: ...
 def handle_in_a_snapshot(signal: int) -> None:
     """Have the signal's present handler run in a copy of the process. Linux only."""
 

@@ -1,10 +1,14 @@
-"""What Linux tells about processes. Elsewhere each function has a plainer answer, or none."""
+"""What Linux tells about processes. Elsewhere each function has a plainer answer, or none.
+
+Whatever the front reads too, such as a process's state and memory, is read only in forebay-sys.
+"""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from forebay import _native
 from forebay._lenient import list_directory, read_file, read_link
 
 _PROC = "/proc"
@@ -61,30 +65,18 @@ def running_children() -> list[Process]:
     ]
 
 
-def processes() -> dict[int, Stat]:
-    return {pid: stat for pid in _pids() if (stat := _stat(pid))}
+def processes(pids: Iterable[int] | None = None) -> dict[int, Stat]:
+    stats = ((pid, _native.process_stat(pid)) for pid in pids or _native.process_ids())
+    return {pid: Stat(*stat) for pid, stat in stats if stat}
 
 
 def family(root: int) -> dict[int, Stat]:
     """The process and its descendants."""
-    stats, members = processes(), [root]
-    for member in members:
-        members.extend(pid for pid, stat in stats.items() if stat.parent == member)
-    return {pid: stats[pid] for pid in members if pid in stats}
+    return processes(_native.process_tree(root))
 
 
 def proportional_memory(pid: int) -> int:
-    rows = (row.split() for row in read_file(f"{_PROC}/{pid}/smaps_rollup").splitlines())
-    return next((int(row[1]) * 1024 for row in rows if row[0] == "Pss:"), 0)
-
-
-def waits_for_a_core(pid: int) -> dict[int, float]:
-    """For each thread, the seconds for which it has been ready to run and not running."""
-    tasks = f"{_PROC}/{pid}/task"
-    counts = (
-        (task, read_file(f"{tasks}/{task}/schedstat").split()) for task in list_directory(tasks)
-    )
-    return {int(task): int(fields[1]) / 1e9 for task, fields in counts if fields}
+    return _native.process_memory(pid)[1]
 
 
 def is_running(pid: int) -> bool:
@@ -97,8 +89,7 @@ def is_running(pid: int) -> bool:
         return False
     except PermissionError:
         pass
-    stat = _stat(pid)
-    return stat is None or stat.state != "Z"
+    return all(stat.state != "Z" for stat in processes([pid]).values())
 
 
 def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
@@ -120,26 +111,11 @@ def unix_socket_inodes(path: str) -> list[int]:
 def socket_owner(inodes: list[int]) -> Process | None:
     """Return the lowest process that holds one of the sockets: usually a server's parent."""
     links = {f"socket:[{inode}]" for inode in inodes}
-    for pid in _pids() if links else ():
+    for pid in sorted(_native.process_ids()) if links else ():
         descriptors = f"{_PROC}/{pid}/fd"
         if any(read_link(f"{descriptors}/{name}") in links for name in list_directory(descriptors)):
             return Process(pid, read_file(f"{_PROC}/{pid}/comm").strip())
     return None
-
-
-def _stat(pid: int) -> Stat | None:
-    # The name is in parentheses and may itself hold any character.
-    head, _, tail = read_file(f"{_PROC}/{pid}/stat").rpartition(")")
-    if not head:
-        return None
-    fields = tail.split()
-    seconds = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    name = head.partition("(")[2]
-    return Stat(name, fields[0], int(fields[1]), int(fields[2]), seconds, int(fields[17]))
-
-
-def _pids() -> list[int]:
-    return sorted(int(name) for name in list_directory(_PROC) if name.isdigit())
 
 
 def first_variable(name: str) -> str | None:

@@ -22,6 +22,7 @@ from forebay._app import (
     prepare_process,
     reseed_after_fork,
 )
+from forebay._app.log_events import mark_log_events
 from forebay._assignment import Assignment
 from forebay._audit.audit import Audit
 from forebay._channel import Channel, Message
@@ -62,6 +63,8 @@ def _load(channel: Channel, start: Message) -> Worker | None:
     distrust_older_bytecode(start["edited_since"])
     try:
         prepare_process(settings)
+        if settings.logs_events:
+            mark_log_events()
         audit = Audit(settings)
         extension = load_extension(settings)
         number = start["worker_number"] if settings.preload is False else None
@@ -89,7 +92,7 @@ def _load(channel: Channel, start: Message) -> Worker | None:
         "loaded",
         interface=loaded.interface,
         findings=findings,
-        size=_native.resident_memory() or 0,
+        size=_native.process_memory(os.getpid())[2],
     )
     return worker
 

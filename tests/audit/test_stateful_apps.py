@@ -19,7 +19,7 @@ import socketio
 from websockets.sync.client import connect
 
 from tests.browser import chromium_tab
-from tests.e2e.clients import read_reply
+from tests.e2e.helpers.clients import read_reply
 from tests.server import PATIENCE, eventually, short_directory
 
 APPS = Path(__file__).with_name("stateful")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.django_site import append, run_python
-from tests.e2e.clients import read_reply
+from tests.e2e.helpers.clients import read_reply
 from tests.server import eventually
 
 APPS = Path(__file__).with_name("stateless")

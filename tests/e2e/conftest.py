@@ -1,16 +1,16 @@
 import os
 import textwrap
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
-from tests.e2e import greenlets
 from tests.e2e.apps.journal import Journal
 from tests.e2e.apps.scripted import Script
-from tests.e2e.stuck import STUCK, WAYS
-from tests.e2e.upstream import Upstream
-from tests.server import short_directory
+from tests.e2e.helpers import greenlets
+from tests.e2e.helpers.stuck import STUCK, WAYS
+from tests.e2e.helpers.upstream import Upstream
+from tests.server import Server, short_directory
 
 ROOT = Path(__file__).parents[2]
 PRELUDES = {
@@ -29,18 +29,46 @@ def interface(request):
     return request.param
 
 
+def _main(interface, code):
+    lines = [
+        f"import os, sys; sys.path.append({str(ROOT)!r})",
+        "from tests.e2e.apps.actions import action, journal",
+        PRELUDES[interface],
+        textwrap.dedent(code),
+    ]
+    return "\n".join(lines)
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """Like `serve_app`, for a test that changes nothing and does not read the log."""
+    servers = []
+
+    @cache
+    def start(interface, *arguments, code=""):
+        directory = tmp_path_factory.mktemp("shared")
+        (directory / "main.py").write_text(_main(interface, code))
+        arguments = ("main:app", "--bind", "127.0.0.1:0", *arguments)
+        servers.append(server := Server(arguments, directory, directory / "server.log"))
+        server.wait_until_ready()
+        return server
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def shared_mirror(shared, interface):
+    return partial(shared, interface, code=f"from tests.e2e.apps.mirror import {interface} as app")
+
+
 @pytest.fixture
 def write_app(write):
     """Write main.py and return its name. `code` may add to the app from apps/, or replace it."""
 
     def write_main(interface, code=""):
-        lines = [
-            f"import os, sys; sys.path.append({str(ROOT)!r})",
-            "from tests.e2e.apps.actions import action, journal",
-            PRELUDES[interface],
-            textwrap.dedent(code),
-        ]
-        write("main.py", "\n".join(lines))
+        write("main.py", _main(interface, code))
         return "main:app"
 
     return write_main

@@ -220,7 +220,7 @@ def test_other_files_are_not_taken_for_its(write):
         ("workers = {{ count }}", "g.py, line 2: {{ count }} is a hole"),
         ("{% if tls %}", "g.py, line 2: {% if tls %} is a hole"),
         ("errorlog = '{{ logs }}/e.log'", "g.py, line 2: {{ logs }} is a hole"),
-        ("x = 1\0", "g.py has NUL characters"),
+        ("x = 1\0", "g.py, line 2: a NUL character"),
         ("workers = 'many'", "workers in g.py, line 2 cannot be 'many'"),
         ("workers = 0", "workers in g.py, line 2 cannot be 0"),
         ("timeout = None", "timeout in g.py, line 2 cannot be None"),

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.clients import read_reply
-from tests.e2e.edge import ask
-from tests.e2e.test_uwsgi_protocol import packet
+from tests.e2e.helpers.clients import read_reply
+from tests.e2e.helpers.edge import ask
+from tests.e2e.transport.test_uwsgi_protocol import packet
 
 MAIN = f"""
 import sys; sys.path.append({str(Path(__file__).parents[2])!r})

@@ -14,7 +14,7 @@ from bench.resilience.kills import Kill
 from bench.resilience.reload import Stretch, takeover_seconds
 from bench.resilience.resting import Holdings
 from bench.resilience.traffic import BAD_GATEWAY, CUT_OFF, Exchange, read_receipt
-from tests.e2e.releases import in_background
+from tests.e2e.helpers.releases import in_background
 
 KILL = Kill(pid=7, began=10, halted=10.1, threads=2)
 # It was frozen for a while first.

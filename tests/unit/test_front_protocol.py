@@ -22,7 +22,7 @@ SUPERVISOR = """
 import os, sys
 from forebay import _cli
 from forebay._channel import Channel
-from forebay._supervisor import front
+from forebay._supervisor.front import process as front
 
 test = Channel(int(sys.argv[1]))
 
@@ -93,7 +93,7 @@ class Server:
         message = self.channel.receive()
         if message["type"] == "log":
             return self.log.append(message["text"])
-        if message["type"] in ("tallies", "decision"):
+        if message["type"] in ("tallies", "decision", "starts", "exited"):
             return None
         if message["type"] == "output":
             return os.close(*self.channel.take_descriptors(1))
@@ -112,6 +112,12 @@ class Server:
     def worker(self):
         pid = self.order("worker")["pid"]
         return Worker(pid, *self.channel.take_descriptors(1))
+
+    def order_workers(self, total):
+        self.channel.send("start", total=total, wanted=total, replacing=[])
+
+    def retire(self, worker, is_spare):
+        self.channel.send("retiring", pid=worker.pid, reason="retire", is_spare=is_spare)
 
     def first_worker(self):
         self.order("plan")
@@ -172,8 +178,9 @@ def test_the_front_is_told_the_limits_and_the_plan(serve):
     assert plan == {
         "min_workers": 1,
         "max_workers": None,
-        "threads": {"min": 1, "max": 256, "total": 1024},
+        "threads": [1, 256, 1024],
         "is_preloaded": True,
+        "is_exclusive": False,
         "is_serial": False,
         "findings": {"all": [], "one_process": None, "one_at_a_time": None},
     }
@@ -199,17 +206,17 @@ def test_an_app_above_the_memory_limit_is_refused(serve):
     assert "--memory-limit 21M is below" in server.process.communicate()[1]
 
 
-def test_workers_come_and_go_as_the_front_wants(serve):
+def test_workers_come_and_go_as_the_front_orders(serve):
     server = serve()
     first = server.first_worker()
-    server.channel.send("want", workers=2)
+    server.order_workers(2)
     second = server.worker()
 
-    server.channel.send("want", workers=1)
-    server.channel.send("retiring", pid=second.pid, is_spare=True)
+    server.retire(second, is_spare=True)
     second.channel.close()
     second.wait_until_reaped()
     os.kill(first.pid, signal.SIGKILL)
+    server.order_workers(3)
     server.worker()
 
     server.log_line("replacing")
@@ -220,7 +227,8 @@ def test_only_a_retired_worker_has_a_deadline(serve):
     server = serve("--graceful-timeout=0")
     first = server.first_worker()
 
-    server.channel.send("retiring", pid=first.pid, is_spare=False)
+    server.retire(first, is_spare=False)
+    server.order_workers(2)
     server.worker()
     assert not select.select([first.channel], [], [], 0)[0]
 
@@ -233,7 +241,7 @@ def test_an_extra_worker_that_fails_is_tried_again(serve, workspace):
     first = server.first_worker()
     broken = workspace.write("broken")
 
-    server.channel.send("want", workers=2)
+    server.order_workers(2)
     server.log_line("a worker did not start")
     broken.unlink()
 
@@ -243,14 +251,15 @@ def test_an_extra_worker_that_fails_is_tried_again(serve, workspace):
 def test_a_new_front_gets_the_plan_and_the_fewest_workers(serve):
     server = serve("--graceful-timeout=0")
     first = server.first_worker()
-    server.channel.send("want", workers=2)
-    server.channel.send("retiring", pid=first.pid, is_spare=False)
+    server.retire(first, is_spare=False)
+    server.order_workers(3)
     old = [first, server.worker(), server.worker()]
 
     os.kill(server.front_pid, signal.SIGKILL)
     server.take_front()
     server.order("plan")
     server.order("accept")
+    server.order_workers(1)
     new = server.worker()
     for worker in old:
         worker.wait_until_reaped()

@@ -10,7 +10,7 @@ import json, os, sys
 from forebay._settings.resolve import resolve_settings
 from forebay._settings.sources import read_keywords
 from forebay._errors import ForebayError
-from forebay._supervisor.identity import drop_privileges
+from forebay._supervisor.host.identity import drop_privileges
 
 steps = [resolve_settings(read_keywords({"app": "a", **step})) for step in json.loads(sys.argv[1])]
 try:

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from forebay._errors import ForebayError
-from forebay._supervisor.pid_file import pid_file
+from forebay._supervisor.host.pid_file import pid_file
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from forebay._supervisor.systemd import Systemd
+from forebay._supervisor.host.systemd import Systemd
 from tests.server import PATIENCE, short_directory
 
 VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from forebay._supervisor import source_tree
-from forebay._supervisor import watcher as watcher_module
-from forebay._supervisor.watcher import SourceWatcher, watch_touches
+from forebay._supervisor.reloads import source_tree
+from forebay._supervisor.reloads import watcher as watcher_module
+from forebay._supervisor.reloads.watcher import SourceWatcher, watch_touches
 from tests.unit.loop import open_loop
 
 

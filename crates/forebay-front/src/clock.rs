@@ -1,36 +1,53 @@
-//! Time as the front has lived it.
+//! Time as the front has lived it. It stands still while the process is frozen, so that no request
+//! expires for that.
 
+use std::cell::Cell;
+use std::future::pending;
 use std::time::{Duration, Instant};
 
 /// The front reads the clock at least once a second, so a longer gap means that it was frozen.
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
-/// A clock that stands still while the process is frozen, so that no request expires for that.
-pub(crate) struct Clock {
+#[derive(Clone, Copy)]
+struct Clock {
     last_read: Instant,
     now: Instant,
-    frozen_for: Option<Duration>,
 }
 
-impl Clock {
-    pub(crate) fn new() -> Self {
-        let now = Instant::now();
-        Self { last_read: now, now, frozen_for: None }
-    }
+thread_local! {
+    static CLOCK: Cell<Option<Clock>> = const { Cell::new(None) };
+    static FROZEN_FOR: Cell<Option<Duration>> = const { Cell::new(None) };
+}
 
-    pub(crate) fn now(&mut self) -> Instant {
-        let real = Instant::now();
-        let gap = real.duration_since(std::mem::replace(&mut self.last_read, real));
-        if gap < LONGEST_GAP {
-            self.now += gap;
-        } else {
-            self.frozen_for = Some(gap);
+pub(crate) fn now() -> Instant {
+    let real = tokio::time::Instant::now().into_std();
+    CLOCK.with(|clock| {
+        let Clock { last_read, mut now } =
+            clock.get().unwrap_or(Clock { last_read: real, now: real });
+        match real.duration_since(last_read) {
+            gap if gap < LONGEST_GAP => now += gap,
+            gap => FROZEN_FOR.set(Some(gap)),
         }
-        self.now
-    }
+        clock.set(Some(Clock { last_read: real, now }));
+        now
+    })
+}
 
-    /// About how long the latest freeze lasted, if there has been one since this was last asked.
-    pub(crate) fn take_freeze(&mut self) -> Option<Duration> {
-        self.frozen_for.take()
+/// What [`now`] gave last, which saves a reading.
+pub(crate) fn latest() -> Instant {
+    CLOCK.get().map_or_else(now, |clock| clock.now)
+}
+
+/// About how long the latest freeze lasted, if there has been one since this was last asked.
+pub(crate) fn take_freeze() -> Option<Duration> {
+    FROZEN_FOR.take()
+}
+
+/// `None` is for ever.
+pub(crate) async fn sleep(time: Option<Duration>) {
+    let Some(time) = time else { return pending().await };
+    let deadline = now() + time;
+    while let Some(left) = deadline.checked_duration_since(now()).filter(|it| !it.is_zero()) {
+        tokio::time::sleep(left).await;
     }
 }

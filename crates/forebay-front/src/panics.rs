@@ -7,7 +7,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{panic, process, thread};
 
-use crate::log::{Level, Log};
+use crate::log::Log;
+use crate::log::line::Level;
 
 /// What Rust gives a process whose main thread panics.
 const EXIT_STATUS: i32 = 101;
@@ -38,7 +39,7 @@ mod tests {
     use tokio::task::{spawn_blocking, spawn_local};
 
     use super::*;
-    use crate::log::Format;
+    use crate::log::line::Format;
 
     const PLACE: &str = "FOREBAY_TEST_PANIC";
 

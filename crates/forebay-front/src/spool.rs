@@ -12,7 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::log::{Level, Log};
+use crate::log::Log;
+use crate::log::line::Level;
 
 /// A slow client keeps about three of these in memory.
 const READ_SIZE: u64 = 128 * 1024;
@@ -80,11 +81,12 @@ impl FileRange {
 pub(crate) struct Spool {
     quota: u64,
     used: Arc<AtomicU64>,
+    log: Log,
 }
 
 impl Spool {
-    pub(crate) fn new(quota: u64) -> Self {
-        Self { quota, used: Arc::default() }
+    pub(crate) fn new(quota: u64, log: Log) -> Self {
+        Self { quota, used: Arc::default(), log }
     }
 
     pub(crate) fn has_room_for_upload(&self, bytes: u64) -> bool {
@@ -98,13 +100,13 @@ impl Spool {
             && file.map_or(0, BodyFile::spooled_bytes) + bytes <= self.quota / 4
     }
 
-    /// Appends to `file`, or to a new one. The bytes are counted at once, before the write.
+    /// Appends to `file`, or to a new one, and logs any failure. The bytes are counted at once, before the write.
     /// A file takes one append at a time, and its own offset stays at its start.
     pub(crate) fn append(
         &self,
         file: Option<Arc<BodyFile>>,
         bytes: Bytes,
-    ) -> impl Future<Output = io::Result<FileRange>> + use<> {
+    ) -> impl Future<Output = Option<FileRange>> + use<> {
         let length = bytes.len() as u64;
         self.used.fetch_add(length, Relaxed);
         let reserved = Reservation { bytes: length.into(), total: self.used.clone() };
@@ -122,11 +124,12 @@ impl Spool {
             file.reservation.bytes.fetch_add(reserved.bytes.swap(0, Relaxed), Relaxed);
             Ok(FileRange { file, offset, length })
         });
-        async { write.await? }
+        let log = self.log.clone();
+        async move { async { write.await? }.await.inspect_err(|it| log_failure(&log, it)).ok() }
     }
 }
 
-pub(crate) fn log_failure(log: &Log, error: &io::Error) {
+fn log_failure(log: &Log, error: &io::Error) {
     let directory = std::env::temp_dir();
     let message =
         format!("cannot spool to {}: {error}; TMPDIR sets the directory", directory.display());

@@ -12,6 +12,7 @@
 
 mod frame;
 mod head;
+mod label;
 mod length;
 mod names;
 mod opening;
@@ -20,6 +21,7 @@ mod wire;
 
 pub use frame::{Encoded, Frame, Piece};
 pub use head::{Head, HeadError, HeadWriter, status_allows_body};
+pub use label::label;
 pub use length::BodyLength;
 pub use names::{COMMON_NAMES, Name};
 pub use opening::{Address, Addresses, Body, Opening, OpeningWriter, Protocol, VARIABLE_MARK};

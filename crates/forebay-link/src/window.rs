@@ -6,7 +6,8 @@ pub const WINDOW: u32 = 256 * 1024;
 /// Each piece costs this much beyond its bytes, so that empty ones are bounded too.
 pub const PIECE_COST: usize = 64;
 
-#[derive(Clone, Copy, Debug)]
+/// By default it is closed: nothing is sent until the receiver asks.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct SendWindow {
     available: i64,
 }

@@ -26,6 +26,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<load::Generator>()?;
     module.add_class::<wsgi::WsgiLink>()?;
     module.add_function(wrap_pyfunction!(bytecode::group_by_class, module)?)?;
+    module.add_function(wrap_pyfunction!(text::request_label, module)?)?;
     process::add_to(module)?;
     sensors::add_to(module)
 }

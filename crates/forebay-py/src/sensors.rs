@@ -1,14 +1,22 @@
 //! Readings of CPU and memory. A limit that cannot be read is passed over: the front reports it.
 
-use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree};
+use std::collections::HashMap;
+
+use forebay_sched::Memory;
+use forebay_sys::sensors::{self, Host, MemoryUse};
 use pyo3::prelude::*;
 
 pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cpu_budget, module)?)?;
     module.add_function(wrap_pyfunction!(memory_limit, module)?)?;
-    module.add_function(wrap_pyfunction!(resident_memory, module)?)?;
-    module.add_function(wrap_pyfunction!(private_memory, module)?)?;
-    module.add_function(wrap_pyfunction!(memory_use, module)?)
+    module.add("PLANNED_SHARE", forebay_sched::PLANNED_SHARE)?;
+    module.add_function(wrap_pyfunction!(memory_room, module)?)?;
+    module.add_function(wrap_pyfunction!(expected_size, module)?)?;
+    module.add_function(wrap_pyfunction!(process_memory, module)?)?;
+    module.add_function(wrap_pyfunction!(process_ids, module)?)?;
+    module.add_function(wrap_pyfunction!(process_tree, module)?)?;
+    module.add_function(wrap_pyfunction!(process_stat, module)?)?;
+    module.add_function(wrap_pyfunction!(waits_for_a_core, module)?)
 }
 
 #[pyfunction]
@@ -25,20 +33,44 @@ fn memory_limit() -> Option<u64> {
 }
 
 #[pyfunction]
-fn resident_memory() -> Option<u64> {
-    Some(process_memory(std::process::id()).ok()?.resident)
-}
-
-#[pyfunction]
-fn private_memory(pid: u32) -> Option<u64> {
-    Some(process_memory(pid).ok()?.private)
-}
-
-#[pyfunction]
-fn memory_use(own_limit: Option<u64>) -> Option<(u64, u64, u64)> {
-    let sizes = process_tree(std::process::id()).into_iter().flat_map(process_memory);
+fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)> {
+    let sizes = process_tree(std::process::id()).into_iter().flat_map(sensors::process_memory);
     let own = sizes.map(|size| size.proportional).reduce(u64::saturating_add)?;
     let host = Host::new();
     let (cgroup, machine) = (host.cgroup_memory().ok().flatten(), host.machine_memory().ok());
-    MemoryUse::tightest(own, own_limit, cgroup, machine).map(|it| (it.limit, it.used, own))
+    let MemoryUse { limit, used } = MemoryUse::tightest(own, own_limit, cgroup, machine)?;
+    let room = Memory { limit, used, own, workers: Vec::new() }.room();
+    Some((room.planned, room.at_most, used, limit))
+}
+
+#[pyfunction]
+fn expected_size(app_size: u64, is_forked: bool, workers: Vec<(u64, u64)>) -> u64 {
+    forebay_sched::expected_size(app_size, is_forked, &workers)
+}
+
+#[pyfunction]
+fn process_memory(pid: u32) -> (u64, u64, u64) {
+    let size = sensors::process_memory(pid).unwrap_or_default();
+    (size.private, size.proportional, size.resident)
+}
+
+#[pyfunction]
+fn process_ids() -> Vec<u32> {
+    sensors::process_ids()
+}
+
+#[pyfunction]
+fn process_tree(root: u32) -> Vec<u32> {
+    sensors::process_tree(root)
+}
+
+#[pyfunction]
+fn process_stat(pid: u32) -> Option<(String, String, u32, u32, f64, u32)> {
+    let it = sensors::process_stat(pid)?;
+    Some((it.name, it.state, it.parent, it.group, it.cpu_seconds, it.threads))
+}
+
+#[pyfunction]
+fn waits_for_a_core(pid: u32) -> HashMap<u32, f64> {
+    sensors::waits_for_a_core(pid).map(|(id, time)| (id, time.as_secs_f64())).collect()
 }

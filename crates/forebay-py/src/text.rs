@@ -8,9 +8,6 @@ use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString, PyTuple}
 
 use crate::errors::wrong_type;
 
-/// About the most of a method or a path that is written to the log.
-const MAX_LABEL: usize = 200;
-
 #[inline]
 pub(crate) fn from_latin1<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyString>> {
     let (start, length) = (bytes.as_ptr().cast(), bytes.len() as ffi::Py_ssize_t);
@@ -83,10 +80,9 @@ fn as_tuple<'py>(pair: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
     PyTuple::new(pair.py(), pair.try_iter()?.take(3).collect::<PyResult<Vec<_>>>()?)
 }
 
-/// Names a request in the log. The query is left out, since it often holds secrets.
-pub(crate) fn label(method: &[u8], raw_path: &[u8]) -> String {
-    let shorten = |text| String::from_utf8_lossy(<[u8]>::get(text, ..MAX_LABEL).unwrap_or(text));
-    format!("{} {}", shorten(method), shorten(raw_path))
+#[pyfunction]
+pub(crate) fn request_label(method: &str, raw_path: &[u8]) -> String {
+    forebay_link::label(method, &String::from_utf8_lossy(raw_path))
 }
 
 /// Remembers the latest `str` made from bytes that seldom change, such as a method or a host.

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 const KEPT: usize = 200;
+/// Topics that the operator has asked for or must see, so that none of their lines is left out.
+pub const REPLACING: &str = "replacing";
+pub const UNRESPONSIVE: &str = "unresponsive";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {

@@ -10,6 +10,8 @@
 //! | `gate` | Has some interpreter spare CPU? |
 //! | `pool` | If not, would another process help, and does it fit? |
 //!
+//! It keeps no table of requests. Its caller holds each one's [`RouteId`] or [`Placement`].
+//!
 //! Inside the crate, an `f64` that stands for a time is in seconds.
 
 mod gate;
@@ -25,20 +27,23 @@ mod saturation;
 mod scheduler;
 mod worker;
 
-pub use journal::Decision;
+pub use journal::{Decision, REPLACING, UNRESPONSIVE};
 pub use limit::Brake;
 pub use link::MAX_UNSTARTED;
 pub use policy::{Policy, Threads};
+pub use pool::{Due, ExitReason, Lifetime, PLANNED_SHARE, Room, StartOrder, expected_size};
 pub use readings::{CpuBudget, CpuUse, Memory, Outcome, Report};
-pub use route::OTHER_ROUTES;
+pub use route::{OTHER_ROUTES, RouteId};
 pub use saturation::{Limit, Saturation};
 pub use scheduler::{
-    Action, Arrival, MAX_QUEUED, Overload, RouteView, Scheduler, TICK, WINDOW, WorkerView,
+    Action, Arrival, MAX_QUEUED, Overload, Placement, RouteView, Scheduler, TICK, WINDOW,
+    WorkerView,
 };
 
 /// Must grow with each arrival, since it also gives the order of service.
 pub type RequestId = u64;
 
+/// Its process id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(pub u32);
 

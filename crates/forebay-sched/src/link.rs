@@ -28,7 +28,6 @@ pub(crate) struct Offer {
     /// Its expected CPU, if it is brief.
     pub(crate) work: f64,
     pub(crate) deadline: Instant,
-    /// How often it has been taken back from a worker.
     pub(crate) moves: u32,
     /// It is heavy, and others of its route were waiting. Any free place would go to those, while
     /// here it can begin its own waits as soon as the present computation ends.
@@ -78,6 +77,10 @@ impl Link {
 
     pub(crate) fn oldest_unstarted(&self) -> Option<Offer> {
         self.unstarted.front().copied()
+    }
+
+    pub(crate) fn newest_unstarted(&self) -> Option<Offer> {
+        self.unstarted.back().copied()
     }
 
     /// The fewest doublings of the usual patience before its requests are taken back.

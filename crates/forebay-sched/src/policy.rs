@@ -15,6 +15,8 @@ pub struct Policy {
     /// The resident size of a process that has just imported the app.
     pub app_size: u64,
     pub is_preloaded: bool,
+    /// A new worker cannot start while an old one lives, as the app holds a port or a lock.
+    pub is_exclusive: bool,
 }
 
 /// For each worker.
@@ -49,6 +51,7 @@ impl Default for Policy {
             threads: Some(Threads::AUTOMATIC),
             app_size: 0,
             is_preloaded: true,
+            is_exclusive: false,
         }
     }
 }

@@ -9,7 +9,10 @@ use crate::{RequestId, blend};
 pub(crate) struct Waiting {
     pub(crate) id: RequestId,
     pub(crate) arrived: Instant,
+    pub(crate) bytes: usize,
     pub(crate) may_go_ahead: bool,
+    /// How often it has been taken back from a worker.
+    pub(crate) moves: u32,
 }
 
 #[derive(Default)]
@@ -34,12 +37,11 @@ impl Queue {
         }
     }
 
-    pub(crate) fn remove(&mut self, id: RequestId) {
-        if self.waiting.front().is_some_and(|oldest| oldest.id == id) {
-            self.waiting.pop_front();
-        } else if let Ok(place) = self.waiting.binary_search_by_key(&id, |request| request.id) {
-            self.waiting.remove(place);
+    pub(crate) fn remove(&mut self, id: RequestId) -> Option<Waiting> {
+        if self.waiting.front()?.id == id {
+            return self.waiting.pop_front();
         }
+        self.waiting.remove(self.waiting.binary_search_by_key(&id, |request| request.id).ok()?)
     }
 
     pub(crate) fn oldest(&self) -> Option<Waiting> {

@@ -11,6 +11,7 @@ use slab::Slab;
 
 use crate::gate::Gate;
 use crate::link::{Link, MAX_UNSTARTED, Offer, Pace, Quiet};
+use crate::pool::{ExitReason, Life};
 use crate::route::{LoopShares, RouteId};
 use crate::{CpuUse, RequestId, Threads, WorkerId, seconds_between};
 
@@ -41,8 +42,7 @@ pub(crate) struct Drain {
     pub(crate) deadline: Instant,
     /// Even those that their clients would resume elsewhere.
     pub(crate) awaits_streams: bool,
-    /// It goes only because fewer would do.
-    pub(crate) is_spare: bool,
+    pub(crate) reason: ExitReason,
 }
 
 pub(crate) struct Worker {
@@ -74,10 +74,11 @@ pub(crate) struct Worker {
     /// Requests that a drain does not wait for.
     pub(crate) written_off: usize,
     pub(crate) drain: Option<Drain>,
+    pub(crate) life: Life,
 }
 
 impl Worker {
-    pub(crate) fn new(id: WorkerId, threads: Option<Threads>) -> Self {
+    pub(crate) fn new(id: WorkerId, threads: Option<Threads>, life: Life) -> Self {
         Self {
             id,
             threads,
@@ -99,11 +100,21 @@ impl Worker {
             reading: None,
             written_off: 0,
             drain: None,
+            life,
         }
     }
 
     pub(crate) fn links(&self) -> usize {
         self.links.len()
+    }
+
+    #[inline]
+    pub(crate) fn link(&self, index: usize) -> Option<&Link> {
+        self.links.get(index)
+    }
+
+    pub(crate) fn link_indexes(&self) -> impl Iterator<Item = usize> {
+        self.links.iter().map(|(index, _)| index)
     }
 
     pub(crate) fn busy_links(&self) -> usize {

@@ -1,4 +1,4 @@
-//! Runs the real scheduler against simulated apps, machines and clients, in virtual time.
+//! Runs the real dispatcher and scheduler against simulated apps, machines and clients, in virtual time.
 //!
 //! [`Scenario::run`] gives a [`History`], always the same for the same seed, and panics at the step
 //! where the scheduler breaks one of its promises. Every `f64` that stands for a time is in seconds.
@@ -11,6 +11,7 @@
 mod agenda;
 mod cores;
 mod database;
+pub mod front;
 mod history;
 mod interpreter;
 mod random;

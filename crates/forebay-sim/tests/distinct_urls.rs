@@ -17,7 +17,7 @@ fn a_million_distinct_urls_take_bounded_memory() {
     let (mut now, wall) = (Instant::now(), Duration::from_millis(1));
     let budget = CpuBudget { cores: 1.0, is_throttled: false };
     let mut scheduler = Scheduler::new(Policy::default(), budget, now);
-    scheduler.handle_worker_ready(WorkerId(0), now);
+    scheduler.handle_worker_ready(WorkerId(0), <_>::default(), now);
     let (before, mut finished) = (resident_kilobytes(), 0);
 
     for id in 0..1_000_000 {
@@ -30,22 +30,22 @@ fn a_million_distinct_urls_take_bounded_memory() {
         scheduler
             .handle_arrival(Arrival { id, label: &label, bytes: 100, may_go_ahead: true }, now);
         while let Some(action) = scheduler.poll_action(now) {
-            if let Action::Send { request, link, is_timed } = action {
-                scheduler.handle_started(link, request);
+            if let Action::Send(placement) = action {
+                scheduler.handle_started(&placement);
                 let report = Report {
                     outcome,
                     wall,
-                    cpu: is_timed.then_some(wall / 2),
+                    cpu: placement.is_timed.then_some(wall / 2),
                     stray_cpu: Duration::ZERO,
                     blocked: Duration::ZERO,
                 };
-                scheduler.handle_finished(request, report, now + wall);
+                scheduler.handle_finished(&placement, report, now + wall);
                 finished += 1;
             }
         }
         now += wall;
         if id % 20 == 0 {
-            scheduler.handle_window(now, Duration::ZERO);
+            scheduler.handle_window(now, Duration::ZERO, [].iter());
         }
     }
 

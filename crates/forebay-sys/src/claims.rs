@@ -3,8 +3,9 @@
 //! The worker swaps it from offered to started, the front from offered to revoked, and only one
 //! swap can win. The word outlives the worker, so the front knows after a crash what never ran.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use crate::atomic::AtomicU64;
 
 /// The most requests that may wait unstarted on one link.
 pub const CLAIM_SLOTS: usize = 256;

@@ -1,16 +1,13 @@
 //! One end of a link: two rings in shared memory, and a socket beside them.
 //!
 //! The socket carries descriptors and doorbells, and closes when the other process dies.
-//! A doorbell costs a system call and a wake-up, so it is rung only for an end that asked:
-//! one side states its wish and then looks at the ring, the other changes the ring and then looks
-//! at the wish, and a fence on each side means that at least one of them sees the other.
+//! A doorbell costs a system call and a wake-up, so it is rung only for an end that asked.
 
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::net::SendFlags;
 
@@ -19,6 +16,7 @@ use crate::descriptors::{receive_with_descriptors, send_with_descriptors};
 use crate::fork::NotInherited;
 use crate::page::{Page, Wishes};
 use crate::ring::Ring;
+use crate::wish::Wish;
 
 const DOORBELL: u8 = b'!';
 const DESCRIPTOR: u8 = b'D';
@@ -87,8 +85,7 @@ impl Endpoint {
         if outbox.push(parts)? {
             return Ok(true);
         }
-        self.our_wishes().for_room.store(1, Relaxed);
-        fence(SeqCst);
+        self.our_wishes().for_room.state(true);
         outbox.push(parts)
     }
 
@@ -111,9 +108,8 @@ impl Endpoint {
     }
 
     #[inline]
-    fn grant(&self, wish: &AtomicU32) {
-        fence(SeqCst);
-        if wish.load(Relaxed) != 0 && wish.swap(0, Relaxed) != 0 {
+    fn grant(&self, wish: &Wish) {
+        if wish.take() {
             // A full socket is already readable, and a closed one is noticed by reading.
             let _ = rustix::net::send(self, &[DOORBELL], SendFlags::DONTWAIT);
         }
@@ -123,22 +119,19 @@ impl Endpoint {
     #[inline]
     #[must_use]
     pub fn prepare_to_sleep(&self) -> bool {
-        self.our_wishes().for_frames.store(1, Relaxed);
-        fence(SeqCst);
+        self.our_wishes().for_frames.state(true);
         self.ring(!self.is_front).is_empty()
     }
 
     /// Promises to look at the inbox on a timer. Look once more after ending the promise.
     pub fn set_polling(&self, polling: bool) {
-        self.our_wishes().polling.store(polling.into(), Relaxed);
-        fence(SeqCst);
+        self.our_wishes().polling.state(polling);
     }
 
     /// Whether what has been sent so far will be collected soon without a doorbell.
     #[inline]
     pub fn is_polled(&self) -> bool {
-        fence(SeqCst);
-        self.their_wishes().polling.load(Relaxed) != 0
+        self.their_wishes().polling.stands()
     }
 
     /// Reads the socket once. Fails with `UnexpectedEof` once the other end has closed.

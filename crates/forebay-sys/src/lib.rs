@@ -15,6 +15,10 @@ pub mod sensors;
 mod signals;
 #[cfg(target_os = "linux")]
 mod snapshot;
+mod wish;
+
+// `tests/protocol.rs` gives `claims` and `wish` those of loom instead.
+use std::sync::atomic;
 
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
 pub use descriptors::{

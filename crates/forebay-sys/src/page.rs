@@ -9,6 +9,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::claims::CLAIM_SLOTS;
 use crate::platform;
+use crate::wish::Wish;
 
 /// Keeps words that different processes write on different cache lines.
 #[repr(C, align(128))]
@@ -27,10 +28,10 @@ pub(crate) struct EndState {
 /// When an end wants its doorbell rung.
 #[repr(C)]
 pub(crate) struct Wishes {
-    pub(crate) for_frames: AtomicU32,
-    pub(crate) for_room: AtomicU32,
+    pub(crate) for_frames: Wish,
+    pub(crate) for_room: Wish,
     /// It looks at its inbox on a timer, so the doorbell can be put off.
-    pub(crate) polling: AtomicU32,
+    pub(crate) polling: Wish,
 }
 
 /// Made of atomics alone, so any bytes are a valid value and either process may write them.

@@ -3,11 +3,7 @@
 A command line need not show which server it was written for, so every app gets them.
 """
 
-import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
-from typing import Any
+from forebay._app.imports import after_import
 
 _FORMAT = "%(levelname)s: %(message)s"
 # As in uvicorn, `uvicorn.error` has only a level, and uses its parent's handler.
@@ -18,11 +14,8 @@ _lent: list[object] = []
 
 
 def lend_server_loggers(level: str) -> None:
-    if "logging" in sys.modules:
-        _lend(level)
-    else:
-        # Importing it for an app that has no use for it would slow the start.
-        sys.meta_path.insert(0, _AfterImport("logging", lambda: _lend(level)))
+    # Importing it for an app that has no use for it would slow the start.
+    after_import("logging", lambda: _lend(level))
 
 
 def take_back_server_loggers() -> None:
@@ -48,21 +41,3 @@ def _lend(level: str) -> None:
             handler.setFormatter(logging.Formatter(_FORMAT))
             logger.addHandler(handler)
             logger.propagate = False
-
-
-class _AfterImport:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self._name, self._action = name, action
-
-    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        if name != self._name or (spec := PathFinder.find_spec(name)) is None:
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_act(module: ModuleType) -> None:
-            execute(module)
-            self._action()
-
-        loader.exec_module = execute_and_act
-        return spec

@@ -72,7 +72,8 @@ def python_threads() -> list[Any]:
 
 def _threads(own: OwnCode) -> Iterator[Work]:
     frames = sys._current_frames()
-    for thread in python_threads():
+    # One loses its target as it ends, and after a late patch by gevent it may stay listed.
+    for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
         targets = (stored(thread, "_target"), stored(thread, "function"))
         run = MethodType(class_attribute(type(thread), "run")[1], thread)
         target = next((it for it in targets if it is not None), run)

@@ -24,6 +24,11 @@ class Verdict(NamedTuple):
     # Findings that a setting goes against.
     overruled: tuple[str, ...]
 
+    @property
+    def cannot_overlap(self) -> bool:
+        """Forks of one template share what it holds, and further workers are the user's choice."""
+        return self.is_exclusive and not self.is_preloaded and self.bounds.max_workers == 1
+
     def describe_preload(self) -> str:
         return f"{'preloaded' if self.is_preloaded else 'not preloaded'}, as {self.preload_reason}"
 

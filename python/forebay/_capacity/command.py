@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from forebay import _native, _procfs
+from forebay import _native
 from forebay._capacity.findings import Findings, gather
 from forebay._capacity.report import render_report
 from forebay._capacity.servers import Forebay, Rival, Server
@@ -70,7 +70,7 @@ def run_capacity(settings: Settings, study: Study) -> None:
 def _divide_time(seconds: float) -> tuple[float, float]:
     """Return what is left of them now that Python has started, and what ending a server needs."""
     pid = os.getpid()
-    spent = time.process_time() + _procfs.waits_for_a_core(pid).get(pid, 0)
+    spent = time.process_time() + _native.waits_for_a_core(pid).get(pid, 0)
     spent = min(spent, _MOST_TIME_TO_BEGIN * seconds)
     # A machine that is slow to start a process is slow to end one.
     return seconds - spent, _LEAST_TIME_TO_END + spent / 2

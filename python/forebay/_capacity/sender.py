@@ -112,7 +112,7 @@ class Sender:
 
     def _server_clock(self) -> tuple[float, dict[int, float]]:
         family = _procfs.family(self._server.pid)
-        waits = {tid: it for pid in family for tid, it in _procfs.waits_for_a_core(pid).items()}
+        waits = {tid: it for pid in family for tid, it in _native.waits_for_a_core(pid).items()}
         return sum(stat.cpu_seconds for stat in family.values()), waits
 
 
@@ -133,7 +133,7 @@ class _Meter:
 
 def _generator_clock() -> tuple[float, dict[int, float]]:
     """Of this process, without the thread that asks."""
-    waits = _procfs.waits_for_a_core(os.getpid())
+    waits = _native.waits_for_a_core(os.getpid())
     waits.pop(threading.get_native_id(), None)
     return time.process_time() - time.thread_time(), waits
 

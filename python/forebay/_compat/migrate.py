@@ -11,6 +11,7 @@ from forebay._compat.rendering import render, set_aside_bad_values
 from forebay._compat.translation import Translation
 from forebay._errors import ForebayError, SettingsError
 from forebay._settings.paths import working_directory
+from forebay._settings.text_file import read_any_text
 
 _KINDS = "a uwsgi.ini, a gunicorn.conf.py or an Apache site"
 
@@ -43,8 +44,7 @@ def _read_source(path: str) -> str:
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode):
             raise SettingsError(f"{path} is not a file; give {_KINDS}")
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            content = file.read()
+        content = read_any_text(path)
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}; give {_KINDS}") from None
     with suppress(OSError):

@@ -4,8 +4,10 @@ import re
 import textwrap
 from collections.abc import Mapping
 
+import tomlkit
+from tomlkit.items import Array, Item
+
 _WIDTH = 100
-_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
 def comment(text: str, bullet: str = "") -> list[str]:
@@ -24,30 +26,22 @@ def comment(text: str, bullet: str = "") -> list[str]:
 
 def assignment(name: str, value: object) -> list[str]:
     """Raises `UnicodeError` for text that UTF-8 cannot hold."""
-    line = f"{name} = {_value(value)}"
-    if len(line) > _WIDTH and isinstance(value, Mapping):
-        return [f"{name}.{_key(key)} = {_value(item)}" for key, item in value.items()]
-    if len(line) > _WIDTH and isinstance(value, list | tuple):
-        return [f"{name} = [", *(f"    {_value(item)}," for item in value), "]"]
-    return [line]
+    item = _item(value)
+    if isinstance(item, Array) and len(f"{name} = {item.as_string()}") > _WIDTH:
+        item.multiline(True)
+    return f"{name} = {item.as_string()}".split("\n")
 
 
-def _value(value: object) -> str:
-    if isinstance(value, bool | int | float):
-        return str(value).lower()
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
+def _item(value: object) -> Item:
     if isinstance(value, Mapping):
-        pairs = ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items())
-        return f"{{ {pairs} }}"
-    text = _decoded(str(value), "strict")
-    if text.isprintable() and "'" not in text and ('"' in text or "\\" in text):
-        return f"'{text}'"
-    return '"' + "".join(_ESCAPES.get(it) or _visible(it) for it in text) + '"'
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch("[A-Za-z0-9_-]+", key) else _value(key)
+        table = tomlkit.inline_table()
+        table.update({_decoded(key, "strict"): _item(it) for key, it in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        return tomlkit.item(list(map(_item, value)))
+    if isinstance(value, bool | int | float):
+        return tomlkit.item(value)
+    return tomlkit.string(_decoded(str(value), "strict"))
 
 
 def _visible(character: str) -> str:

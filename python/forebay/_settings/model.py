@@ -95,6 +95,11 @@ class Settings(NamedTuple):
                 return fewest
         return 1
 
+    @property
+    def logs_events(self) -> bool:
+        """Whether what the app prints becomes events of the log, instead of passing unchanged."""
+        return self.log_format == "json" or bool(self.log_file)
+
     def to_json(self) -> dict[str, Any]:
         return {
             name: list(value) if isinstance(value, tuple) else value

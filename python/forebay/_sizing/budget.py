@@ -6,8 +6,6 @@ from forebay._settings import Settings
 
 # The supervisor and the front.
 _OWN_SIZE = 20 * 2**20
-# The rest is left for requests. The front plans by the same share, `PLANNED` in forebay-sched.
-_USABLE_SHARE = 0.85
 
 
 def cpu_budget(settings: Settings) -> float:
@@ -43,7 +41,7 @@ def check_memory(settings: Settings, app_size: int, is_preloaded: bool) -> None:
 def explain_no_room_for_template(settings: Settings, app_size: int) -> str | None:
     """A worker's pages become its own as it touches them, so a template may double the app."""
     budget = memory_budget(settings)
-    if budget is None or 2 * app_size + _OWN_SIZE <= _USABLE_SHARE * budget:
+    if budget is None or 2 * app_size + _OWN_SIZE <= _native.PLANNED_SHARE * budget:
         return None
     return f"{format_size(budget)} has no room for a spare copy of a {format_size(app_size)} app"
 

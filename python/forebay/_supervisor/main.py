@@ -15,23 +15,23 @@ from forebay._extension import Extension, load_extension
 from forebay._listeners import Listener, open_listeners
 from forebay._settings import Settings
 from forebay._sizing import describe_budget
-from forebay._supervisor.admin import announce_admin, open_admin
-from forebay._supervisor.app_process import GOING, State
-from forebay._supervisor.departure import give_up_work
 from forebay._supervisor.events import Events, taking_signals
-from forebay._supervisor.front import Front, Inheritance
-from forebay._supervisor.generation import App, Generation
-from forebay._supervisor.identity import drop_privileges, socket_access
-from forebay._supervisor.log_outlets import log_outlets
-from forebay._supervisor.own_code import OwnCode
-from forebay._supervisor.pid_file import pid_file
-from forebay._supervisor.pool import Pool
-from forebay._supervisor.reloader import Reloader
-from forebay._supervisor.renewal import Renewal
-from forebay._supervisor.reports import describe_unfinished, list_with_stacks
-from forebay._supervisor.spawn import spawn_app
-from forebay._supervisor.systemd import Systemd
-from forebay._supervisor.wake_sockets import WakeSockets, wake_sockets
+from forebay._supervisor.front.admin import announce_admin, open_admin
+from forebay._supervisor.front.log_outlets import log_outlets
+from forebay._supervisor.front.process import Front, Inheritance
+from forebay._supervisor.front.renewal import Renewal
+from forebay._supervisor.front.wake_sockets import WakeSockets, wake_sockets
+from forebay._supervisor.host.identity import drop_privileges, socket_access
+from forebay._supervisor.host.pid_file import pid_file
+from forebay._supervisor.host.systemd import Systemd
+from forebay._supervisor.launch.own_code import OwnCode
+from forebay._supervisor.launch.spawn import spawn_app
+from forebay._supervisor.reloads.reloader import Reloader
+from forebay._supervisor.workers.app_process import GOING, State
+from forebay._supervisor.workers.generation import App, Generation
+from forebay._supervisor.workers.pool import Pool
+from forebay._supervisor.workers.reports import describe_unfinished, list_with_stacks
+from forebay._supervisor.workers.shutdown import give_up_work
 from forebay._unpatched import without_patches
 
 # At the deadline, for the workers to say what they are doing. Once they are killed: for the front

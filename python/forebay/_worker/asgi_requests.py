@@ -15,12 +15,10 @@ from functools import partial
 from threading import get_ident
 from typing import Any
 
-from forebay._native import AsgiLink, Call
+from forebay._native import AsgiLink, Call, request_label
 from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
 from forebay._worker.step_timer import time_steps
-
-_MAX_LABEL = 200
 
 
 class Requests:
@@ -163,10 +161,10 @@ class Requests:
         except asyncio.CancelledError as error:
             # Cancelling is how a request without a client is ended, here and by frameworks.
             if not call.is_deserted():
-                self._control.report(_label(method, raw_path), error)
+                self._control.report(request_label(method, raw_path), error)
             raise
         except BaseException as error:
-            self._control.report(_label(method, raw_path), error)
+            self._control.report(request_label(method, raw_path), error)
         finally:
             call.finish(has_failed)
 
@@ -200,10 +198,6 @@ class Requests:
             senders.count -= 1
             if not senders.count:
                 del self._senders[call.request]
-
-
-def _label(method: str, raw_path: bytes) -> str:
-    return f"{method[:_MAX_LABEL]} {raw_path[:_MAX_LABEL].decode(errors='replace')}"
 
 
 class _Senders:

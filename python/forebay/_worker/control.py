@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from forebay import _native
 from forebay._app import format_app_error
+from forebay._app.log_events import unmarked
 from forebay._audit.finding import Finding
 from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
@@ -66,7 +67,7 @@ class Control:
         """The front takes the text at once, whether or not anybody reads the log."""
         if not _native.is_forked_child():
             if level in ("error", "app"):
-                self.on_error(text)
+                self.on_error(unmarked(text))
             with self._sending:
                 if self._channel.send_log(level, text):
                     return

@@ -12,6 +12,7 @@ class ErrorStream(io.TextIOBase):
     """Passes whole lines to the server's log, so that a blocked stderr holds no thread."""
 
     encoding = "utf-8"
+    is_wsgi_errors = True
 
     def __init__(self, log: Callable[[str], None]) -> None:
         self._log = log

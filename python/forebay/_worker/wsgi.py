@@ -26,6 +26,9 @@ from forebay._worker.main_thread import MainThread
 from forebay._worker.turns import Turns
 
 _LAST_MOMENT = 1.0
+_NO_MORE_THREADS = (
+    "the system allows no more threads; raise its limit (ulimit -u, pids.max) or lower --threads"
+)
 _PATCH_EARLIER = "use --interface gevent, or patch when the app is imported"
 
 
@@ -82,7 +85,7 @@ class WsgiWorker(Worker):
 
         has_warned = self._threads.max == 1
         tunes_turns = self._threads.min < self._threads.max
-        threads = LinkThreads(serve_link)
+        threads = LinkThreads(serve_link, partial(control.report_lost_link, _NO_MORE_THREADS))
         turns = Turns(threads, control.log)
         # Signal handlers and some libraries work only on the main thread, so a lone link gets it.
         take = serve_link if self._threads.max == 1 else threads.start
@@ -91,6 +94,9 @@ class WsgiWorker(Worker):
             turns.look()
             if not has_warned and has_green_threads():
                 has_warned = True
+                # The first hub imports modules. Threads that all did so at once could hang for
+                # good on the patched import lock.
+                sys.modules["gevent"].sleep(0.001)
                 control.log(
                     "warning",
                     "the app applied gevent's patches while serving, so its requests stay on "
@@ -101,11 +107,6 @@ class WsgiWorker(Worker):
                 take(_native.WsgiLink(socket, memory))
             except OSError as error:
                 control.report_lost_link(error)
-            except (RuntimeError, MemoryError):
-                control.report_lost_link(
-                    "the system allows no more threads; "
-                    "raise its limit (ulimit -u, pids.max) or lower --threads"
-                )
         turns.restore()
         threads.join()
 

@@ -6,7 +6,16 @@ use std::time::SystemTime;
 
 use serde::Deserialize;
 
-use super::Level;
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Level {
+    Debug,
+    Info,
+    Warning,
+    Error,
+    /// What an app writes to `wsgi.errors`, which no setting hides.
+    App,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
@@ -16,14 +25,21 @@ pub(crate) enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Server,
     App,
     Access,
 }
 
+/// A line as the log would have it, for a process that has no front to write it.
+/// `None` if the format or the level is unknown.
+pub fn log_line(format: &str, level: &str, message: &str) -> Option<Vec<u8>> {
+    let format: Format = serde_json::from_value(format.into()).ok()?;
+    Some(format.line(serde_json::from_value(level.into()).ok()?, Source::Server, message))
+}
+
 impl Format {
-    pub(super) fn line(self, level: Level, source: Source, message: &str) -> Vec<u8> {
+    pub(crate) fn line(self, level: Level, source: Source, message: &str) -> Vec<u8> {
         let mut line = Vec::with_capacity(message.len() + 96);
         self.begin(&mut line, SystemTime::now(), level, source);
         match self {
@@ -39,7 +55,7 @@ impl Format {
     }
 
     /// What every line starts with.
-    pub(super) fn begin(self, line: &mut Vec<u8>, time: SystemTime, level: Level, source: Source) {
+    pub(crate) fn begin(self, line: &mut Vec<u8>, time: SystemTime, level: Level, source: Source) {
         let time = humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH));
         let source = match source {
             Source::Server if level != Level::App => "server",
@@ -64,7 +80,7 @@ impl Format {
 }
 
 /// Some readers end a line at these too.
-pub(super) fn is_unsafe(character: char) -> bool {
+pub(crate) fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}' | '\u{2029}')
 }
 
@@ -81,7 +97,7 @@ fn push_indented(line: &mut Vec<u8>, text: &str) {
 }
 
 /// The inside of a string. It escapes more than JSON demands, which `serde_json` would not.
-pub(super) fn push_json(line: &mut Vec<u8>, text: &str) {
+pub(crate) fn push_json(line: &mut Vec<u8>, text: &str) {
     for character in text.chars() {
         match character {
             '\n' => line.extend(b"\\n"),

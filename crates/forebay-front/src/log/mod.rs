@@ -1,8 +1,7 @@
 //! The one log of the whole server. A thread writes it, so a blocked pipe delays nothing else.
 
-mod access;
-mod app_output;
-mod line;
+pub(crate) mod app_output;
+pub(crate) mod line;
 mod repeats;
 mod writer;
 
@@ -13,26 +12,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-pub(crate) use access::{AccessLine, AccessLog, Ending, Piece as AccessPiece};
-pub(crate) use app_output::{AppOutput, Outlet};
-pub(crate) use line::Format;
-use line::Source;
+use line::{Format, Level, Source};
 use repeats::Repeats;
 use serde::Deserialize;
 use writer::{Share, Writer};
 
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Level {
-    Debug,
-    Info,
-    Warning,
-    Error,
-    /// What an app writes to `wsgi.errors`, which no setting hides.
-    App,
-}
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash)]
 pub(crate) enum LogFile {
@@ -42,17 +27,10 @@ pub(crate) enum LogFile {
     Access,
 }
 
-/// A line as the log would have it, for a process that has no front to write it.
-/// `None` if the format or the level is unknown.
-pub fn log_line(format: &str, level: &str, message: &str) -> Option<Vec<u8>> {
-    let format: Format = serde_json::from_value(format.into()).ok()?;
-    Some(format.line(serde_json::from_value(level.into()).ok()?, Source::Server, message))
-}
-
 #[derive(Clone)]
 pub(crate) struct Log {
     level: Level,
-    format: Format,
+    pub(crate) format: Format,
     repeats: Arc<Mutex<Repeats>>,
     writer: Arc<Writer>,
     access_writer: Option<Arc<Writer>>,
@@ -126,6 +104,11 @@ impl Log {
         if self.repeats().admit_once_in(period, topic, Instant::now()) {
             self.write(level, message);
         }
+    }
+
+    /// For a whole line in the log's format.
+    pub(crate) fn write_access(&self, line: &[u8]) {
+        self.writer_for_access().push(Share::Access, line);
     }
 
     pub(crate) fn switch_to(&self, which: LogFile, file: OwnedFd) {

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use super::line::Source;
-use super::{Format, Level};
+use super::line::{Format, Level, Source};
 
 /// Lines that come with every request gather for this long, so that each costs no wake-up.
 const GATHERING: Duration = Duration::from_millis(10);

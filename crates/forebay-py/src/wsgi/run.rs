@@ -21,7 +21,7 @@ use super::reply::Reply;
 use super::shared_reply::SharedReply;
 use super::start_response::StartResponse;
 use crate::link::{CpuTime, Link};
-use crate::text::label;
+use crate::text::request_label;
 
 const IDLE_GREENLET: &str = "a greenlet between two requests";
 
@@ -168,7 +168,10 @@ impl<'a, 'py> Thread<'a, 'py> {
         let Claimed { request, opening, body_file, .. } = claimed;
         let check = |thread: &Self, result: PyResult<()>| {
             if let Err(error) = result {
-                thread.report(&label(opening.method, opening.raw_path), error);
+                thread.report(
+                    &request_label(&String::from_utf8_lossy(opening.method), opening.raw_path),
+                    error,
+                );
             }
         };
         let mut socket = None;

@@ -8,11 +8,40 @@ use crate::journal::describe_bytes;
 use crate::{Memory, WorkerId, seconds_between};
 
 /// Workers are added only while all of them, fully grown, would fit in this share of the limit.
-const PLANNED: f64 = 0.85;
+pub const PLANNED_SHARE: f64 = 0.85;
+/// A replacement or a reload is brief, and so may plan for more. One that passes the second stops.
+const PLANNED_BRIEFLY: f64 = 0.90;
+const TOO_FULL: f64 = 0.94;
+/// From here on, a worker is evicted.
 const SHORT: f64 = 0.95;
 /// A busy worker that has not grown for this long is fully grown.
 const SETTLING_SECONDS: f64 = 2.0;
 const REMEMBERED_SECONDS: f64 = 600.0;
+
+/// The bytes that are free for a second process where one would do. They are negative if memory
+/// is already past that mark.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub planned: f64,
+    pub at_most: f64,
+}
+
+impl Memory {
+    pub fn room(&self) -> Room {
+        let [limit, used, own] = [self.limit, self.used, self.own].map(|bytes| bytes as f64);
+        // Cached files count against a cgroup too, but give way. So the server may always have half.
+        let below = |share: f64| (share * limit - used).max(limit / 2.0 - own);
+        Room { planned: below(PLANNED_BRIEFLY), at_most: below(TOO_FULL) }
+    }
+}
+
+/// What a new worker will take, by the present ones' sizes when they were ready and now.
+pub fn expected_size(app_size: u64, is_forked: bool, workers: &[(u64, u64)]) -> u64 {
+    let fresh = workers.iter().map(|(fresh, _)| *fresh).max().unwrap_or(0);
+    let usual = workers.iter().map(|(_, now)| now).sum::<u64>() / workers.len().max(1) as u64;
+    // A fork may come to copy the whole app. What has grown beyond that was not there at first.
+    if is_forked { usual.min(fresh + app_size) } else { app_size.max(fresh) }
+}
 
 struct Growth {
     first: u64,
@@ -77,8 +106,8 @@ impl MemoryGuard {
         let Some((memory, _)) = &self.reading else { return usize::MAX };
         let private = |id| self.workers.get(&id).map_or(0, |growth| growth.private);
         let to_come: u64 = workers.map(|id| size.saturating_sub(private(id))).sum();
-        (((memory.limit as f64 * PLANNED) as u64).saturating_sub(memory.used + to_come) / size)
-            as usize
+        (((memory.limit as f64 * PLANNED_SHARE) as u64).saturating_sub(memory.used + to_come)
+            / size) as usize
     }
 
     /// Cached files and other programs can fill the limit too, and ending a worker is no cure for that.

@@ -4,15 +4,22 @@
 //! is kept for light routes. It goes further only while cores idle, for requests that lack a thread
 //! or find the interpreters blocked.
 
+mod life;
 mod lull;
 mod memory;
 mod shortage;
+mod starts;
 
 use std::time::Instant;
 
+pub(crate) use life::Life;
+pub use life::{Due, ExitReason, Lifetime};
 use lull::Lull;
 use memory::MemoryGuard;
+pub use memory::{PLANNED_SHARE, Room, expected_size};
 use shortage::Shortage;
+pub use starts::StartOrder;
+pub(crate) use starts::Starts;
 
 use crate::journal::{Journal, Reminder, describe_bytes};
 use crate::worker::Worker;

@@ -15,8 +15,8 @@ use key::Prefix;
 pub(crate) use loop_shares::{Ending, LoopShares, Opening};
 use profile::Profile;
 pub(crate) use profile::{Class, Cost, HEAVY_CPU};
-pub use table::OTHER_ROUTES;
-pub(crate) use table::{MAX_ROUTES, RouteId, Routes};
+pub(crate) use table::{MAX_ROUTES, Routes};
+pub use table::{OTHER_ROUTES, RouteId};
 
 use crate::Outcome;
 use crate::journal::Reminder;

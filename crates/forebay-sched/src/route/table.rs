@@ -23,7 +23,7 @@ const COLD_SECONDS: f64 = 60.0;
 /// Wildcards are learnt afresh this often, so that a route that one hides can come out.
 const WILDCARD_SECONDS: f64 = 300.0;
 
-pub(crate) type RouteId = usize;
+pub type RouteId = usize;
 
 pub(crate) struct Routes {
     routes: Slab<Route>,

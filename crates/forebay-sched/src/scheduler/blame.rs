@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::Scheduler;
+use super::{Placement, Scheduler};
 use crate::gate::{BRIEF_OVERHEAD, FULL};
 use crate::limit::{Turnover, is_near};
 use crate::route::Class;
@@ -33,12 +33,16 @@ pub(super) struct Census {
 
 impl Scheduler {
     /// Also counts their part of the second, which started at `began`.
-    pub(super) fn take_census(&mut self, began: Instant, now: Instant) -> Census {
+    pub(super) fn take_census<'a>(
+        &mut self,
+        began: Instant,
+        now: Instant,
+        placements: impl Iterator<Item = &'a Placement>,
+    ) -> Census {
         let mut census = Census::default();
         let busy = self.workers.iter().filter(|it| it.gate.steady_cpu.max(it.gate.blocked) > FULL);
         let busy: Vec<_> = busy.map(|worker| worker.id).collect();
-        for request in self.requests.values() {
-            let Some(placement) = request.placement else { continue };
+        for placement in placements {
             let age = seconds_between(placement.sent_at, now);
             let is_counted = placement.is_stream || placement.charge.class != Class::Brief;
             let in_slot = if is_counted { age.min(seconds_between(began, now)) } else { 0.0 };
@@ -49,7 +53,7 @@ impl Scheduler {
             }
             census.others += 1;
             census.total_age += if is_counted { age } else { 0.0 };
-            let Some(route) = self.routes.get_mut(request.route) else { continue };
+            let Some(route) = self.routes.get_mut(placement.route) else { continue };
             route.traffic.oldest = route.traffic.oldest.max(age);
             if !busy.contains(&placement.link.worker) {
                 route.traffic.waiting_in_app += 1;

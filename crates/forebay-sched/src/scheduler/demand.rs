@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::Scheduler;
+use super::{Placement, Scheduler};
 use crate::gate::BRIEF_OVERHEAD;
 use crate::saturation::{Capacity, Limit, SMOOTHING_SECONDS, Span};
 use crate::{Brake, seconds_between};
@@ -30,16 +30,22 @@ impl Scheduler {
     }
 
     pub(super) fn note_crowding(&mut self, now: Instant) {
-        let in_workers = self.requests.len() - self.queued;
+        let in_workers = self.requests - self.queued;
         let is_crowded =
             self.trial.slots().is_some() || 2.0 * in_workers as f64 > self.capacity(now).slots.0;
         self.routes.iter_mut().for_each(|route| route.note_crowding(is_crowded));
     }
 
     /// `began` is when the second did.
-    pub(super) fn weigh_demand(&mut self, began: Instant, now: Instant) {
+    pub(super) fn weigh_demand<'a>(
+        &mut self,
+        began: Instant,
+        now: Instant,
+        placements: impl Iterator<Item = &'a Placement>,
+    ) {
         let (capacity, slots) = (self.capacity(now), self.policy.slots());
-        let (census, was_on_trial) = (self.take_census(began, now), self.trial.slots().is_some());
+        let (census, was_on_trial) =
+            (self.take_census(began, now, placements), self.trial.slots().is_some());
         let blame = self.blame_downstream(census, &capacity);
         let blame_before = std::mem::replace(&mut self.blame, blame);
         let span = &mut self.gauge.present;

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Action, Scheduler, find};
+use super::{Action, Placement, Scheduler, find};
 use crate::worker::{Drain, Worker};
-use crate::{RequestId, WorkerId};
+use crate::{ExitReason, WorkerId};
 
 /// Bounds on the time that a worker which must go has for its requests.
 const PATIENCE_WITH_NOBODY_SERVING: Duration = Duration::from_secs(5);
@@ -13,7 +13,7 @@ const PATIENCE_OVER_THE_LIMIT: Duration = Duration::from_secs(2);
 impl Scheduler {
     /// Drains the worker. The number wanted stays as it is, so another is expected in its place.
     pub fn handle_retirement(&mut self, id: WorkerId, awaits_streams: bool, now: Instant) {
-        self.drain(id, awaits_streams, false, now);
+        self.drain(id, awaits_streams, ExitReason::Reload, now);
     }
 
     /// While it has any, the worker is not the one to go when fewer would do.
@@ -23,15 +23,11 @@ impl Scheduler {
         }
     }
 
-    pub fn is_spare(&self, id: WorkerId) -> bool {
-        self.workers.iter().any(|it| it.id == id && it.drain.is_some_and(|drain| drain.is_spare))
-    }
-
     pub(super) fn drain(
         &mut self,
         id: WorkerId,
         awaits_streams: bool,
-        is_spare: bool,
+        reason: ExitReason,
         now: Instant,
     ) {
         let Some(worker) = find(&mut self.workers, id) else { return };
@@ -43,14 +39,14 @@ impl Scheduler {
         if self.pool.wanted == 0 {
             patience = patience.min(PATIENCE_WITH_NOBODY_SERVING);
         }
-        worker.drain = Some(Drain { deadline: now + patience, awaits_streams, is_spare });
-        self.due.push_back(Action::Drain(id));
+        worker.drain = Some(Drain { deadline: now + patience, awaits_streams, reason });
+        self.due.push_back(Action::Drain(id, reason));
+        self.starts.is_stale = true;
     }
 
     /// The request may never end, so no drain waits for it. It keeps its place until it does.
-    pub fn handle_written_off(&mut self, id: RequestId) {
-        if let Some(placement) = self.requests.get_mut(&id).and_then(|it| it.placement.as_mut())
-            && let Some(worker) = find(&mut self.workers, placement.link.worker)
+    pub fn handle_written_off(&mut self, placement: &mut Placement) {
+        if let Some(worker) = find(&mut self.workers, placement.link.worker)
             && !placement.is_stream
             && !std::mem::replace(&mut placement.is_written_off, true)
         {
@@ -58,8 +54,13 @@ impl Scheduler {
         }
     }
 
+    /// How many of its requests have been written off and have not ended.
+    pub fn written_off(&self, id: WorkerId) -> usize {
+        self.worker(id).map_or(0, |worker| worker.written_off)
+    }
+
     pub fn is_draining(&self, id: WorkerId) -> bool {
-        self.workers.iter().any(|worker| worker.id == id && worker.is_draining())
+        self.worker(id).is_some_and(Worker::is_draining)
     }
 
     pub(super) fn has_draining(&self) -> bool {

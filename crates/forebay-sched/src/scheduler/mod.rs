@@ -3,15 +3,17 @@
 //! Each [`Action::Send`] is answered by one of:
 //!
 //! - `handle_started`, and later `handle_finished`;
-//! - `handle_revoked`, which returns the request to its queue, and later `handle_skipped`.
+//! - `handle_revoked`, which returns the request to its queue, and later `handle_skipped`;
+//! - `handle_dropped`, if it cannot be sent. That also takes the place of `handle_finished`.
 //!
-//! Before `handle_worker_gone` or `handle_link_lost`, every request there must be started or revoked.
+//! Before `handle_worker_gone` or `handle_link_lost`, no request may be left there.
 
 mod blame;
 mod demand;
 mod draining;
 mod placement;
 mod queueing;
+mod replacing;
 mod running;
 mod survey;
 mod threads;
@@ -20,13 +22,13 @@ mod windows;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
 pub use survey::{RouteView, WorkerView};
 
 use crate::gate::Charge;
 use crate::journal::Journal;
 use crate::limit::{SharedBrake, SlotTrial};
-use crate::pool::{Demand, Pool};
+use crate::pool::{Demand, ExitReason, Life, Lifetime, Pool, Starts};
+use crate::queue::Waiting;
 use crate::route::{Opening, RouteId, Routes};
 use crate::saturation::Gauge;
 use crate::worker::Worker;
@@ -55,14 +57,11 @@ pub enum Overload {
     QueueFull,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Action {
-    Send {
-        request: RequestId,
-        link: LinkId,
-        /// Whether to measure its CPU time, which takes two system calls.
-        is_timed: bool,
-    },
+    Send(Placement),
+    /// The request is taking longer than its route usually does. Call `handle_overstay`.
+    Overstay(RequestId),
     /// Take back whatever the link has not started.
     Revoke(LinkId),
     /// The request has left the queue unserved.
@@ -71,29 +70,23 @@ pub enum Action {
     Open(LinkId),
     /// Close an idle link, which ends its thread.
     Close(LinkId),
-    /// Keep this many workers starting or serving.
-    Want(usize),
+    /// [`Scheduler::start_order`] has changed.
+    Start,
     /// The worker gets no more requests, and no longer counts towards those wanted.
-    Drain(WorkerId),
+    Drain(WorkerId, ExitReason),
     /// Close the worker's links, and call `handle_worker_gone`.
     Release(WorkerId),
 }
 
-struct Request {
-    route: RouteId,
-    arrived: Instant,
-    bytes: usize,
-    may_go_ahead: bool,
-    /// How often it has been taken back from a worker.
-    moves: u32,
-    /// `None` while it is queued.
-    placement: Option<Placement>,
-}
-
+/// What the scheduler must be told again of a request that it has sent.
 #[derive(Clone, Copy)]
-struct Placement {
-    link: LinkId,
-    sent_at: Instant,
+pub struct Placement {
+    pub link: LinkId,
+    pub route: RouteId,
+    /// Whether to measure its CPU time, which takes two system calls.
+    pub is_timed: bool,
+    pub sent_at: Instant,
+    request: Waiting,
     charge: Charge,
     opening: Opening,
     /// How many of its route were in flight, itself included.
@@ -101,13 +94,28 @@ struct Placement {
     is_overstaying: bool,
     is_stream: bool,
     is_resumable: bool,
-    is_abandoned: bool,
     is_written_off: bool,
+}
+
+impl Placement {
+    pub fn id(&self) -> RequestId {
+        self.request.id
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
+    /// It is a stream whose client would connect again.
+    pub fn is_resumable(&self) -> bool {
+        self.is_resumable
+    }
 }
 
 pub struct Scheduler {
     policy: Policy,
-    requests: FxHashMap<RequestId, Request>,
+    /// Queued or in a worker.
+    requests: usize,
     routes: Routes,
     /// The routes that have a queue, in the order of their usage.
     waiting: Vec<RouteId>,
@@ -120,6 +128,7 @@ pub struct Scheduler {
     /// In the order in which they became ready.
     workers: Vec<Worker>,
     pool: Pool,
+    starts: Starts,
     demand: Demand,
     gauge: Gauge,
     shared_brake: SharedBrake,
@@ -143,7 +152,7 @@ impl Scheduler {
     pub fn new(policy: Policy, budget: CpuBudget, now: Instant) -> Self {
         Self {
             policy,
-            requests: FxHashMap::default(),
+            requests: 0,
             routes: Routes::new(now),
             waiting: Vec::new(),
             usage_floor: 0.0,
@@ -152,6 +161,7 @@ impl Scheduler {
             streams: 0,
             workers: Vec::new(),
             pool: Pool::new(&policy, budget, now),
+            starts: Starts::new(now),
             demand: Demand::default(),
             gauge: Gauge::default(),
             shared_brake: SharedBrake::new(now),
@@ -174,49 +184,39 @@ impl Scheduler {
         self.policy = policy;
         self.set_most_in_workers();
         self.pool.wanted = policy.clamp_workers(self.pool.wanted);
+        self.starts.is_stale = true;
     }
 
-    pub fn handle_worker_ready(&mut self, id: WorkerId, now: Instant) {
+    pub fn handle_worker_ready(&mut self, id: WorkerId, lifetime: Lifetime, now: Instant) {
+        self.replace_with(id, now);
         let on_demand = self.policy.opens_threads_only_on_demand();
         let threads =
             self.policy.threads.map(|it| if on_demand { Threads { min: 0, ..it } } else { it });
-        self.workers.push(Worker::new(id, threads));
+        self.workers.push(Worker::new(id, threads, Life::new(lifetime, now)));
+        self.starts.handle_ready(now);
         // One that an earlier front asked for, or that was slow to come, must be able to retire.
-        let serving = self.workers.iter().filter(|worker| !worker.is_draining()).count();
-        if serving > self.pool.wanted {
-            self.pool.wanted = serving;
-            self.due.push_back(Action::Want(serving));
-        }
+        self.pool.wanted = self.pool.wanted.max(self.serving().count());
         self.open_least_links(now);
     }
 
+    /// It still takes memory until [`Self::handle_worker_exited`].
     pub fn handle_worker_gone(&mut self, id: WorkerId) {
-        let is_there = |request: &Request| request.placement.is_some_and(|at| at.link.worker == id);
-        let lost: Vec<_> = self
-            .requests
-            .iter()
-            .filter(|(_, request)| is_there(request))
-            .map(|(id, _)| *id)
-            .collect();
-        for request in lost {
-            self.release(request, false);
-            self.forget(request);
+        for worker in self.workers.extract_if(.., |worker| worker.id == id) {
+            self.starts.handle_gone(&worker);
         }
-        self.workers.retain(|worker| worker.id != id);
         self.due.retain(|action| match action {
             Action::Revoke(link) | Action::Open(link) | Action::Close(link) => link.worker != id,
             Action::Release(worker) => *worker != id,
             _ => true,
         });
-        if !self.has_draining() && self.pool.wanted < self.policy.min_workers {
-            self.pool.wanted = self.policy.min_workers;
-            self.due.push_back(Action::Want(self.pool.wanted));
+        if !self.has_draining() {
+            self.pool.wanted = self.pool.wanted.max(self.policy.min_workers);
         }
     }
 
     /// The link could not be opened, or its thread could not be started.
     pub fn handle_link_lost(&mut self, link: LinkId, now: Instant) {
-        self.due.retain(|action| ![Action::Revoke(link), Action::Close(link)].contains(action));
+        self.due.retain(|it| !matches!(it, Action::Revoke(of) | Action::Close(of) if *of == link));
         if let Some(worker) = find(&mut self.workers, link.worker) {
             worker.handle_link_lost(link.index, now);
         }
@@ -225,6 +225,9 @@ impl Scheduler {
     /// Call after any event until it returns `None`.
     #[inline]
     pub fn poll_action(&mut self, now: Instant) -> Option<Action> {
+        if self.starts.is_stale {
+            self.order_starts(now);
+        }
         match self.due.pop_front() {
             None if self.waiting.is_empty() => None,
             None => self.serve_the_queues(now),
@@ -238,9 +241,18 @@ impl Scheduler {
     }
 
     /// Whether to report that the request is slow, which is done once a minute for each route.
-    pub fn may_report_slow(&mut self, id: RequestId, now: Instant) -> bool {
-        let route = self.requests.get(&id).and_then(|request| self.routes.get_mut(request.route));
-        route.is_some_and(|route| route.slow_reminder.is_due(now))
+    pub fn may_report_slow(&mut self, route: RouteId, now: Instant) -> bool {
+        self.routes.get_mut(route).is_some_and(|route| route.slow_reminder.is_due(now))
+    }
+
+    #[inline]
+    fn serving(&self) -> impl Iterator<Item = &Worker> {
+        self.workers.iter().filter(|worker| !worker.is_draining())
+    }
+
+    #[inline]
+    fn worker(&self, id: WorkerId) -> Option<&Worker> {
+        self.workers.iter().find(|worker| worker.id == id)
     }
 }
 

@@ -36,7 +36,7 @@ impl Need {
 
 impl Scheduler {
     pub(super) fn serve_the_queues(&mut self, now: Instant) -> Option<Action> {
-        let in_workers = self.requests.len() - self.queued - self.streams;
+        let in_workers = self.requests - self.queued - self.streams;
         let is_capped = in_workers >= self.most_in_workers;
         let (mut unmet_needs, mut is_light_overdue, mut is_thread_owed) = (0, false, false);
         for place in 0..self.waiting.len() {
@@ -83,8 +83,8 @@ impl Scheduler {
 
     /// Whether a lane has the last thread of a worker that could otherwise take such a request.
     fn would_gain_from_a_lane(&self, need: Need) -> bool {
-        let serving = || self.workers.iter().filter(|worker| !worker.is_draining());
-        let mut eligible = serving().take(self.eligible_workers(need.class, serving().count()));
+        let count = self.eligible_workers(need.class, self.serving().count());
+        let mut eligible = self.serving().take(count);
         need.twentieths_kept == 0 && eligible.any(Worker::has_last_thread_in_lane)
     }
 
@@ -204,9 +204,8 @@ impl Scheduler {
         now: Instant,
     ) -> Option<Action> {
         let id = waiting.id;
-        self.dequeue(id);
+        self.dequeue(route_id, id);
         let (route, worker) = (self.routes.get_mut(route_id)?, self.workers.get_mut(place)?);
-        let request = self.requests.get_mut(&id)?;
         let (is_brief, cpu) = (class == Class::Brief, route.profile.expected_cpu(class));
 
         if !is_brief {
@@ -220,8 +219,11 @@ impl Scheduler {
             worker.last_unknown = Some(route_id);
         }
         let link = LinkId { worker: worker.id, index };
-        request.placement = Some(Placement {
+        let placement = Placement {
             link,
+            route: route_id,
+            is_timed: !is_brief || is_sampled(id),
+            request: waiting,
             sent_at: now,
             charge: worker.gate.charge(class, cpu, now),
             opening: match self.policy.threads {
@@ -232,15 +234,14 @@ impl Scheduler {
             is_overstaying: false,
             is_stream: false,
             is_resumable: false,
-            is_abandoned: false,
             is_written_off: false,
-        });
+        };
         let deadline = waiting.arrived + self.policy.queue_timeout;
         let offer = Offer {
             id,
             work: if is_brief { cpu } else { 0.0 },
             deadline,
-            moves: request.moves,
+            moves: waiting.moves,
             is_next_in_line: class == Class::Heavy && route.queue.len() > 0,
         };
         worker.accept(index, offer, is_brief);
@@ -254,7 +255,7 @@ impl Scheduler {
         if route.queue.len() > 0 && self.waiting.len() > 1 {
             self.line_up(route_id);
         }
-        Some(Action::Send { request: id, link, is_timed: !is_brief || is_sampled(id) })
+        Some(Action::Send(placement))
     }
 }
 

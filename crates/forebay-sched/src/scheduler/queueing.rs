@@ -1,9 +1,8 @@
 //! Requests joining and leaving the queues.
 
-use std::rc::Rc;
 use std::time::Instant;
 
-use super::{Action, Arrival, MAX_QUEUED, Overload, Request, Scheduler};
+use super::{Action, Arrival, MAX_QUEUED, Overload, Placement, Scheduler};
 use crate::RequestId;
 use crate::journal::count_of;
 use crate::queue::Waiting;
@@ -11,61 +10,51 @@ use crate::route::RouteId;
 
 /// Or an eighth of the memory limit, if that is less.
 const MAX_QUEUED_BYTES: u64 = 256 << 20;
+const CLIENTS_LEAVE: &str = "clients are leaving before they are served";
 
 impl Scheduler {
-    /// Returns the name of its route.
     #[inline]
-    pub fn handle_arrival(&mut self, arrival: Arrival<'_>, now: Instant) -> Option<Rc<str>> {
+    pub fn handle_arrival(&mut self, arrival: Arrival<'_>, now: Instant) -> RouteId {
         let Arrival { id, label, bytes, may_go_ahead } = arrival;
         let route = self.routes.find(label, now);
-        let name = self.routes.get_mut(route).map(|route| {
+        if let Some(route) = self.routes.get_mut(route) {
             route.requests += 1;
             route.traffic.arrived += 1.0;
             route.last_seen = now;
-            route.name.clone()
-        });
+        }
         self.active_at = now;
-        let request =
-            Request { route, arrived: now, bytes, may_go_ahead, moves: 0, placement: None };
-        self.requests.insert(id, request);
-        self.enqueue(route, Waiting { id, arrived: now, may_go_ahead }, bytes);
+        self.requests += 1;
+        self.enqueue(route, Waiting { id, arrived: now, bytes, may_go_ahead, moves: 0 });
         while self.is_queue_overfull() && self.shed_for_room().is_some() {}
-        name
+        route
     }
 
-    /// The client has left, or has probably left. A request in the queue is forgotten.
-    /// One in a worker still ends as any other does.
-    pub fn handle_departure(&mut self, id: RequestId, now: Instant) {
-        let Some(request) = self.requests.get_mut(&id) else { return };
-        let route = request.route;
-        match &mut request.placement {
-            None => {
-                self.dequeue(id);
-                self.forget(id);
-            }
-            Some(placement) if placement.is_stream || placement.is_abandoned => return,
-            Some(placement) => {
-                placement.is_abandoned = true;
-                if let Some(route) = self.routes.get_mut(route) {
-                    route.limit.handle_abandoned();
-                }
-                // Unless it spent a good part of its time in the queue, the order is not to blame.
-                if 4 * placement.sent_at.duration_since(request.arrived)
-                    < now.duration_since(request.arrived)
-                {
-                    return;
-                }
-            }
+    /// Forgets a request that is in the queue.
+    pub fn handle_departure(&mut self, route: RouteId, id: RequestId) {
+        if self.dequeue(route, id).is_some() {
+            self.forget(route);
+            self.note_wait_in_vain(route, CLIENTS_LEAVE);
         }
-        self.note_wait_in_vain(route, "clients are leaving before they are served");
+    }
+
+    /// The client of a running request has left before its reply. It still ends as any other does.
+    pub fn handle_abandoned(&mut self, placement: &Placement, now: Instant) {
+        if let Some(route) = self.routes.get_mut(placement.route) {
+            route.limit.handle_abandoned();
+        }
+        // Unless it spent a good part of its time in the queue, the order is not to blame.
+        let arrived = placement.request.arrived;
+        if 4 * placement.sent_at.duration_since(arrived) >= now.duration_since(arrived) {
+            self.note_wait_in_vain(placement.route, CLIENTS_LEAVE);
+        }
     }
 
     #[inline]
-    pub(super) fn enqueue(&mut self, id: RouteId, waiting: Waiting, bytes: usize) {
+    pub(super) fn enqueue(&mut self, id: RouteId, waiting: Waiting) {
         let Some(route) = self.routes.get_mut(id) else { return };
         route.queue.insert(waiting);
         self.queued += 1;
-        self.queued_bytes += bytes;
+        self.queued_bytes += waiting.bytes;
         if route.queue.len() == 1 {
             route.usage = route.usage.max(self.usage_floor);
             self.line_up(id);
@@ -73,15 +62,14 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(super) fn dequeue(&mut self, id: RequestId) {
-        let Some(request) = self.requests.get(&id) else { return };
-        let Some(route) = self.routes.get_mut(request.route) else { return };
-        route.queue.remove(id);
+    pub(super) fn dequeue(&mut self, route: RouteId, id: RequestId) -> Option<()> {
+        let queue = &mut self.routes.get_mut(route)?.queue;
+        self.queued_bytes -= queue.remove(id)?.bytes;
         self.queued -= 1;
-        self.queued_bytes -= request.bytes;
-        if route.queue.len() == 0 {
-            self.waiting.retain(|other| *other != request.route);
+        if queue.len() == 0 {
+            self.waiting.retain(|other| *other != route);
         }
+        Some(())
     }
 
     /// Puts a route that has a queue in its place by usage.
@@ -93,18 +81,16 @@ impl Scheduler {
         self.waiting.insert(place, id);
     }
 
-    /// The request must be neither queued nor placed.
+    /// For a request that is neither queued nor placed any more.
     #[inline]
-    pub(super) fn forget(&mut self, id: RequestId) {
-        let request = self.requests.remove(&id);
-        if let Some(route) = request.and_then(|request| self.routes.get_mut(request.route)) {
-            route.requests -= 1;
-        }
+    pub(super) fn forget(&mut self, route: RouteId) {
+        self.requests -= 1;
+        self.routes.get_mut(route).into_iter().for_each(|route| route.requests -= 1);
     }
 
     pub(super) fn shed(&mut self, route: RouteId, id: RequestId, cause: Overload) -> Action {
-        self.dequeue(id);
-        self.forget(id);
+        self.dequeue(route, id);
+        self.forget(route);
         let reason = match cause {
             Overload::Deadline => "requests are waiting past --queue-timeout",
             Overload::QueueFull => "the queue is full",

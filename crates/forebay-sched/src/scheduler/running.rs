@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Action, Placement, Scheduler, TICK, find};
 use crate::gate::BRIEF_OVERHEAD;
+use crate::link::Link;
 use crate::queue::Waiting;
 use crate::route::{Class, Cost, Ending};
 use crate::worker::Stall;
@@ -15,29 +16,58 @@ const SATURATED_TICK: Duration = Duration::from_millis(2);
 const STREAM_CPU: f64 = 0.001;
 
 impl Scheduler {
+    /// The request that the link should start next.
     #[inline]
-    pub fn handle_started(&mut self, link: LinkId, id: RequestId) {
-        if let Some(worker) = find(&mut self.workers, link.worker) {
-            worker.progress(link.index, |link| {
-                link.running += usize::from(link.take_unstarted(id));
-                link.last_started = Some(id);
+    pub fn oldest_unstarted(&self, link: LinkId) -> Option<RequestId> {
+        Some(self.link(link)?.oldest_unstarted()?.id)
+    }
+
+    pub fn newest_unstarted(&self, link: LinkId) -> Option<RequestId> {
+        Some(self.link(link)?.newest_unstarted()?.id)
+    }
+
+    pub fn has_started_any(&self, link: LinkId) -> bool {
+        self.link(link).is_some_and(|link| link.last_started.is_some())
+    }
+
+    pub fn links(&self, worker: WorkerId) -> Vec<LinkId> {
+        let indexes = self.worker(worker).into_iter().flat_map(|worker| worker.link_indexes());
+        indexes.map(|index| LinkId { worker, index }).collect()
+    }
+
+    #[inline]
+    fn link(&self, link: LinkId) -> Option<&Link> {
+        self.worker(link.worker)?.link(link.index)
+    }
+
+    #[inline]
+    pub fn handle_started(&mut self, placement: &Placement) {
+        if let Some(worker) = find(&mut self.workers, placement.link.worker) {
+            worker.progress(placement.link.index, |link| {
+                link.running += usize::from(link.take_unstarted(placement.id()));
+                link.last_started = Some(placement.id());
             });
         }
     }
 
-    pub fn handle_revoked(&mut self, link: LinkId, id: RequestId) {
-        if self.release(id, false).is_none() {
-            return;
-        }
+    pub fn handle_revoked(&mut self, placement: &Placement) {
+        let Placement { link, route, request, .. } = *placement;
+        self.release(placement, false);
         if let Some(worker) = find(&mut self.workers, link.worker) {
-            worker.update(link.index, |link| link.revoked += usize::from(link.take_unstarted(id)));
+            worker
+                .update(link.index, |it| it.revoked += usize::from(it.take_unstarted(request.id)));
         }
-        let Some(request) = self.requests.get_mut(&id) else { return };
-        request.moves = request.moves.saturating_add(1);
-        let waiting = Waiting { id, arrived: request.arrived, may_go_ahead: request.may_go_ahead };
-        let (route, bytes) = (request.route, request.bytes);
         self.routes.get_mut(route).into_iter().for_each(|route| route.traffic.started -= 1.0);
-        self.enqueue(route, waiting, bytes);
+        self.enqueue(route, Waiting { moves: request.moves.saturating_add(1), ..request });
+    }
+
+    /// The request could not be sent, or its worker is going without having finished it.
+    pub fn handle_dropped(&mut self, placement: &Placement) {
+        self.release(placement, false);
+        self.forget(placement.route);
+        if let Some(worker) = find(&mut self.workers, placement.link.worker) {
+            worker.update(placement.link.index, |link| _ = link.take_unstarted(placement.id()));
+        }
     }
 
     pub fn handle_skipped(&mut self, link: LinkId) {
@@ -48,27 +78,17 @@ impl Scheduler {
 
     /// The request has become an event stream or a WebSocket. It keeps its thread, but no longer
     /// counts towards `max_concurrency`, its route's limit or the gate.
-    pub fn handle_stream(&mut self, id: RequestId, is_resumable: bool, now: Instant) {
-        let Some(placement) = self.placement(id).filter(|it| !it.is_stream && !it.is_written_off)
-        else {
+    pub fn handle_stream(&mut self, placement: &mut Placement, is_resumable: bool, now: Instant) {
+        if placement.is_stream || placement.is_written_off {
             return;
-        };
-        let wall = seconds_between(placement.sent_at, now);
-        self.learn(
-            id,
-            Outcome::Served,
-            wall,
-            Some(Cost { wall, cpu: wall.min(STREAM_CPU), has_waited: true }),
-            now,
-        );
-        self.release(id, true);
-        if let Some(request) = self.requests.get_mut(&id)
-            && let Some(route) = self.routes.get_mut(request.route)
-        {
-            route.streams += 1;
-            request.placement = Some(Placement { is_stream: true, is_resumable, ..placement });
-            self.streams += 1;
         }
+        let wall = seconds_between(placement.sent_at, now);
+        let cost = Cost { wall, cpu: wall.min(STREAM_CPU), has_waited: true };
+        self.learn(placement, Outcome::Served, wall, Some(cost), now);
+        self.release(placement, true);
+        (placement.is_stream, placement.is_resumable) = (true, is_resumable);
+        self.streams += 1;
+        self.routes.get_mut(placement.route).into_iter().for_each(|route| route.streams += 1);
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
             worker.streams += 1;
             worker.resumable_streams += usize::from(is_resumable);
@@ -76,8 +96,7 @@ impl Scheduler {
     }
 
     #[inline]
-    pub fn handle_finished(&mut self, id: RequestId, report: Report, now: Instant) {
-        let Some(placement) = self.placement(id) else { return };
+    pub fn handle_finished(&mut self, placement: &Placement, report: Report, now: Instant) {
         self.gauge.present.in_slots += match placement.charge.class {
             // It shared its thread with those that were sent ahead of it.
             Class::Brief if !placement.is_stream => report.wall.as_secs_f64() + BRIEF_OVERHEAD,
@@ -86,30 +105,20 @@ impl Scheduler {
         };
         if !placement.is_stream {
             let wall = report.wall.as_secs_f64();
-            let cost = report.cpu.and_then(|_| self.cost(id, placement, report, now));
-            self.learn(id, report.outcome, wall, cost, now);
+            let cost = report.cpu.and_then(|_| self.cost(placement, report, now));
+            self.learn(placement, report.outcome, wall, cost, now);
         }
-        self.release(id, true);
-        self.forget(id);
+        self.release(placement, true);
+        self.forget(placement.route);
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
             worker.progress(placement.link.index, |link| {
                 link.running = link.running.saturating_sub(1)
             });
+            self.starts.is_stale |= worker.life.handle_request(now);
         }
     }
 
-    #[inline]
-    fn placement(&self, id: RequestId) -> Option<Placement> {
-        self.requests.get(&id)?.placement
-    }
-
-    fn cost(
-        &mut self,
-        id: RequestId,
-        placement: Placement,
-        report: Report,
-        now: Instant,
-    ) -> Option<Cost> {
+    fn cost(&mut self, placement: &Placement, report: Report, now: Instant) -> Option<Cost> {
         let (wall, cpu) = (report.wall.as_secs_f64(), report.cpu?.as_secs_f64());
         let worker = find(&mut self.workers, placement.link.worker)?;
         // To others on a loop or a gevent hub, a call that blocks is no different from a computation.
@@ -119,7 +128,7 @@ impl Scheduler {
             return Some(Cost { wall, cpu, has_waited: wall > 2.0 * cpu + 20e-6 });
         }
         let ending = Ending {
-            route: self.requests.get(&id)?.route,
+            route: placement.route,
             opening: placement.opening,
             sent_at: placement.sent_at,
             wall,
@@ -133,18 +142,13 @@ impl Scheduler {
     #[inline]
     fn learn(
         &mut self,
-        id: RequestId,
+        placement: &Placement,
         outcome: Outcome,
         wall: f64,
         cost: Option<Cost>,
         now: Instant,
     ) {
-        let Some(request) = self.requests.get(&id) else { return };
-        let (Some(route), Some(placement)) =
-            (self.routes.get_mut(request.route), &request.placement)
-        else {
-            return;
-        };
+        let Some(route) = self.routes.get_mut(placement.route) else { return };
         route.handle_outcome(outcome, cost);
         if placement.charge.class != Class::Brief {
             // As the front saw it, since that is the time for which it counted against the limit.
@@ -160,11 +164,9 @@ impl Scheduler {
 
     /// Undoes a request's placement, except for its place on its link.
     #[inline]
-    pub(super) fn release(&mut self, id: RequestId, has_run: bool) -> Option<()> {
-        let request = self.requests.get_mut(&id)?;
-        let placement = request.placement.take()?;
+    fn release(&mut self, placement: &Placement, has_run: bool) -> Option<()> {
         let worker = find(&mut self.workers, placement.link.worker)?;
-        let route = self.routes.get_mut(request.route)?;
+        let route = self.routes.get_mut(placement.route)?;
         if placement.is_stream {
             route.streams -= 1;
             worker.streams -= 1;
@@ -175,7 +177,7 @@ impl Scheduler {
         worker.written_off -= usize::from(placement.is_written_off);
         worker.gate.refund(placement.charge, has_run);
         if self.policy.threads.is_none() {
-            worker.shares.leave(request.route, placement.charge, has_run);
+            worker.shares.leave(placement.route, placement.charge, has_run);
         }
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
@@ -199,30 +201,29 @@ impl Scheduler {
                 Stall::Revoke(index) => {
                     self.due.push_back(Action::Revoke(LinkId { worker: id, index }))
                 }
-                Stall::Overstay(request) => {
-                    if let Some(request) = self.requests.get_mut(&request)
-                        && let Some(placement) = &mut request.placement
-                        && let Some(route) = self.routes.get_mut(request.route)
-                        && !placement.is_stream
-                        && !std::mem::replace(&mut placement.is_overstaying, true)
-                    {
-                        route.overstayers += 1;
-                    }
-                }
+                Stall::Overstay(request) => self.due.push_back(Action::Overstay(request)),
             });
+        }
+    }
+
+    pub fn handle_overstay(&mut self, placement: &mut Placement) {
+        if let Some(route) = self.routes.get_mut(placement.route)
+            && !placement.is_stream
+            && !std::mem::replace(&mut placement.is_overstaying, true)
+        {
+            route.overstayers += 1;
         }
     }
 
     /// If the worker is picking up nothing, a number that stays the same for as long as that lasts.
     pub fn stall(&self, id: WorkerId) -> Option<u64> {
-        let worker = self.workers.iter().find(|worker| worker.id == id)?;
+        let worker = self.worker(id)?;
         worker.is_stuck().then_some(worker.stalls)
     }
 
     /// Whether each thread that the worker may have is held by a request that was written off.
     pub fn is_out_of_threads_for_good(&self, id: WorkerId) -> bool {
-        let worker = self.workers.iter().find(|worker| worker.id == id);
-        worker.is_some_and(|worker| worker.written_off >= self.policy.slots())
+        self.written_off(id) >= self.policy.slots()
     }
 
     /// Or greenlets, and not an event loop.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Scheduler;
 use crate::limit::Brake;
-use crate::{Memory, Saturation, WorkerId};
+use crate::{Memory, RouteId, Saturation, WorkerId};
 
 #[derive(Clone, Debug)]
 pub struct RouteView {
@@ -21,6 +21,7 @@ pub struct RouteView {
 pub struct WorkerView {
     pub id: WorkerId,
     pub is_draining: bool,
+    pub ready_at: Instant,
     /// `None` for an event loop.
     pub threads: Option<usize>,
     pub used_cores: f64,
@@ -40,9 +41,13 @@ impl Scheduler {
     }
 
     /// The route of a request that has yet to be given to [`Self::handle_arrival`].
-    pub fn name_route(&mut self, label: &str, now: Instant) -> Option<Rc<str>> {
-        let id = self.routes.find(label, now);
-        self.routes.get(id).map(|route| route.name.clone())
+    pub fn find_route(&mut self, label: &str, now: Instant) -> RouteId {
+        self.routes.find(label, now)
+    }
+
+    #[inline]
+    pub fn route_name(&self, route: RouteId) -> Option<Rc<str>> {
+        self.routes.get(route).map(|route| route.name.clone())
     }
 
     pub fn routes(&self) -> impl Iterator<Item = RouteView> {
@@ -58,6 +63,7 @@ impl Scheduler {
         self.workers.iter().map(|worker| WorkerView {
             id: worker.id,
             is_draining: worker.is_draining(),
+            ready_at: worker.life.ready_at,
             threads: self.policy.threads.map(|_| worker.links()),
             used_cores: worker.gate.steady_cpu,
         })

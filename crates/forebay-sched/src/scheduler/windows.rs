@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Action, Scheduler, WINDOW, find};
+use super::{Placement, Scheduler, WINDOW, find};
 use crate::limit::Change;
-use crate::pool::Resize;
+use crate::pool::{ExitReason, Resize};
 use crate::route::Class;
 use crate::{CpuBudget, CpuUse, Memory, WorkerId, blend, seconds_between};
 
@@ -26,24 +26,29 @@ impl Scheduler {
     /// Whether [`CpuUse::waited`], which is costly to read, could change any decision.
     pub fn needs_run_queue(&self, worker: WorkerId) -> bool {
         let could_grow = self.workers.len() < self.pool.computing_workers(&self.policy);
-        let worker = self.workers.iter().find(|other| other.id == worker);
-        worker.is_some_and(|worker| could_grow || worker.gate.has_requests() || worker.is_stuck())
+        self.worker(worker)
+            .is_some_and(|worker| could_grow || worker.gate.has_requests() || worker.is_stuck())
     }
 
     pub fn handle_cpu_budget(&mut self, budget: CpuBudget) {
         self.pool.handle_budget(budget);
     }
 
-    pub fn handle_memory(&mut self, memory: Memory, now: Instant) {
-        self.pool.handle_memory(memory, now);
+    /// `read_at` is when the reading began.
+    pub fn handle_memory(&mut self, memory: Memory, read_at: Instant) {
+        for worker in &mut self.workers {
+            let size = memory.workers.iter().find(|(id, _)| *id == worker.id);
+            size.into_iter().for_each(|(_, size)| worker.life.handle_size(*size, read_at));
+        }
+        self.pool.handle_memory(memory, read_at);
+        self.starts.handle_reading(read_at);
     }
 
     /// How soon the next window should end. If that shortens, end the present one at once.
     #[inline]
     pub fn window_period(&self) -> Duration {
-        let streams: usize = self.workers.iter().map(|worker| worker.streams).sum();
         let is_idle =
-            self.requests.len() == streams && self.window_at > self.active_at + IDLE_WINDOW;
+            self.requests == self.streams && self.window_at > self.active_at + IDLE_WINDOW;
         if is_idle && !self.workers.iter().any(|it| it.is_draining() || it.is_stuck()) {
             IDLE_WINDOW
         } else {
@@ -51,8 +56,14 @@ impl Scheduler {
         }
     }
 
-    /// `front_cpu` is the CPU time that the caller has used in the window.
-    pub fn handle_window(&mut self, now: Instant, front_cpu: Duration) {
+    /// `front_cpu` is the CPU time that the caller has used in the window, and `placements` are
+    /// those of all the requests that are in workers.
+    pub fn handle_window<'a>(
+        &mut self,
+        now: Instant,
+        front_cpu: Duration,
+        placements: impl Iterator<Item = &'a Placement>,
+    ) {
         let seconds = seconds_between(std::mem::replace(&mut self.window_at, now), now).max(1e-3);
         let is_late = seconds > LATE_WINDOWS * WINDOW.as_secs_f64();
         for worker in &mut self.workers {
@@ -63,17 +74,17 @@ impl Scheduler {
         self.note_window(seconds, seconds.min(LONGEST_SAMPLE), front_cpu.as_secs_f64());
         blend(&mut self.demand.front_cpu, front_cpu.as_secs_f64() / seconds, seconds / 0.1);
         if seconds_between(self.second_at, now) >= 1.0 {
-            self.handle_second(now);
+            self.handle_second(now, placements);
         }
         let has_error_limit = self.adjust_limits(now, seconds);
         self.adjust_threads(now, seconds, has_error_limit);
         self.adjust_pool(now, seconds);
     }
 
-    fn handle_second(&mut self, now: Instant) {
+    fn handle_second<'a>(&mut self, now: Instant, placements: impl Iterator<Item = &'a Placement>) {
         let began = std::mem::replace(&mut self.second_at, now);
         let seconds = seconds_between(began, now);
-        self.weigh_demand(began, now);
+        self.weigh_demand(began, now, placements);
         self.routes.handle_second(now);
         for route in self.routes.iter_mut() {
             route.limit.handle_second(route.in_flight);
@@ -146,12 +157,10 @@ impl Scheduler {
             demand,
             &mut self.journal,
         );
-        if resize.is_some() {
-            self.due.push_back(Action::Want(self.pool.wanted));
-        }
+        self.starts.is_stale = true;
         match resize {
-            Some(Resize::Spare(id)) => self.drain(id, true, true, now),
-            Some(Resize::Evict(id)) => self.handle_retirement(id, false, now),
+            Some(Resize::Spare(id)) => self.drain(id, true, ExitReason::Spare, now),
+            Some(Resize::Evict(id)) => self.drain(id, false, ExitReason::Memory, now),
             Some(Resize::Count) | None => {}
         }
         self.release_drained(now);

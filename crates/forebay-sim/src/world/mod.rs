@@ -3,7 +3,7 @@
 //! Requests, threads, workers and replicas are known by their index, which is never used again.
 
 mod clients;
-mod front;
+mod replica;
 mod sensors;
 mod supervisor;
 mod threads;
@@ -11,7 +11,7 @@ mod views;
 
 use std::time::{Duration, Instant};
 
-use front::Replica;
+use replica::Replica;
 use supervisor::Worker;
 use threads::Thread;
 use views::Request;
@@ -58,7 +58,7 @@ impl<'a> World<'a> {
 
     pub(crate) fn run(mut self) -> History {
         for replica in 0..self.replicas.len() {
-            self.start_wanted_workers(replica);
+            self.act(replica);
             self.tell_front(replica, 0.0, FrontEvent::ReadBudgets);
             // Or the replicas would all decide in step.
             let delay = self.random.share() * forebay_sched::WINDOW.as_secs_f64();
@@ -93,7 +93,7 @@ impl<'a> World<'a> {
 
     fn take_census(&mut self) {
         let workers = || self.replicas.iter().flat_map(|replica| &replica.workers);
-        self.history.saturation.push(self.replicas[0].scheduler.saturation());
+        self.history.saturation.push(self.replicas[0].front.dispatcher.scheduler().saturation());
         self.history.workers.push(workers().count());
         self.history.threads.push(workers().map(|worker| self.workers[*worker].links.len()).sum());
         self.agenda.add(self.now + 1.0, Event::Census);

@@ -16,7 +16,7 @@ const THREAD_BYTES: u64 = 100 << 10;
 impl World<'_> {
     pub(super) fn read_cpu(&mut self, replica: usize) {
         let (front, sensor) = (&mut self.replicas[replica], self.scenario.cpu_sensor);
-        for &index in &front.workers {
+        for index in front.workers.clone() {
             if sensor == CpuSensor::Missing
                 || (sensor == CpuSensor::Patchy && self.random.share() < 1.0 / 3.0)
             {
@@ -29,31 +29,34 @@ impl World<'_> {
             let before = std::mem::replace(&mut worker.cpu_read, (ran, waited));
             let reading =
                 CpuUse { ran: duration(ran - before.0), waited: duration(waited - before.1) };
-            front.scheduler.handle_cpu(WorkerId(index as u32), reading);
+            front.scheduler().handle_cpu(WorkerId(index as u32), reading);
         }
     }
 
     pub(super) fn read_budgets(&mut self, replica: usize) {
-        let (now, limit, used) = (self.instant(), self.scenario.memory_limit, self.weigh(replica));
-        let ready = self.replicas[replica].workers.iter();
-        let ready = ready.filter(|worker| self.workers[**worker].stage != Stage::Starting);
-        let workers =
-            ready.map(|&worker| (WorkerId(worker as u32), self.private(worker))).collect();
-
-        let front = &mut self.replicas[replica];
+        let (front, cores) = (&mut self.replicas[replica], self.scenario.cpus());
         let (read_at, throttled_before) = front.budgets_read;
         if !front.is_dozing || self.now >= read_at + 10.0 {
             let throttled = front.cores.throttled_seconds;
             front.budgets_read = (self.now, throttled);
             let is_throttled =
                 throttled - throttled_before > THROTTLED_SHARE * (self.now - read_at);
-            front
-                .scheduler
-                .handle_cpu_budget(CpuBudget { cores: self.scenario.cpus(), is_throttled });
-            front.scheduler.handle_memory(Memory { limit, used, own: used, workers }, now);
+            front.scheduler().handle_cpu_budget(CpuBudget { cores, is_throttled });
+            self.read_memory(replica);
         }
-        let period = if used > limit / 2 { 0.25 } else { 1.0 };
+        let period = if self.weigh(replica) > self.scenario.memory_limit / 2 { 0.25 } else { 1.0 };
         self.tell_front(replica, period, FrontEvent::ReadBudgets);
+    }
+
+    pub(super) fn read_memory(&mut self, replica: usize) {
+        let (now, limit, used) = (self.instant(), self.scenario.memory_limit, self.weigh(replica));
+        let ready = self.replicas[replica].workers.iter();
+        let ready = ready.filter(|worker| self.workers[**worker].stage != Stage::Starting);
+        let workers =
+            ready.map(|&worker| (WorkerId(worker as u32), self.private(worker))).collect();
+        self.replicas[replica]
+            .scheduler()
+            .handle_memory(Memory { limit, used, own: used, workers }, now);
     }
 
     /// The replica's memory, which also counts towards the peak.
@@ -66,7 +69,7 @@ impl World<'_> {
         used
     }
 
-    fn private(&self, worker: usize) -> u64 {
+    pub(super) fn private(&self, worker: usize) -> u64 {
         let (worker, app, policy) =
             (&self.workers[worker], self.scenario.app, &self.scenario.policy);
         let grown = (worker.requests_started as f64 / app.requests_to_copy as f64).min(1.0);

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use forebay_sched::{LinkId, WorkerId};
+use forebay_sched::{Lifetime, WorkerId};
 
 use super::World;
 use super::threads::{Role, Thread};
-use super::views::Place;
-use crate::Fate;
 use crate::agenda::FrontEvent;
 use crate::interpreter::Interpreter;
 
@@ -40,11 +38,10 @@ pub(super) struct Worker {
 }
 
 impl World<'_> {
-    pub(super) fn start_wanted_workers(&mut self, replica: usize) {
-        let front = &self.replicas[replica];
-        let counts = |worker: &&usize| self.workers[**worker].stage != Stage::Draining;
+    pub(super) fn start_workers(&mut self, replica: usize, total: u64) {
         let seconds = if self.scenario.policy.is_preloaded { FORK_SECONDS } else { IMPORT_SECONDS };
-        for _ in front.workers.iter().filter(counts).count()..front.wanted {
+        while self.replicas[replica].started < total {
+            self.replicas[replica].started += 1;
             let (worker, main_thread) = (self.workers.len(), self.threads.len());
             let interpreter = Interpreter::new(worker);
             self.workers.push(Worker { replica, interpreter, main_thread, ..Worker::default() });
@@ -60,28 +57,25 @@ impl World<'_> {
     pub(super) fn add_worker(&mut self, worker: usize) {
         let (now, replica) = (self.instant(), self.workers[worker].replica);
         self.workers[worker].stage = Stage::Serving;
-        self.replicas[replica].scheduler.handle_worker_ready(WorkerId(worker as u32), now);
+        let lifetime = Lifetime { fresh_size: self.private(worker), ..Lifetime::default() };
+        self.replicas[replica].scheduler().handle_worker_ready(
+            WorkerId(worker as u32),
+            lifetime,
+            now,
+        );
     }
 
-    pub(super) fn release_worker(&mut self, worker: usize) {
-        let (id, replica) = (WorkerId(worker as u32), self.workers[worker].replica);
+    pub(super) fn end_worker(&mut self, id: WorkerId) {
+        let (worker, now) = (id.0 as usize, self.instant());
+        let replica = self.workers[worker].replica;
         assert_eq!(self.workers[worker].stage, Stage::Draining, "released without draining");
-        for (index, thread) in self.workers[worker].links.clone() {
-            self.revoke(LinkId { worker: id, index }, |_| true);
-            self.end_thread(thread);
-        }
-        for request in 0..self.requests.len() {
-            if matches!(self.requests[request].place, Place::Running(link) if link.worker == id) {
-                self.conclude(request, Fate::Failed);
-            }
-        }
         for thread in std::mem::take(&mut self.workers[worker].pool) {
             self.end_thread(thread);
         }
         let front = &mut self.replicas[replica];
         self.workers[worker].interpreter.end(&mut front.cores, self.now);
         front.workers.retain(|other| *other != worker);
-        front.scheduler.handle_worker_gone(id);
+        front.scheduler().handle_worker_exited(id, now);
         self.history.worker_changes.push(self.now);
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use forebay_sched::LinkId;
-
 use super::World;
 use super::views::Place;
+use crate::front::Offered;
 
 /// Starting a thread takes the GIL several times, so it is slow beside one that computes.
 const TURNS_TO_START: u32 = 3;
@@ -24,8 +23,7 @@ pub(super) enum Role {
 
 #[derive(Clone, Copy)]
 pub(super) enum Job {
-    Claim { request: usize, link: LinkId },
-    Skip(LinkId),
+    Claim(Offered),
     Resume(usize),
     Start { thread: usize, turns_left: u32 },
     LetOthersRun,
@@ -133,14 +131,12 @@ impl World<'_> {
     fn next_work(&mut self, thread: usize) -> Option<f64> {
         while !self.threads[thread].is_blocked {
             match self.threads[thread].jobs.pop_front()? {
-                Job::Claim { request, link } => {
+                Job::Claim(offered) => {
                     self.threads[thread].offers -= 1;
-                    return Some(self.claim(request, link, thread));
-                }
-                Job::Skip(link) => {
-                    self.threads[thread].offers -= 1;
-                    let replica = self.workers[self.threads[thread].worker].replica;
-                    self.replicas[replica].scheduler.handle_skipped(link);
+                    let (now, replica) = (self.instant(), self.requests[offered.request].replica);
+                    if self.replicas[replica].front.claim(offered, now) {
+                        return Some(self.begin(offered.request, offered.link, thread));
+                    }
                 }
                 Job::Resume(request) => {
                     if let Some(work) = self.run_view(request) {

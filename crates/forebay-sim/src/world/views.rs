@@ -39,7 +39,7 @@ pub(super) struct Request {
 
 impl World<'_> {
     /// Returns the CPU time that this takes.
-    pub(super) fn claim(&mut self, id: usize, link: LinkId, thread: usize) -> f64 {
+    pub(super) fn begin(&mut self, id: usize, link: LinkId, thread: usize) -> f64 {
         let stray_cpu = self.stray_cpu(link);
         let request = &mut self.requests[id];
         assert_eq!(request.place, Place::Offered(link), "a request started out of turn");
@@ -50,7 +50,6 @@ impl World<'_> {
         self.workers[link.worker.0 as usize].requests_started += 1;
         self.threads[thread].requests += 1;
         self.threads[thread].jobs.push_front(Job::Resume(id));
-        self.replicas[replica].scheduler.handle_started(link, id as u64);
         self.weigh(replica);
         OVERHEAD
     }
@@ -142,7 +141,7 @@ impl World<'_> {
         let cpu = request.is_timed.then(|| duration(request.cpu));
         let report =
             Report { outcome, wall, cpu, stray_cpu: duration(stray_cpu), blocked: duration(0.0) };
-        self.replicas[request.replica].scheduler.handle_finished(id as u64, report, now);
+        self.replicas[request.replica].front.finish(link, id, report, now);
         self.conclude(id, fate);
     }
 

@@ -5,8 +5,10 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use super::files::KernelFile;
+use super::threads::{TaskDirectory, Threads};
 
 /// With no more threads than this, the host's processes are not worth counting.
 const FEW_THREADS: usize = 32;
@@ -35,7 +37,8 @@ fn from_children(root: u32) -> Option<Vec<u32>> {
 }
 
 fn from_parents(root: u32) -> Vec<u32> {
-    let parents: Vec<_> = ids("/proc").into_iter().map(|pid| (pid, parent_of(pid))).collect();
+    let parents: Vec<_> =
+        process_ids().into_iter().map(|pid| (pid, process_stat(pid).map(|it| it.parent))).collect();
     let children_of = |pid| {
         let children = parents.iter().filter(|(_, parent)| *parent == Some(pid));
         Some(children.map(|(child, _)| *child).collect())
@@ -55,10 +58,43 @@ fn descend(root: u32, mut children_of: impl FnMut(u32) -> Option<Vec<u32>>) -> O
     Some(tree)
 }
 
+pub fn process_ids() -> Vec<u32> {
+    ids("/proc")
+}
+
+pub struct ProcessStat {
+    pub name: String,
+    pub state: String,
+    pub parent: u32,
+    pub group: u32,
+    /// With those of its reaped children.
+    pub cpu_seconds: f64,
+    pub threads: u32,
+}
+
 /// The line is `PID (NAME) STATE PARENT ...`, and the name may hold anything.
-fn parent_of(pid: u32) -> Option<u32> {
+pub fn process_stat(pid: u32) -> Option<ProcessStat> {
     let stat = KernelFile::read(format!("/proc/{pid}/stat")).ok()?;
-    stat.text.rsplit_once(')')?.1.split_ascii_whitespace().nth(1)?.parse().ok()
+    let (name, rest) = stat.text.split_once('(')?.1.rsplit_once(')')?;
+    let fields: Vec<_> = rest.split_ascii_whitespace().collect();
+    let number = |place: usize| fields.get(place)?.parse::<u32>().ok();
+    let ticks: f64 = fields.get(11..15)?.iter().flat_map(|it| it.parse::<f64>()).sum();
+    Some(ProcessStat {
+        name: name.into(),
+        state: fields.first()?.to_string(),
+        parent: number(1)?,
+        group: number(2)?,
+        cpu_seconds: ticks / rustix::param::clock_ticks_per_second() as f64,
+        threads: number(17)?,
+    })
+}
+
+/// For each of the process's threads, how long it has been ready to run and not running.
+pub fn waits_for_a_core(pid: u32) -> impl Iterator<Item = (u32, Duration)> {
+    ids(&format!("/proc/{pid}/task")).into_iter().filter_map(move |id| {
+        let times = TaskDirectory::open(pid).ok()?.times(id).ok()??;
+        Some((id, Duration::from_nanos(times.waited)))
+    })
 }
 
 fn ids(directory: &str) -> Vec<u32> {

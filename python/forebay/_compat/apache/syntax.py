@@ -10,7 +10,7 @@ from forebay._compat.apache.directive import Directive
 from forebay._compat.translation import Translation
 from forebay._errors import SettingsError
 from forebay._settings.paths import absolute
-from forebay._settings.text_file import refuse_leftover
+from forebay._settings.text_file import read_any_text, refuse_leftover
 
 _DEEPEST = 64
 _VERSION = (2, 4, 99)
@@ -155,14 +155,9 @@ def _files(path: str) -> list[str]:
 
 
 def _directives(path: str) -> Iterator[Directive]:
-    # Apache reads bytes, so a comment may be in any encoding.
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        text = file.read()
-    if "\0" in text:
-        raise SettingsError(f"{path} has NUL characters; save the file as UTF-8 text")
     number = 1
     # A backslash continues a comment too.
-    for written in re.split(r"(?<!\\)\n", text):
+    for written in re.split(r"(?<!\\)\n", read_any_text(path)):
         line = written.replace("\\\n", "").strip()
         if line and not line.startswith("#"):
             refuse_leftover(line, path, number)

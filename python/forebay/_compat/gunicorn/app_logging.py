@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from forebay._app.server_loggers import take_back_server_loggers
+from forebay._settings.text_file import read_any_text
 
 # gunicorn fills in the keys that a dict leaves out, and dicts refer to these names.
 _GUNICORNS = {
@@ -36,8 +37,6 @@ def configure_logging(how: Mapping[str, str], table: Any, is_gunicorn: bool) -> 
         )
         return
     if how["form"] != "dict":
-        with open(how["path"], encoding="utf-8-sig") as file:
-            table = (
-                json.load(file) if how["form"] == "json" else import_module("yaml").safe_load(file)
-            )
+        load = json.loads if how["form"] == "json" else import_module("yaml").safe_load
+        table = load(read_any_text(how["path"]))
     logging.config.dictConfig({**_GUNICORNS, **table} if is_gunicorn else table)

@@ -19,7 +19,7 @@ from forebay._compat.gunicorn.source import Said, Source, changes_since
 from forebay._errors import SettingsError
 from forebay._settings.given import bad_value
 from forebay._settings.paths import absolute
-from forebay._settings.text_file import read_text, refuse_leftover
+from forebay._settings.text_file import read_any_text, read_text, refuse_leftover
 
 # These may hold any text, even some that looks like a hole in a template.
 _FREE_TEXT = ("access_log_format", "raw_env")
@@ -67,7 +67,7 @@ def _run(source: Source) -> Script:
     except (SyntaxError, ValueError) as error:
         _explain_syntax(source.path, error)
 
-    script = Script(source.path, module, tree, content.decode("utf-8-sig", "replace"))
+    script = Script(source.path, module, tree, read_any_text(filename))
 
     def trace(frame: FrameType, event: str, _: object) -> Any:
         if frame.f_code is not code:

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from forebay._compat.uwsgi.entry import Entry, excerpt, without_comment
 from forebay._errors import SettingsError
-from forebay._settings.text_file import refuse_leftover
+from forebay._settings.text_file import read_any_text, refuse_leftover
 
-MAX_FILE_BYTES = 1024 * 1024
 MAX_VALUE = 16 * 1024
 _BLANKS = " \t\r"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1a\x1c-\x1f]")
@@ -22,16 +21,9 @@ def read_lines(path: str, place: str | None) -> list[str]:
         # A pipe with no writer would block for ever.
         if os.path.exists(path) and not os.path.isfile(path):
             raise SettingsError(f"{problem}: it is not a regular file")
-        with open(path, "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        text = read_any_text(path, newline="")
     except OSError as error:
         raise SettingsError(f"{problem}: {error.strerror}; give a readable file") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise SettingsError(f"{problem}: it is over 1 MB; give a settings file")
-    if b"\0" in content:
-        line = content.count(b"\n", 0, content.index(b"\0")) + 1
-        raise SettingsError(f"{path}, line {line}: a NUL character; save the file as UTF-8 text")
-    text = content.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
 
 

@@ -1,0 +1,170 @@
+//! Every request that has been submitted and is not yet gone. Only this file changes a state, and
+//! it tells the scheduler, the link and the caller of each change.
+
+use std::time::Instant;
+
+use forebay_link::Frame;
+use forebay_sched::{Arrival, LinkId, Placement, Report, RequestId, Scheduler};
+use rustc_hash::FxHashMap;
+
+use crate::caps::{Cap, Caps};
+use crate::links::{Links, Offer};
+use crate::message::{Failure, Message, Submission};
+use crate::request::{Client, Request, Run, State};
+
+pub(crate) struct Table<L> {
+    pub(crate) requests: FxHashMap<RequestId, Request>,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) links: L,
+    pub(crate) caps: Caps,
+}
+
+fn arrival(id: RequestId, submission: &Submission) -> Arrival<'_> {
+    Arrival {
+        id,
+        label: submission.route.as_ref().unwrap_or(&submission.label),
+        bytes: submission.opening.len(),
+        may_go_ahead: submission.attachment.is_none(),
+    }
+}
+
+impl<L: Links> Table<L> {
+    #[inline]
+    pub(crate) fn insert(&mut self, id: RequestId, submission: Submission, now: Instant) {
+        let (arrival, cap) = (arrival(id, &submission), submission.limits.cap);
+        let route = match cap {
+            None => self.scheduler.handle_arrival(arrival, now),
+            Some(_) => self.scheduler.find_route(arrival.label, now),
+        };
+        let state = if cap.is_none() { State::Queued(route) } else { State::Held };
+        let (route, bytes) = (self.scheduler.route_name(route), arrival.bytes);
+        submission.caller.handle(Message::Queued(route.clone()));
+        let request = Request { submission, arrived: now, route, client: Client::Waiting, state };
+        self.requests.insert(id, request);
+        match cap {
+            Some(cap) if self.caps.hold(cap, id, bytes) => self.admit(cap, now),
+            Some(_) => self.fail(id, Failure::QueueFull, now),
+            None => {}
+        }
+    }
+
+    fn admit(&mut self, cap: Cap, now: Instant) {
+        while let Some(id) = self.caps.admit_next(cap, now)
+            && let Some(request) = self.requests.get_mut(&id)
+        {
+            let route = self.scheduler.handle_arrival(arrival(id, &request.submission), now);
+            request.state = State::Queued(route);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn offer(&mut self, placement: Placement, now: Instant) {
+        let Placement { link, is_timed, .. } = placement;
+        let Some(request) = self.requests.get_mut(&placement.id()) else { return };
+        let Submission { opening, attachment, .. } = &request.submission;
+        let attachment = attachment.as_ref().map(|it| it.as_fd());
+        let offer = Offer { request: placement.id(), opening, attachment, is_timed };
+        let Some(ticket) = self.links.offer(link, offer) else {
+            self.scheduler.handle_dropped(&placement);
+            return self.fail(placement.id(), Failure::NoResources, now);
+        };
+        if request.client == Client::HalfClosed {
+            self.links.send(link, placement.id(), Frame::HalfClosed);
+        }
+        request.state = State::Offered(placement, ticket);
+        let queued_for = now.saturating_duration_since(request.arrived);
+        request.tell(Message::Offered { pid: link.worker.0, queued_for });
+    }
+
+    /// Settles its offer, if it has one. Returns whether it is now waiting for a worker.
+    pub(crate) fn withdraw(&mut self, id: RequestId) -> bool {
+        let Some(request) = self.requests.get_mut(&id) else { return false };
+        if let State::Offered(placement, ticket) = request.state {
+            if self.links.revoke(placement.link, ticket) {
+                self.scheduler.handle_revoked(&placement);
+                request.state = State::Queued(placement.route);
+                request.tell(Message::Withdrawn);
+            } else {
+                self.scheduler.handle_started(&placement);
+                request.state = State::Running(placement, Run::default());
+            }
+        }
+        request.placement().is_none()
+    }
+
+    /// Newest first, so that the worker cannot start a request ahead of an older one.
+    pub(crate) fn withdraw_all(&mut self, link: LinkId) {
+        while let Some(id) = self.scheduler.newest_unstarted(link) {
+            self.withdraw(id);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_starts(&mut self, link: LinkId) {
+        while let Some(id) = self.scheduler.oldest_unstarted(link)
+            && let Some(request) = self.requests.get_mut(&id)
+            && let State::Offered(placement, ticket) = request.state
+            && self.links.has_started(link, ticket)
+        {
+            self.scheduler.handle_started(&placement);
+            request.state = State::Running(placement, Run::default());
+        }
+    }
+
+    /// For one that has given a sign of life, and so must have started.
+    #[inline]
+    pub(crate) fn confirm_start(&mut self, id: RequestId) -> Option<&mut Request> {
+        if let State::Offered(placement, _) = &self.requests.get(&id)?.state {
+            self.note_starts(placement.link);
+            // Tasks on an event loop may start in another order than they were offered in.
+            self.withdraw(id);
+        }
+        self.requests.get_mut(&id).filter(|request| request.run().is_some())
+    }
+
+    #[inline]
+    pub(crate) fn finish(&mut self, id: RequestId, report: Report, now: Instant) {
+        let Some(request) = self.requests.remove(&id) else { return };
+        if let Some(placement) = request.placement() {
+            self.scheduler.handle_finished(placement, report, now);
+        }
+        request.tell(Message::End(report.wall));
+        self.leave_cap(id, &request, now);
+    }
+
+    /// If it is running, its worker must be going.
+    pub(crate) fn fail(&mut self, id: RequestId, failure: Failure, now: Instant) {
+        let Some(request) = self.requests.remove(&id) else { return };
+        match &request.state {
+            State::Held => {}
+            State::Queued(route) => self.scheduler.handle_departure(*route, id),
+            State::Offered(placement, _) | State::Running(placement, _) => {
+                self.scheduler.handle_dropped(placement)
+            }
+        }
+        request.tell_failure(failure);
+        self.leave_cap(id, &request, now);
+    }
+
+    #[inline]
+    fn leave_cap(&mut self, id: RequestId, request: &Request, now: Instant) {
+        if let Some(cap) = request.submission.limits.cap {
+            self.caps.handle_gone(cap, id, now);
+            self.admit(cap, now);
+        }
+    }
+
+    pub(crate) fn tell_worker(&mut self, id: RequestId, frame: Frame<'_>) {
+        if let Some(link) = self.requests.get(&id).and_then(Request::link) {
+            self.links.send(link, id, frame);
+        }
+    }
+
+    /// Oldest first.
+    pub(crate) fn find(&self, is_wanted: impl Fn(&Request) -> bool) -> Vec<RequestId> {
+        let wanted = self.requests.iter().filter(|(_, request)| is_wanted(request));
+        let mut ids: Vec<_> = wanted.map(|(id, _)| *id).collect();
+        ids.sort_unstable();
+        ids
+    }
+}

@@ -1,0 +1,125 @@
+//! How much CPU and memory the server may use, and how much memory it does.
+//!
+//! Limits can change while it runs. Weighing a large process takes milliseconds, so this is read
+//! off the front's thread.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use forebay_sched::{CpuBudget, Memory, WorkerId};
+use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree, thread_cpu_time};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::fallback::or_explain;
+use crate::app::workers::Workers;
+use crate::clock;
+use crate::log::Log;
+
+const PERIOD: Duration = Duration::from_secs(1);
+const PERIOD_WHEN_TIGHT: Duration = Duration::from_millis(250);
+const PERIOD_WHEN_AMPLE: Duration = Duration::from_secs(3);
+const PERIOD_WHEN_IDLE: Duration = Duration::from_secs(10);
+/// Reading may take no more than one part in this many of a core.
+const THRIFT: u32 = 30;
+/// A quota that holds the server back for more than this share of the time is used up.
+const THROTTLED: f64 = 0.05;
+
+pub(crate) async fn watch_budgets(
+    workers: Rc<Workers>,
+    cpu_limit: Option<f64>,
+    memory_limit: Option<u64>,
+) {
+    let log = workers.log.clone();
+    let mut reader = Reader { host: Host::new(), cpu_limit, memory_limit, throttled: None, log };
+    loop {
+        let began = clock::now();
+        let ids: Vec<_> = workers.dispatcher().scheduler().workers().map(|it| it.id).collect();
+        workers.memory_reading.is_set.set(true);
+        let read = spawn_blocking(move || {
+            let before = thread_cpu_time();
+            let readings = (reader.cpu(), reader.memory(&ids));
+            (reader, ids, readings, thread_cpu_time().saturating_sub(before))
+        });
+        let Ok((returned, ids, (cpu, memory), cost)) = read.await else { return };
+        reader = returned;
+        let watches_sizes = workers.dispatcher().scheduler().watches_sizes();
+        let period = match memory.as_ref().map(|memory| memory.used as f64 / memory.limit as f64) {
+            _ if watches_sizes => PERIOD_WHEN_TIGHT,
+            Some(0.5..) => PERIOD_WHEN_TIGHT,
+            Some(0.1..) => PERIOD,
+            _ => PERIOD_WHEN_AMPLE,
+        };
+        workers.memory_reading.is_set.set(false);
+        workers.with(|dispatcher, _| {
+            let scheduler = dispatcher.scheduler_mut();
+            scheduler.handle_cpu_budget(cpu);
+            // A decision that waits for a reading must make do with the last.
+            if let Some(memory) = memory.or_else(|| scheduler.memory().cloned()) {
+                scheduler.handle_memory(memory, began);
+            }
+            // A worker's growth is measured from its size before any request.
+            workers.memory_reading.set_if(|| scheduler.workers().any(|it| !ids.contains(&it.id)));
+        });
+
+        let pause = async {
+            sleep(period.max(cost * THRIFT)).await;
+            let is_idle = || !workers.short_windows.is_set.get() && !watches_sizes;
+            while is_idle() && clock::now() < began + PERIOD_WHEN_IDLE {
+                sleep(period).await;
+            }
+        };
+        tokio::select! {
+            () = pause => {}
+            () = workers.memory_reading.rung.notified() => {}
+        }
+    }
+}
+
+struct Reader {
+    host: Host,
+    cpu_limit: Option<f64>,
+    memory_limit: Option<u64>,
+    throttled: Option<(Duration, Instant)>,
+    log: Log,
+}
+
+impl Reader {
+    fn cpu(&mut self) -> CpuBudget {
+        let cores = self.cpu_limit.unwrap_or_else(|| {
+            let fallback = "counting every core; --cpu-limit sets the budget";
+            let quota = or_explain(self.host.cpu_quota(), &self.log, "the CPU quota", fallback);
+            self.host.cores_within(quota.flatten())
+        });
+        let total =
+            or_explain(self.host.throttled_time(), &self.log, "CPU throttling", "assuming none");
+        let before =
+            std::mem::replace(&mut self.throttled, total.map(|total| (total, Instant::now())));
+        let is_throttled = total.zip(before).is_some_and(|(total, (before, at))| {
+            total.saturating_sub(before) > at.elapsed().mul_f64(THROTTLED)
+        });
+        CpuBudget { cores, is_throttled }
+    }
+
+    fn memory(&self, workers: &[WorkerId]) -> Option<Memory> {
+        let fallback = "workers are added without regard to it; --workers bounds them";
+        or_explain(process_memory(std::process::id()), &self.log, "the server's memory", fallback)?;
+        let mut memory = Memory::default();
+        for pid in process_tree(std::os::unix::process::parent_id()) {
+            // It may have exited since it was listed.
+            let Ok(size) = process_memory(pid) else { continue };
+            memory.own += size.proportional;
+            memory
+                .workers
+                .extend(workers.iter().find(|id| id.0 == pid).map(|id| (*id, size.private)));
+        }
+
+        let fallback = "--memory-limit sets the budget";
+        let cgroup = or_explain(self.host.cgroup_memory(), &self.log, "the memory limit", fallback);
+        let machine =
+            or_explain(self.host.machine_memory(), &self.log, "the machine's memory", fallback);
+        let tightest =
+            MemoryUse::tightest(memory.own, self.memory_limit, cgroup.flatten(), machine)?;
+        Some(Memory { limit: tightest.limit, used: tightest.used, ..memory })
+    }
+}

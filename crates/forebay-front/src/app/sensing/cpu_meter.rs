@@ -1,0 +1,70 @@
+//! Each worker's use of the CPU, window by window.
+
+use std::time::Duration;
+
+use forebay_sched::{CpuUse, Scheduler, WorkerId};
+use forebay_sys::sensors::{RunQueue, process_cpu_time};
+use rustc_hash::FxHashMap;
+
+use super::fallback::or_explain;
+use crate::log::Log;
+
+/// A worker that has just died cannot be read either, and that is no fault of the sensor.
+const FAILURES_TO_TELL: u32 = 50;
+
+#[derive(Default)]
+pub(in crate::app) struct CpuMeters(FxHashMap<WorkerId, CpuMeter>);
+
+impl CpuMeters {
+    pub(in crate::app) fn read(&mut self, scheduler: &mut Scheduler, log: &Log) {
+        let workers: Vec<_> = scheduler.workers().map(|worker| worker.id).collect();
+        self.0.retain(|id, _| workers.contains(id));
+        for id in workers {
+            match self.0.get_mut(&id).map(|meter| meter.read(scheduler.needs_run_queue(id), log)) {
+                None => _ = self.0.insert(id, CpuMeter::new(id.0)),
+                Some(reading) => reading.into_iter().for_each(|it| scheduler.handle_cpu(id, it)),
+            }
+        }
+    }
+}
+
+struct CpuMeter {
+    pid: u32,
+    ran: Duration,
+    run_queue: RunQueue,
+    failures: u32,
+}
+
+impl CpuMeter {
+    fn new(pid: u32) -> Self {
+        let ran = process_cpu_time(pid).unwrap_or_default();
+        Self { pid, ran, run_queue: RunQueue::new(pid), failures: 0 }
+    }
+
+    fn read(&mut self, with_run_queue: bool, log: &Log) -> Option<CpuUse> {
+        let total = process_cpu_time(self.pid);
+        let waited = if with_run_queue { self.run_queue.waited() } else { Ok(Duration::ZERO) };
+        self.failures =
+            if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        let (total, waited) = if self.failures < FAILURES_TO_TELL {
+            (total.ok(), waited.ok())
+        } else {
+            (
+                or_explain(
+                    total,
+                    log,
+                    "the workers' CPU time",
+                    "going by what their requests take",
+                ),
+                or_explain(
+                    waited,
+                    log,
+                    "the workers' wait for a core",
+                    "going by their CPU time alone",
+                ),
+            )
+        };
+        let before = std::mem::replace(&mut self.ran, total?);
+        Some(CpuUse { ran: self.ran.saturating_sub(before), waited: waited.unwrap_or_default() })
+    }
+}

@@ -1,0 +1,22 @@
+//! A sensor that fails says so once.
+
+use std::io;
+
+use crate::log::Log;
+use crate::log::line::Level;
+
+pub(super) fn or_explain<T>(
+    reading: io::Result<T>,
+    log: &Log,
+    subject: &'static str,
+    fallback: &str,
+) -> Option<T> {
+    let explain = |error: &io::Error| {
+        log.write_once(
+            subject,
+            Level::Warning,
+            format_args!("cannot read {subject}: {error}; {fallback}"),
+        );
+    };
+    reading.inspect_err(explain).ok()
+}

@@ -1,0 +1,5 @@
+//! Reads what the scheduler needs to know of the machine.
+
+pub(crate) mod budgets;
+pub(super) mod cpu_meter;
+mod fallback;

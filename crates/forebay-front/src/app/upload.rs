@@ -1,0 +1,225 @@
+//! Request bodies: read whole for WSGI, so that a slow client holds no thread; streamed for ASGI.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use forebay_link::{Body, MAX_INLINE_BODY, Piece};
+use http::Version;
+use tokio::time::timeout;
+
+use super::exchange::Exchange;
+use super::loading::Interface;
+use crate::message::refusal::Refusal;
+use crate::spool::{BodyFile, Spool};
+use crate::transport::client::Busy;
+use crate::transport::linger::discard_input;
+use crate::transport::request::Request;
+use crate::transport::request_body::{RequestBody, expects_continue};
+
+const SPOOL_BLOCK: usize = 256 * 1024;
+/// How long an ASGI request waits for a small body, so that the two can travel as one frame.
+const GATHER_TIME: Duration = Duration::from_millis(2);
+
+pub(super) struct Upload {
+    body: RequestBody,
+    busy: Busy,
+    declared_length: Option<u64>,
+    received: u64,
+    has_ended: bool,
+    max_size: u64,
+    /// Read from the client, and not yet passed on.
+    pending: Vec<u8>,
+}
+
+/// As much of a body as goes with its request.
+#[derive(Default)]
+pub(super) struct Received {
+    bytes: Vec<u8>,
+    pub(super) file: Option<Arc<BodyFile>>,
+    pub(super) remainder: Option<Box<Upload>>,
+    /// The length of a chunked body that was read whole for WSGI.
+    pub(super) undeclared_length: Option<u64>,
+}
+
+impl Received {
+    pub(super) fn body(&self) -> Body<'_> {
+        match (&self.file, &self.remainder) {
+            (Some(_), _) => Body::File,
+            (None, Some(_)) => Body::Begun(&self.bytes),
+            (None, None) => Body::Whole(&self.bytes),
+        }
+    }
+}
+
+impl Upload {
+    /// `None` if the request has no body.
+    #[inline]
+    pub(super) fn take(request: &mut Request, max_size: u64) -> Result<Option<Box<Self>>, Refusal> {
+        let Request { parts, client, body, .. } = request;
+        let Some(body) = body.take() else { return Ok(None) };
+        let declared_length = body.declared_length();
+        if declared_length.is_some_and(|length| length > max_size) {
+            return Err(Refusal::BodyTooLarge);
+        }
+        client
+            .is_withholding_body
+            .set(parts.version == Version::HTTP_11 && expects_continue(parts));
+        let pending = Vec::with_capacity(declared_length.unwrap_or(0).min(16 * 1024) as usize);
+        Ok(Some(Box::new(Self {
+            body,
+            busy: Busy::new(client),
+            declared_length,
+            received: 0,
+            has_ended: false,
+            max_size,
+            pending,
+        })))
+    }
+
+    pub(super) async fn receive(
+        self: Box<Self>,
+        spool: &Spool,
+        interface: Interface,
+    ) -> Result<Received, Refusal> {
+        match interface {
+            Interface::Wsgi => self.receive_whole(spool).await,
+            Interface::Asgi => self.receive_beginning().await,
+        }
+    }
+
+    async fn receive_whole(mut self: Box<Self>, spool: &Spool) -> Result<Received, Refusal> {
+        let is_large = |length: u64| length > MAX_INLINE_BODY as u64;
+        if self
+            .declared_length
+            .is_some_and(|length| is_large(length) && !spool.has_room_for_upload(length))
+        {
+            return Err(Refusal::SpoolFull);
+        }
+        let mut file = None;
+        loop {
+            let is_complete = !self.read_more().await?;
+            if is_large(self.received) && (is_complete || self.pending.len() >= SPOOL_BLOCK) {
+                file = Some(spool_block(spool, file, std::mem::take(&mut self.pending)).await?);
+            }
+            if is_complete {
+                let undeclared_length = self.declared_length.is_none().then_some(self.received);
+                let bytes = std::mem::take(&mut self.pending);
+                return Ok(Received { bytes, file, undeclared_length, remainder: None });
+            }
+        }
+    }
+
+    async fn receive_beginning(mut self: Box<Self>) -> Result<Received, Refusal> {
+        // Whether to ask for a withheld body is the app's decision.
+        let is_worth_waiting = !self.busy.client().is_withholding_body.get()
+            && self.declared_length.is_none_or(|length| length <= MAX_INLINE_BODY as u64);
+        let is_complete =
+            is_worth_waiting && timeout(GATHER_TIME, self.gather()).await.unwrap_or(Ok(false))?;
+        self.busy.client().activity.is_awaiting_body.set(false);
+        let fits = self.pending.len() <= MAX_INLINE_BODY;
+        let bytes = if fits { std::mem::take(&mut self.pending) } else { Vec::new() };
+        Ok(Received {
+            bytes,
+            remainder: (!is_complete || !fits).then_some(self),
+            ..Received::default()
+        })
+    }
+
+    /// Returns whether the body ended before it outgrew a request's first frame.
+    async fn gather(&mut self) -> Result<bool, Refusal> {
+        while self.pending.len() <= MAX_INLINE_BODY {
+            if !self.read_more().await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Sends the rest of the body as fast as the app takes it.
+    pub(super) async fn stream(mut self: Box<Self>, exchange: Rc<Exchange>) {
+        while poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
+            let next = match std::mem::take(&mut self.pending) {
+                held_back if !held_back.is_empty() => Ok(Some(held_back.into())),
+                _ => {
+                    exchange.handle_upload_wait(true);
+                    let next = tokio::select! {
+                        biased;
+                        next = self.next() => Some(next),
+                        () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => None,
+                    };
+                    exchange.handle_upload_wait(false);
+                    let Some(next) = next else { break };
+                    next
+                }
+            };
+            let bytes = match next {
+                Ok(bytes) => bytes,
+                Err(refusal) => return exchange.fail(refusal),
+            };
+            let last = self.is_complete();
+            exchange.upload(Piece { bytes: &bytes.unwrap_or_default(), last, text: false });
+            if last {
+                return;
+            }
+        }
+        // An HTTP/2 stream discards the rest itself.
+        if matches!(self.body, RequestBody::Http1(_))
+            && !self.busy.client().is_withholding_body.get()
+        {
+            discard_input(async || matches!(self.next().await, Ok(Some(_)))).await;
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.has_ended || self.declared_length == Some(self.received)
+    }
+
+    /// Adds to `pending`, and returns whether there may be more.
+    async fn read_more(&mut self) -> Result<bool, Refusal> {
+        let Some(bytes) = self.next().await? else { return Ok(false) };
+        self.pending.extend_from_slice(&bytes);
+        Ok(!self.is_complete())
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+        let client = self.busy.client();
+        client.is_withholding_body.set(false);
+        client.activity.is_awaiting_body.set(true);
+        let next = poll_fn(|context| self.body.poll_next(context)).await;
+        client.activity.is_awaiting_body.set(false);
+        let Some(bytes) = next? else {
+            self.has_ended = true;
+            return Ok(None);
+        };
+        client.handle_moved(bytes.len());
+        self.received += bytes.len() as u64;
+        if self.received > self.max_size {
+            return Err(Refusal::BodyTooLarge);
+        }
+        Ok(Some(bytes))
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let client = self.busy.client();
+        client.activity.is_awaiting_body.set(false);
+        if !self.is_complete() {
+            client.has_unread_input.set(true);
+        }
+    }
+}
+
+async fn spool_block(
+    spool: &Spool,
+    file: Option<Arc<BodyFile>>,
+    block: Vec<u8>,
+) -> Result<Arc<BodyFile>, Refusal> {
+    if !spool.has_room_for_upload(block.len() as u64) {
+        return Err(Refusal::SpoolFull);
+    }
+    spool.append(file, block.into()).await.map(|range| range.file).ok_or(Refusal::NoResources)
+}

@@ -1,0 +1,134 @@
+//! One line for each request.
+//!
+//! The request's own parts are written down as it arrives, since its head does not outlive that.
+
+mod custom;
+pub(super) mod entry;
+mod pieces;
+mod standard;
+
+use std::cell::RefCell;
+use std::time::SystemTime;
+
+use custom::Piece;
+use entry::{Asked, Ending};
+use forebay_http1::target;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Version};
+use pieces::{Pieces, is_plain};
+
+use crate::log::Log;
+use crate::log::line::{Format, Level, Source};
+use crate::message::headers::{REQUEST_ID, new_request_id};
+use crate::message::peer::Peer;
+
+const MAX_REQUEST_ID: usize = 200;
+
+/// A line that lacks what the reply will tell.
+pub(crate) struct AccessLine {
+    text: Vec<u8>,
+    gap: usize,
+    reply_headers: Vec<Option<HeaderValue>>,
+}
+
+pub(crate) struct AccessLog {
+    log: Log,
+    /// Empty for forebay's own format.
+    custom: Vec<Piece>,
+    latest: RefCell<Latest>,
+}
+
+/// Lines of the same millisecond begin alike.
+#[derive(Default)]
+struct Latest {
+    line: Vec<u8>,
+    millisecond: Option<u128>,
+    shared: usize,
+}
+
+impl AccessLog {
+    pub(crate) fn new(log: Log, custom: Vec<Piece>) -> Self {
+        Self { log, custom, latest: RefCell::default() }
+    }
+
+    /// A request with no id that is fit for use gets one, so that the app can name it too.
+    pub(crate) fn begin(&self, parts: &mut Parts, peer: &Peer) -> AccessLine {
+        let is_fit = |id: &HeaderValue| {
+            (1..=MAX_REQUEST_ID).contains(&id.len())
+                && id.as_bytes().iter().all(|byte| *byte != b' ' && is_plain(*byte))
+        };
+        let mut ids = parts.headers.get_all(REQUEST_ID).iter();
+        let given_id = ids.next().filter(|id| is_fit(id) && ids.next().is_none());
+        let new_id = given_id.is_none().then(new_request_id);
+        let asked = Asked {
+            client: Some(peer.host.as_bytes())
+                .filter(|it| !it.is_empty() && !peer.hides_its_client),
+            method: parts.method.as_str().as_bytes(),
+            path: target::path(parts).as_bytes(),
+            query: target::query(parts).map(str::as_bytes),
+            protocol: peer.variable("SERVER_PROTOCOL").unwrap_or(match parts.version {
+                Version::HTTP_10 => b"HTTP/1.0",
+                Version::HTTP_2 => b"HTTP/2",
+                _ => b"HTTP/1.1",
+            }),
+            id: given_id.or(new_id.as_ref()).map_or(b"-", HeaderValue::as_bytes),
+            headers: &parts.headers,
+        };
+        let (mut line, mut gap) = (self.pieces(Vec::with_capacity(512)), 0);
+        match self.custom.is_empty() {
+            true => gap = standard::begin(&asked, &mut line),
+            false => custom::begin(&self.custom, &asked, &mut line),
+        }
+        new_id.map(|id| parts.headers.try_insert(REQUEST_ID, id));
+        AccessLine { text: line.text, gap, reply_headers: Vec::new() }
+    }
+
+    pub(crate) fn handle_reply(
+        &self,
+        line: &mut AccessLine,
+        headers: &HeaderMap,
+        length: Option<u64>,
+    ) {
+        line.reply_headers = custom::keep_headers(&self.custom, headers, length);
+    }
+
+    pub(crate) fn write(&self, begun: &AccessLine, ending: &Ending<'_>) {
+        let (latest, format) = (&mut *self.latest.borrow_mut(), self.log.format);
+        if self.custom.is_empty() {
+            latest.begin_line(format);
+        } else {
+            latest.line.clear();
+        }
+        let mut line = self.pieces(std::mem::take(&mut latest.line));
+        match self.custom.is_empty() {
+            true => standard::finish(&begun.text, begun.gap, ending, &mut line),
+            false => {
+                custom::finish(&self.custom, &begun.text, &begun.reply_headers, ending, &mut line)
+            }
+        }
+        latest.line = match format == Format::Json && !self.custom.is_empty() {
+            true => format.line(Level::Info, Source::Access, &String::from_utf8_lossy(&line.text)),
+            false => std::mem::take(&mut line.own(b"\n").text),
+        };
+        self.log.write_access(&latest.line);
+    }
+
+    /// A format of the user's own is often JSON, and that way of escaping does no harm in others.
+    fn pieces(&self, text: Vec<u8>) -> Pieces {
+        Pieces { text, is_json: self.log.format == Format::Json || !self.custom.is_empty() }
+    }
+}
+
+impl Latest {
+    fn begin_line(&mut self, format: Format) {
+        let now = SystemTime::now();
+        let millisecond =
+            now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
+        if self.millisecond.replace(millisecond) != Some(millisecond) {
+            self.line.clear();
+            format.begin(&mut self.line, now, Level::Info, Source::Access);
+            self.shared = self.line.len();
+        }
+        self.line.truncate(self.shared);
+    }
+}

@@ -1,0 +1,67 @@
+//! All that the admin port and `forebay status` may read.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use forebay_dispatch::Survey;
+use serde::{Deserialize, Serialize};
+
+use crate::clock;
+use crate::log::Log;
+use crate::observe::health::Health;
+use crate::observe::metrics::Metrics;
+use crate::observe::metrics::history::unix_time;
+use crate::transport::clients::Clients;
+
+const KEPT_DECISIONS: usize = 50;
+
+pub(crate) struct Monitor {
+    pub(crate) about: About,
+    pub(crate) findings: RefCell<Findings>,
+    pub(crate) decisions: Rc<RefCell<Decisions>>,
+    pub(crate) metrics: Rc<RefCell<Metrics>>,
+    pub(crate) health: Rc<Health>,
+    pub(crate) clients: Rc<Clients>,
+    pub(crate) count_parked: Box<dyn Fn() -> usize>,
+    pub(crate) log: Log,
+}
+
+impl Monitor {
+    pub(super) fn survey(&self) -> Survey {
+        self.health.workers.dispatcher().survey(clock::now())
+    }
+}
+
+/// What the supervisor has for display, with secrets already hidden.
+#[derive(Deserialize)]
+pub(crate) struct About {
+    pub(super) app: String,
+    pub(super) started_at: f64,
+    pub(super) settings: serde_json::Value,
+}
+
+/// What the audit has found, in sentences for the status.
+#[derive(Default, Deserialize)]
+pub(crate) struct Findings {
+    pub(super) all: Vec<String>,
+    pub(super) one_process: Option<String>,
+    pub(super) one_at_a_time: Option<String>,
+}
+
+/// Newest first.
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Decisions(VecDeque<Decision>);
+
+#[derive(Clone, Serialize)]
+struct Decision {
+    time: f64,
+    text: String,
+}
+
+impl Decisions {
+    pub(crate) fn add(&mut self, text: String) {
+        self.0.truncate(KEPT_DECISIONS - 1);
+        self.0.push_front(Decision { time: unix_time(), text });
+    }
+}

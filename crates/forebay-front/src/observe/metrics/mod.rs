@@ -1,0 +1,70 @@
+//! What the front counts. It does so always, since `forebay status` needs no option.
+
+pub(super) mod histogram;
+pub(super) mod history;
+pub(super) mod routes;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use histogram::Histogram;
+use history::{History, Totals};
+use routes::RouteCounts;
+use serde::Deserialize;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use crate::app::workers::Workers;
+use crate::message::refusal::SHED_REASONS;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub(crate) struct Metrics {
+    pub(crate) routes: RouteCounts,
+    pub(crate) errors: u64,
+    pub(crate) duration: Histogram,
+    pub(crate) queue: Histogram,
+    pub(crate) shed: BTreeMap<&'static str, u64>,
+    pub(crate) history: History,
+    pub(crate) tallies: Tallies,
+}
+
+/// What the supervisor counts, by label.
+#[derive(Default, Deserialize)]
+pub(crate) struct Tallies {
+    pub(crate) worker_exits: BTreeMap<String, u64>,
+    pub(crate) reloads: BTreeMap<String, u64>,
+    pub(crate) cut_off: BTreeMap<String, u64>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            routes: RouteCounts::default(),
+            errors: 0,
+            duration: Histogram::default(),
+            queue: Histogram::default(),
+            // A rate needs a first sample, or it would miss the first that are shed.
+            shed: SHED_REASONS.iter().map(|(_, reason)| (*reason, 0)).collect(),
+            history: History::new(),
+            tallies: Tallies::default(),
+        }
+    }
+}
+
+pub(crate) async fn keep_history(metrics: Rc<RefCell<Metrics>>, workers: Rc<Workers>) {
+    let mut before =
+        Totals { at: Instant::now(), duration: <_>::default(), queue: <_>::default(), errors: 0 };
+    let mut seconds = interval_at(before.at + SECOND, SECOND);
+    seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        seconds.tick().await;
+        let Metrics { routes, errors, duration, queue, history, .. } = &mut *metrics.borrow_mut();
+        let (duration, queue) = (duration.clone(), queue.clone());
+        let now = Totals { at: Instant::now(), duration, queue, errors: *errors };
+        history::add(history, &before, &now, workers.dispatcher().scheduler().saturation().value);
+        routes.end_second();
+        before = now;
+    }
+}

@@ -1,0 +1,192 @@
+//! Replies by route and status, under a bounded number of labels whatever clients ask for.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use forebay_sched::OTHER_ROUTES;
+use rustc_hash::FxHashMap;
+
+pub(crate) const OTHER: &str = "other";
+pub(crate) const STATIC: &str = "static";
+const MAX_ROUTES: usize = 256;
+/// For each route. Further ones count under [`OTHER`], where HTTP's three digits are the bound.
+const MAX_STATUSES: usize = 16;
+/// While there is no room, a route that has had no request for this long loses its label.
+const UNUSED_SECONDS: u32 = 600;
+/// So does one with no more requests than this, as soon as another needs the room.
+const RARE: u64 = 2;
+/// An app gives these to requests that are for no route of its own.
+const FOR_NO_ROUTE: [u16; 3] = [400, 404, 405];
+const RATE_SECONDS: usize = 10;
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) by_status: Vec<(u16, u64)>,
+    /// The total at the end of each of the latest seconds, newest first.
+    totals: VecDeque<u64>,
+    unused_seconds: u32,
+}
+
+impl Counts {
+    pub(crate) fn total(&self) -> u64 {
+        self.by_status.iter().map(|(_, count)| count).sum()
+    }
+
+    pub(crate) fn errors(&self) -> u64 {
+        self.by_status.iter().filter(|(status, _)| *status >= 500).map(|(_, count)| count).sum()
+    }
+
+    /// `seconds` is how many the server has counted.
+    pub(crate) fn rate(&self, seconds: usize) -> f64 {
+        let total = |age| self.totals.get(age).copied().unwrap_or(0);
+        (total(0) - total(RATE_SECONDS)) as f64 / seconds.clamp(1, RATE_SECONDS) as f64
+    }
+
+    #[inline]
+    fn add(&mut self, status: u16, most_statuses: usize) -> bool {
+        if let Some((_, count)) = self.by_status.iter_mut().find(|(other, _)| *other == status) {
+            *count += 1;
+        } else if self.by_status.len() < most_statuses {
+            self.by_status.push((status, 1));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        for &(status, count) in &other.by_status {
+            match self.by_status.iter_mut().find(|(own, _)| *own == status) {
+                Some((_, own)) => *own += count,
+                None => self.by_status.push((status, count)),
+            }
+        }
+    }
+
+    fn end_second(&mut self) {
+        let total = self.total();
+        let is_unused = self.totals.front() == Some(&total);
+        self.unused_seconds = if is_unused { self.unused_seconds.saturating_add(1) } else { 0 };
+        self.totals.truncate(RATE_SECONDS);
+        self.totals.push_front(total);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct RouteCounts {
+    named: FxHashMap<Rc<str>, Counts>,
+    other: Counts,
+    /// A label has been given since the rare ones were last looked for.
+    may_have_rare: bool,
+}
+
+impl RouteCounts {
+    /// A route gets a label with the first request that `is_known`, so a scan makes none.
+    #[inline]
+    pub(crate) fn add(&mut self, route: &str, status: u16, is_known: bool) {
+        let is_counted = match self.named.get_mut(route) {
+            Some(counts) => counts.add(status, MAX_STATUSES),
+            None => is_known && self.add_label(route, status),
+        };
+        if !is_counted {
+            self.other.add(status, usize::MAX);
+        }
+    }
+
+    #[cold]
+    fn add_label(&mut self, route: &str, status: u16) -> bool {
+        if route != STATIC {
+            if route == OTHER_ROUTES || FOR_NO_ROUTE.contains(&status) {
+                return false;
+            }
+            if self.named.len() >= MAX_ROUTES && std::mem::take(&mut self.may_have_rare) {
+                let is_rare =
+                    |name: &Rc<str>, it: &mut Counts| it.total() <= RARE && &**name != STATIC;
+                self.named.extract_if(is_rare).for_each(|(_, counts)| self.other.absorb(&counts));
+            }
+            if self.named.len() >= MAX_ROUTES {
+                return false;
+            }
+        }
+        self.may_have_rare = true;
+        self.named.entry(route.into()).or_default().add(status, MAX_STATUSES)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Counts)> {
+        let other = (!self.other.by_status.is_empty()).then_some((OTHER, &self.other));
+        self.named.iter().map(|(name, counts)| (&**name, counts)).chain(other)
+    }
+
+    pub(super) fn end_second(&mut self) {
+        self.named.values_mut().chain([&mut self.other]).for_each(Counts::end_second);
+        if self.named.len() >= MAX_ROUTES {
+            self.named.retain(|_, counts| counts.unused_seconds < UNUSED_SECONDS);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn total_of(routes: &RouteCounts, name: &str) -> Option<u64> {
+        routes.iter().find(|(other, _)| *other == name).map(|(_, counts)| counts.total())
+    }
+
+    #[test]
+    fn endless_routes_and_statuses_are_all_counted_under_bounded_labels() {
+        let mut routes = RouteCounts::default();
+        for number in 0..100_000 {
+            routes.add(&format!("GET /{}", number / 50 % 1001), 200 + (number % 200) as u16, true);
+        }
+
+        assert_eq!(routes.iter().count(), MAX_ROUTES + 1);
+        assert!(routes.named.values().all(|counts| counts.by_status.len() == MAX_STATUSES));
+        assert_eq!(routes.iter().map(|(_, counts)| counts.total()).sum::<u64>(), 100_000);
+    }
+
+    #[test]
+    fn unused_routes_make_room_and_used_ones_keep_their_counts() {
+        let mut routes = RouteCounts::default();
+        for number in 0..3 * MAX_ROUTES {
+            routes.add(&format!("GET /{}", number % MAX_ROUTES), 200, true);
+        }
+        for _ in 0..=UNUSED_SECONDS {
+            routes.add("GET /0", 200, true);
+            routes.end_second();
+        }
+        routes.add("GET /new", 200, true);
+
+        let totals = ["GET /0", "GET /1", "GET /new"].map(|name| total_of(&routes, name));
+        assert_eq!(totals, [Some(604), None, Some(1)]);
+    }
+
+    #[test]
+    fn junk_gives_way_to_a_real_route() {
+        let mut routes = RouteCounts::default();
+        for number in 0..1000 {
+            routes.add(&format!("GET /junk{number}"), 302, true);
+            if number >= 300 && number % 10 == 0 {
+                routes.add("GET /checkout", 200, true);
+            }
+        }
+        routes.add("PUT /checkout", 405, true);
+
+        let totals = ["GET /checkout", "PUT /checkout"].map(|name| total_of(&routes, name));
+        assert_eq!(totals, [Some(70), None]);
+    }
+
+    #[test]
+    fn the_rate_is_over_the_last_ten_seconds() {
+        let mut counts = Counts::default();
+        let rates = [50, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10].into_iter().zip(1..).map(
+            |(count, second)| {
+                (0..count).for_each(|_| _ = counts.add(200, 1));
+                counts.end_second();
+                counts.rate(second)
+            },
+        );
+
+        assert_eq!(rates.step_by(5).map(f64::round).collect::<Vec<_>>(), [50.0, 17.0, 10.0]);
+    }
+}

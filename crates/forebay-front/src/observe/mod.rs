@@ -1,0 +1,7 @@
+//! One record for each request, read by the access log, the metrics and the admin port.
+
+mod access;
+pub(crate) mod admin;
+pub(crate) mod health;
+pub(crate) mod metrics;
+pub(crate) mod record;

@@ -1,0 +1,212 @@
+//! The stage that keeps each request's record, and enters it in the logs and the metrics.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use http::{Method, StatusCode};
+
+use super::access::entry::Ending;
+use super::access::{AccessLine, AccessLog};
+use super::metrics::Metrics;
+use super::metrics::routes::{OTHER, STATIC};
+use crate::clock;
+use crate::log::Log;
+use crate::message::body::{Body, Chunk, Chunks};
+use crate::message::headers::is_event_stream;
+use crate::message::refusal::Refusal;
+use crate::message::response::{Response, refusal_of};
+use crate::settings::Settings;
+use crate::transport::request::{Handler, Request};
+use crate::transport::stage::{Service, Stage};
+use crate::transport::work::Timing;
+
+/// nginx's status for a client that left before its reply.
+const CLIENT_LEFT: u16 = 499;
+
+pub(crate) struct Recorder(Rc<Books>);
+
+struct Books {
+    metrics: Rc<RefCell<Metrics>>,
+    access_log: Option<AccessLog>,
+    log: Log,
+}
+
+/// It is entered when it is dropped, so also if the client leaves.
+struct Record {
+    books: Rc<Books>,
+    arrived: Instant,
+    is_counted: bool,
+    status: u16,
+    refusal: Option<Refusal>,
+    bytes: u64,
+    handler: Handler,
+    line: Option<AccessLine>,
+}
+
+/// Gives the record the request's handler, however the request ends.
+struct Following<'a>(&'a mut Record, &'a mut Request);
+
+impl Drop for Following<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.handler = std::mem::take(&mut self.1.handler);
+    }
+}
+
+impl Recorder {
+    pub(crate) fn new(
+        settings: &Settings,
+        metrics: &Rc<RefCell<Metrics>>,
+        log: &Log,
+    ) -> io::Result<Self> {
+        let format = settings.get("access_log_format")?;
+        let access_log =
+            settings.get::<bool>("access_log")?.then(|| AccessLog::new(log.clone(), format));
+        Ok(Self(Rc::new(Books { metrics: metrics.clone(), access_log, log: log.clone() })))
+    }
+}
+
+impl Stage for Recorder {
+    #[inline]
+    async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
+        let mut record = Record {
+            books: self.0.clone(),
+            arrived: clock::now(),
+            is_counted: false,
+            status: CLIENT_LEFT,
+            refusal: Some(Refusal::Departed),
+            bytes: 0,
+            handler: Handler::Nobody,
+            line: self
+                .0
+                .access_log
+                .as_ref()
+                .map(|log| log.begin(&mut request.parts, &request.peer)),
+        };
+        let mut response = {
+            let following = Following(&mut record, request);
+            next.call(following.1).await
+        };
+        record.follow(request, &mut response);
+        response
+    }
+}
+
+impl Record {
+    /// A body that is still to come takes the record with it.
+    #[inline]
+    fn follow(mut self, request: &Request, response: &mut Response) {
+        self.refusal = refusal_of(response);
+        let (log, cause) = (&self.books.log, || response.extensions().get());
+        match self.refusal {
+            None => {}
+            Some(refusal @ Refusal::Forbidden) => {
+                refusal.log(log, &format_args!("{} from {}", request.label, request.peer), cause());
+            }
+            Some(refusal) => refusal.log(log, &request.label, cause()),
+        }
+        if self.refusal != Some(Refusal::Departed) {
+            self.status = response.status().as_u16();
+        }
+        if let (Some(line), Some(log)) = (&mut self.line, &self.books.access_log) {
+            log.handle_reply(line, response.headers(), response.body().length());
+        }
+        match response.body() {
+            _ if request.parts.method == Method::HEAD => {}
+            _ if response.status() == StatusCode::SWITCHING_PROTOCOLS => {}
+            Body::Whole(_) if self.refusal == Some(Refusal::Departed) => {}
+            Body::Whole(bytes) => self.bytes = bytes.len() as u64,
+            Body::Stream(_) => {
+                // It has no end to wait for, and its length would pass for latency.
+                if is_event_stream(response.headers()) {
+                    let now = clock::now();
+                    self.count(self.timing(now).as_ref(), now);
+                }
+                response.body_mut().wrap(|body| Recorded { body, record: self });
+            }
+        }
+    }
+
+    #[inline]
+    fn timing(&self, now: Instant) -> Option<Timing> {
+        match &self.handler {
+            Handler::Nobody | Handler::Probe | Handler::Site => None,
+            Handler::App(work) => Some(work.timing(now)),
+            Handler::AppEarlier(timing) => Some(Timing::clone(timing)),
+        }
+    }
+
+    #[inline]
+    fn route<'a>(&self, timing: Option<&'a Timing>) -> &'a str {
+        match self.handler {
+            Handler::Site => STATIC,
+            _ => timing.and_then(|timing| timing.route.as_deref()).unwrap_or(OTHER),
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, timing: Option<&Timing>, now: Instant) {
+        if std::mem::replace(&mut self.is_counted, true) {
+            return;
+        }
+        let metrics = &mut *self.books.metrics.borrow_mut();
+        let has_run = timing.is_some_and(|timing| timing.app.is_some());
+        let route = self.route(timing);
+        let is_known = route == STATIC || (has_run && route != OTHER);
+        metrics.routes.add(route, self.status, is_known);
+        metrics.errors += u64::from(self.status >= 500);
+        metrics.duration.add(now.saturating_duration_since(self.arrived));
+        timing.into_iter().for_each(|timing| metrics.queue.add(timing.queue));
+        let gave_up_queueing = timing.is_some() && !has_run;
+        let refusal = self.refusal.filter(|it| *it != Refusal::Departed || gave_up_queueing);
+        if let Some(reason) = refusal.and_then(Refusal::shed_reason) {
+            *metrics.shed.entry(reason).or_default() += 1;
+        }
+    }
+}
+
+impl Drop for Record {
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(self.handler, Handler::Probe) {
+            return;
+        }
+        let now = clock::now();
+        let timing = self.timing(now);
+        self.count(timing.as_ref(), now);
+        if let (Some(line), Some(log)) = (&self.line, &self.books.access_log) {
+            let (queue, app) = timing.as_ref().map(|it| (it.queue, it.app)).unwrap_or_default();
+            let (pid, app) = app.unzip();
+            let ending = Ending {
+                status: self.status,
+                bytes: self.bytes,
+                route: self.route(timing.as_ref()),
+                total: now.saturating_duration_since(self.arrived),
+                queue,
+                app: app.unwrap_or_default(),
+                pid,
+            };
+            log.write(line, &ending);
+        }
+    }
+}
+
+struct Recorded {
+    body: Body,
+    record: Record,
+}
+
+impl Chunks for Recorded {
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
+        let next = ready!(self.body.poll_next(context))?;
+        self.record.bytes += next.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        Poll::Ready(Ok(next))
+    }
+
+    fn length(&self) -> Option<u64> {
+        self.body.length()
+    }
+}

@@ -1,0 +1,222 @@
+//! Starts the front, and follows the supervisor's orders.
+
+mod orders;
+mod parts;
+mod reports;
+mod stop;
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use forebay_dispatch::{Listing, Timeouts};
+use forebay_sched::{Due, Lifetime, Scheduler, WorkerId};
+use orders::{Order, Question};
+use parts::Parts;
+use reports::{Answer, Report};
+use stop::Stop;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::task::JoinSet;
+
+use crate::app::loading::Interface;
+use crate::app::tasks::enrol;
+use crate::clock;
+use crate::control::Control;
+use crate::log::Log;
+use crate::log::line::Level;
+use crate::observe::admin;
+use crate::observe::admin::status::Status;
+use crate::panics::exit_on_panic;
+use crate::settings::Settings;
+use crate::site::parking::wakes::listen_for_wakes;
+use crate::transport::listener::Listener;
+use crate::transport::tls;
+
+/// The supervisor and the front must be the same release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// For the disk and for compression, which takes up to four.
+const HELPER_THREADS: usize = 12;
+
+/// Serves until the supervisor says to stop, or closes its end of `supervisor`.
+/// `trim_memory` has the allocator give back what it is keeping, and is called when load ends.
+pub fn run(supervisor: OwnedFd, trim_memory: fn()) -> io::Result<()> {
+    forebay_sys::raise_descriptor_limit();
+    let runtime = Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
+        .max_blocking_threads(HELPER_THREADS)
+        .thread_name("forebay-helper")
+        .build_local(LocalOptions::default())?;
+    let result = runtime.block_on(serve(supervisor, trim_memory, true));
+    runtime.shutdown_background();
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+        other => other,
+    }
+}
+
+/// The same on the caller's runtime, which must run local tasks.
+pub async fn serve(supervisor: OwnedFd, trim_memory: fn(), exits_on_panic: bool) -> io::Result<()> {
+    let mut supervisor = Control::new(supervisor)?;
+    let (mut settings, files) = match supervisor.receive().await? {
+        Order::Start { version, config, files } if version == VERSION => (config, files),
+        _ => return Err(io::Error::other("forebay was upgraded while running; restart it")),
+    };
+    let files = files.into_iter().map(|file| Ok((file, supervisor.take_descriptor()?)));
+    let files = files.collect::<io::Result<_>>()?;
+    let log = Log::start(settings.get("log_level")?, settings.get("log_format")?, files)?;
+    if exits_on_panic {
+        exit_on_panic(log.clone());
+    }
+    settings.set("is_wsgi", true);
+    let parts = Parts::start(&settings, supervisor.try_clone()?, &log, trim_memory)?;
+    let (bound, listeners, workers, stop) = Default::default();
+    let mut server = Server { supervisor, settings, parts, bound, listeners, workers, stop };
+    let result = server.run().await;
+    server.parts.app_output.finish();
+    log.flush();
+    result
+}
+
+struct Server {
+    supervisor: Control,
+    settings: Settings,
+    parts: Parts,
+    /// Those that do not accept yet.
+    bound: Vec<Listener>,
+    listeners: JoinSet<()>,
+    workers: JoinSet<()>,
+    stop: Option<Stop>,
+}
+
+impl Server {
+    async fn run(&mut self) -> io::Result<()> {
+        loop {
+            let Self { supervisor, parts, listeners, workers, stop, .. } = self;
+            let order = tokio::select! {
+                biased;
+                order = supervisor.receive_after(|| parts.spares.release()) => order?,
+                () = Stop::finish(*stop, parts, listeners, workers) => return Ok(()),
+            };
+            self.obey(order)?;
+        }
+    }
+
+    fn obey(&mut self, order: Order) -> io::Result<()> {
+        let Self { supervisor, settings, parts, .. } = self;
+        let Parts { shared, clients, workers, monitor, .. } = &*parts;
+        let tell_scheduler = |event: &dyn Fn(&mut Scheduler, _)| {
+            workers.with(|it, now| event(it.scheduler_mut(), now))
+        };
+        match order {
+            Order::Start { .. } => return Err(io::Error::other("the front was started twice")),
+            Order::Listen { scheme } => {
+                self.bound.push(Listener::new(
+                    supervisor.take_descriptor()?,
+                    scheme,
+                    parts.spares.clone(),
+                )?);
+            }
+            Order::Admin => admin::listen(monitor, supervisor.take_descriptor()?)?,
+            Order::Output { to } => {
+                parts.app_output.read_from(supervisor.take_descriptor()?, to)?
+            }
+            Order::Reopen { file } => match supervisor.take_descriptor() {
+                Ok(descriptor) => shared.log.switch_to(file, descriptor),
+                Err(error) => {
+                    shared.log.write(Level::Error, format_args!("cannot reopen the log: {error}"))
+                }
+            },
+            Order::Certificate { chain, key } => {
+                clients.tls.replace(Some(tls::configure(&chain, &key).map_err(io::Error::other)?));
+            }
+            Order::Wakes => listen_for_wakes(&shared.lot, supervisor.take_descriptor()?)?,
+            Order::Plan(plan) => {
+                let (slow_request, timeout) =
+                    (settings.seconds("slow_request")?, settings.seconds("timeout")?);
+                let policy = plan.policy(settings)?;
+                workers.with(|it, _| it.handle_policy(policy, Timeouts { slow_request, timeout }));
+                monitor.findings.replace(plan.findings);
+            }
+            Order::Worker { pid, fresh_size, max_requests, max_age, max_memory } => {
+                while self.workers.try_join_next().is_some() {}
+                let lifetime = Lifetime {
+                    fresh_size,
+                    requests: max_requests,
+                    age: max_age,
+                    memory: max_memory,
+                };
+                let socket = supervisor.take_descriptor();
+                if let Some(attend) =
+                    enrol(workers, &parts.app_output, WorkerId(pid), lifetime, socket)
+                {
+                    self.workers.spawn_local(attend);
+                }
+            }
+            Order::Exited { pid } => workers.with(|dispatcher, now| {
+                dispatcher.handle_worker_lost(WorkerId(pid), now);
+                dispatcher.scheduler_mut().handle_worker_exited(WorkerId(pid), now);
+            }),
+            Order::Outdated { pids, has_old_code } => {
+                let due = if has_old_code { Due::OldCode } else { Due::HasThreads };
+                tell_scheduler(&|it, now| {
+                    pids.iter().for_each(|pid| it.handle_due(WorkerId(*pid), due, now))
+                });
+            }
+            Order::Starts { reserved, is_failing } => {
+                tell_scheduler(&|it, _| it.handle_starts(reserved, is_failing))
+            }
+            Order::Retire { pids, awaits_streams } => tell_scheduler(&|it, now| {
+                pids.iter()
+                    .for_each(|pid| it.handle_retirement(WorkerId(*pid), awaits_streams, now));
+            }),
+            Order::Background { pid, has_work } => {
+                tell_scheduler(&|it, _| it.handle_background_work(WorkerId(pid), has_work))
+            }
+            Order::Accept { interface } => {
+                shared.health.loading.interface.set(interface);
+                settings.set("is_wsgi", interface != Some(Interface::Asgi));
+                if let Some(port) = self.bound.iter().find_map(|listener| listener.https_port) {
+                    settings.set("https_port", port);
+                }
+                parts.swap_site(settings)?;
+                for listener in self.bound.drain(..) {
+                    self.listeners.spawn_local(listener.accept_until_draining(clients.clone()));
+                }
+            }
+            Order::Broken { text } => {
+                workers.with(|dispatcher, now| dispatcher.set_broken(text.is_some(), now));
+                shared.health.loading.traceback.replace(text.map(Into::into));
+            }
+            Order::Log { level, text } => shared.log.write(level, text),
+            Order::Decision { text } => monitor.decisions.borrow_mut().add(text),
+            Order::Tallies(tallies) => shared.metrics.borrow_mut().tallies = tallies,
+            Order::Ask { number, question } => {
+                parts.reporter.send(Report::Answer { number, answer: answer(parts, question) })
+            }
+            Order::Leave => {
+                clients.is_leaving.set(true);
+                shared.health.is_stopping.set(true);
+            }
+            Order::Stop { is_interrupt } => {
+                self.bound.clear();
+                self.stop = Some(Stop::begin(parts, is_interrupt));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn answer(parts: &Parts, question: Question) -> Answer {
+    let lot = &parts.shared.lot;
+    Answer::Listing(match question {
+        Question::Status => return Answer::Status(Box::new(Status::of(&parts.monitor))),
+        Question::Nothing => Listing::default(),
+        Question::InFlight => {
+            let mut listing = parts.workers.dispatcher().list(clock::now());
+            lot.add_to(&mut listing, clock::now());
+            listing
+        }
+        Question::LastParked => Listing { omitted: lot.close(), ..Listing::default() },
+        Question::LostWith(pid) => parts.reporter.take_loss(WorkerId(pid)),
+    })
+}

@@ -1,0 +1,158 @@
+//! What the supervisor tells the front.
+
+use std::io;
+use std::time::Duration;
+
+use forebay_sched::{Policy, Threads};
+use serde::Deserialize;
+
+use crate::app::loading::Interface;
+use crate::log::LogFile;
+use crate::log::app_output::Outlet;
+use crate::log::line::Level;
+use crate::observe::admin::monitor::Findings;
+use crate::observe::metrics::Tallies;
+use crate::settings::{Settings, some_seconds};
+use crate::transport::listener::Scheme;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(super) enum Order {
+    /// Comes first, and once, with a descriptor for each of the files.
+    Start {
+        version: String,
+        config: Settings,
+        files: Vec<LogFile>,
+    },
+    /// With a listening socket.
+    Listen {
+        scheme: Scheme,
+    },
+    /// With the listening socket for `--admin`.
+    Admin,
+    /// With a pipe to which the app prints, and where that is to go.
+    Output {
+        to: Outlet,
+    },
+    /// With that file, opened again.
+    Reopen {
+        file: LogFile,
+    },
+    /// Both are PEM text that has been checked. New connections get it.
+    Certificate {
+        chain: String,
+        key: String,
+    },
+    /// With a datagram socket on which wakes arrive.
+    Wakes,
+    /// Comes before any worker, and again when the app has changed.
+    Plan(Plan),
+    /// With the control socket of a worker that is ready.
+    Worker {
+        pid: u32,
+        fresh_size: u64,
+        max_requests: Option<u64>,
+        #[serde(deserialize_with = "some_seconds")]
+        max_age: Option<Duration>,
+        max_memory: Option<u64>,
+    },
+    /// One that the front has had.
+    Exited {
+        pid: u32,
+    },
+    /// These run an earlier generation, or else have threads that the app turns out not to bear.
+    Outdated {
+        pids: Vec<u32>,
+        has_old_code: bool,
+    },
+    /// `reserved` is the memory that a reload needs, while one is loading.
+    Starts {
+        reserved: Option<u64>,
+        is_failing: bool,
+    },
+    /// For a reload. Others are coming in their place.
+    Retire {
+        pids: Vec<u32>,
+        awaits_streams: bool,
+    },
+    /// Whether the app has work running there that no request waits for.
+    Background {
+        pid: u32,
+        has_work: bool,
+    },
+    /// Under `--reload`, an app that has never loaded has no interface yet.
+    Accept {
+        interface: Option<Interface>,
+    },
+    /// Under `--reload`: why the app does not load, or `None` once it is being tried again.
+    Broken {
+        text: Option<String>,
+    },
+    Log {
+        level: Level,
+        text: String,
+    },
+    /// For the status page. It has been logged already.
+    Decision {
+        text: String,
+    },
+    Tallies(Tallies),
+    /// It is answered after every earlier order has been carried out.
+    Ask {
+        number: u64,
+        question: Question,
+    },
+    /// A stop is coming: serve on, but have clients take their next request elsewhere.
+    Leave,
+    /// Finish what is in hand, let the workers go, and exit.
+    Stop {
+        is_interrupt: bool,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Question {
+    Nothing,
+    InFlight,
+    Status,
+    /// How many are parked, as the number omitted. They are all refused, for the stop is out of time.
+    LastParked,
+    /// What the worker with this pid, which has died, took with it.
+    LostWith(u32),
+}
+
+/// What is settled only once the app has loaded.
+#[derive(Deserialize)]
+pub(super) struct Plan {
+    min_workers: usize,
+    max_workers: Option<usize>,
+    /// The least and the most for each worker, and the most for all.
+    threads: Option<(usize, usize, Option<usize>)>,
+    app_size: u64,
+    is_preloaded: bool,
+    is_exclusive: bool,
+    /// The app runs one request at a time, and has threads only for its open streams.
+    is_serial: bool,
+    pub(super) findings: Findings,
+}
+
+impl Plan {
+    pub(super) fn policy(&self, settings: &Settings) -> io::Result<Policy> {
+        Ok(Policy {
+            queue_timeout: settings.seconds("queue_timeout")?,
+            graceful_timeout: settings.seconds("graceful_timeout")?,
+            max_concurrency: if self.is_serial {
+                Some(1)
+            } else {
+                settings.get("max_concurrency")?
+            },
+            min_workers: self.min_workers,
+            max_workers: self.max_workers,
+            threads: self.threads.map(|(min, max, total)| Threads { min, max, total }),
+            app_size: self.app_size,
+            is_preloaded: self.is_preloaded,
+            is_exclusive: self.is_exclusive,
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! What a static file's name says of it.
+
+use http::HeaderValue;
+
+const BINARY: &str = "application/octet-stream";
+
+/// `path` is relative to its directory.
+pub(super) fn is_hidden(path: &[u8]) -> bool {
+    path.split(|byte| *byte == b'/').any(|name| name.starts_with(b".") && name != b".well-known")
+}
+
+pub(super) fn content_type(name: &[u8]) -> HeaderValue {
+    let extension = split_extension(name).map(|(_, extension)| extension).unwrap_or_default();
+    let extension = String::from_utf8_lossy(extension).to_ascii_lowercase();
+    // mime_guess has older names for these.
+    let kind = match extension.as_str() {
+        "m3u8" => "application/vnd.apple.mpegurl",
+        "m4a" => "audio/mp4",
+        "map" => "application/json",
+        "mjs" | "cjs" => "text/javascript",
+        "otf" => "font/otf",
+        "ts" => "video/mp2t",
+        "woff" => "font/woff",
+        // An XML file declares its own encoding.
+        "xml" => "application/xml",
+        "" if name == b"apple-app-site-association" => "application/json",
+        _ => mime_guess::from_ext(&extension).first_raw().unwrap_or(BINARY),
+    };
+    let charset = if kind.starts_with("text/") { "; charset=utf-8" } else { "" };
+    HeaderValue::try_from([kind, charset].concat()).unwrap_or(HeaderValue::from_static(BINARY))
+}
+
+pub(super) fn cache_control(name: &[u8]) -> HeaderValue {
+    HeaderValue::from_static(match is_hashed(name) {
+        true => "public, max-age=315360000, immutable",
+        false => "public, max-age=60",
+    })
+}
+
+/// A wrong yes would keep an old file in browsers for years, so dates and the ids in the names of
+/// uploads must not pass. Django's hashes have twelve digits; only bundles may have others.
+fn is_hashed(name: &[u8]) -> bool {
+    let Some((stem, extension)) = split_extension(name) else { return false };
+    let is_bundle = matches!(extension, b"js" | b"mjs" | b"css");
+    let is_hash = |part: &[u8]| {
+        let has_digit = part.iter().any(u8::is_ascii_digit);
+        (part.len() == 12 || (is_bundle && has_digit && (8..=64).contains(&part.len())))
+            && part.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+            && part.iter().any(u8::is_ascii_lowercase)
+    };
+    stem.split(|byte| *byte == b'.' || (is_bundle && *byte == b'-')).skip(1).any(is_hash)
+}
+
+fn split_extension(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (stem, rest) = name.split_at(memchr::memrchr(b'.', name)?);
+    Some((stem, rest.get(1..)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_hash_makes_a_name_immutable() {
+        let hashed = [
+            "a.db8f2edc0c8a.css",
+            "abcdefab.abcdefabcdef.png",
+            "a.8f3a2b1c.chunk.js",
+            "a-8f3a2b1c.js",
+        ];
+        let plain = ["8f3a2b1c.js", "a.202401011200.js", "a.a1b2c3d4.pdf", "a716-44665544000a.jpg"];
+
+        assert_eq!(hashed.map(|name| is_hashed(name.as_bytes())), [true; 4]);
+        assert_eq!(plain.map(|name| is_hashed(name.as_bytes())), [false; 4]);
+    }
+}

@@ -1,0 +1,170 @@
+//! Every request that is parked, and the paths by which they can be woken.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Instant;
+
+use forebay_dispatch::{Listed, Listing};
+use slab::Slab;
+use tokio::sync::Notify;
+
+use super::permits::Permits;
+use crate::message::refusal::Refusal;
+
+/// A job can end before the reply that parks its request has arrived.
+const REMEMBERED_WAKES: usize = 4096;
+const MAX_LISTED: usize = 100;
+
+struct Parked {
+    label: Rc<str>,
+    arrived: Instant,
+    path: RefCell<Option<Rc<str>>>,
+    polls: Cell<u64>,
+    woken: Notify,
+}
+
+pub(crate) struct Lot {
+    capacity: usize,
+    /// Upstreams' replies that are on their way, which count against the capacity too.
+    pub(super) relays: Cell<usize>,
+    parked: RefCell<Slab<Rc<Parked>>>,
+    /// Each path that is being polled, with the key of who is waiting for it.
+    paths: RefCell<BTreeSet<(Rc<str>, usize)>>,
+    wakes: RefCell<RecentWakes>,
+    pub(super) timed_permits: Permits,
+    pub(super) woken_permits: Permits,
+    is_closed: Cell<bool>,
+    closing: Notify,
+}
+
+#[derive(Default)]
+struct RecentWakes {
+    latest: HashMap<Rc<str>, Instant>,
+    oldest_first: VecDeque<Rc<str>>,
+}
+
+/// A request's place in the lot, until it is dropped.
+pub(super) struct Spot<'a> {
+    pub(super) lot: &'a Lot,
+    key: usize,
+    parked: Rc<Parked>,
+}
+
+impl Lot {
+    /// Some connections are always left for requests that are not parked.
+    pub(crate) fn new(max_parked: usize, max_connections: usize) -> Self {
+        Self {
+            capacity: max_parked.min(max_connections - (max_connections / 8).min(256)),
+            relays: Cell::new(0),
+            parked: RefCell::default(),
+            paths: RefCell::default(),
+            wakes: RefCell::default(),
+            timed_permits: Permits::new(),
+            woken_permits: Permits::new(),
+            is_closed: Cell::new(false),
+            closing: Notify::new(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.parked.borrow().len()
+    }
+
+    pub(super) fn enter(&self, label: Rc<str>, arrived: Instant) -> Result<Spot<'_>, Refusal> {
+        let mut all = self.parked.borrow_mut();
+        if all.len() + self.relays.get() >= self.capacity {
+            return Err(Refusal::TooManyParked);
+        }
+        let parked = Rc::new(Parked {
+            label,
+            arrived,
+            path: RefCell::default(),
+            polls: Cell::new(0),
+            woken: Notify::new(),
+        });
+        Ok(Spot { lot: self, key: all.insert(parked.clone()), parked })
+    }
+
+    pub(super) fn wake(&self, path: &str, now: Instant) {
+        let path = Rc::<str>::from(path);
+        let all = self.parked.borrow();
+        for (_, key) in self.paths.borrow().range((path.clone(), 0)..=(path.clone(), usize::MAX)) {
+            all.get(*key).iter().for_each(|parked| parked.woken.notify_one());
+        }
+        let RecentWakes { latest, oldest_first } = &mut *self.wakes.borrow_mut();
+        if latest.insert(path.clone(), now).is_none() {
+            oldest_first.push_back(path);
+        }
+        if oldest_first.len() > REMEMBERED_WAKES {
+            oldest_first.pop_front().map(|oldest| latest.remove(&oldest));
+        }
+    }
+
+    /// Refuses every request that is parked, or comes to be. Returns how many there are.
+    pub(crate) fn close(&self) -> usize {
+        self.is_closed.set(true);
+        self.closing.notify_waiters();
+        self.len()
+    }
+
+    pub(super) async fn closed(&self) {
+        if !self.is_closed.get() {
+            self.closing.notified().await;
+        }
+    }
+
+    pub(crate) fn add_to(&self, listing: &mut Listing, now: Instant) {
+        let all = self.parked.borrow();
+        let mut oldest: Vec<_> = all.iter().map(|(_, parked)| parked).collect();
+        oldest.sort_unstable_by_key(|parked| parked.arrived);
+        listing.omitted += oldest.len().saturating_sub(MAX_LISTED);
+        listing.requests.extend(oldest.iter().take(MAX_LISTED).map(|parked| Listed {
+            label: parked.label.to_string(),
+            seconds: now.saturating_duration_since(parked.arrived).as_secs_f64(),
+            state: "parked",
+            ..Listed::default()
+        }));
+        listing.requests.sort_by(|one, other| other.seconds.total_cmp(&one.seconds));
+    }
+}
+
+impl Spot<'_> {
+    /// Wakes for `path` count from now on, and so does one since the time given.
+    pub(super) fn listen_for(&self, path: &str, since: Instant) {
+        self.stop_listening();
+        let path = Rc::<str>::from(path);
+        if self.lot.wakes.borrow().latest.get(&path).is_some_and(|at| *at >= since) {
+            self.parked.woken.notify_one();
+        }
+        self.lot.paths.borrow_mut().insert((path.clone(), self.key));
+        self.parked.path.replace(Some(path));
+    }
+
+    /// A wake is kept until this is next called.
+    pub(super) async fn woken(&self) {
+        self.parked.woken.notified().await;
+    }
+
+    /// Returns how many there were before this one.
+    pub(super) fn count_poll(&self) -> u64 {
+        self.parked.polls.replace(self.parked.polls.get() + 1)
+    }
+
+    pub(super) fn has_been_polled(&self) -> bool {
+        self.parked.polls.get() > 0
+    }
+
+    fn stop_listening(&self) {
+        if let Some(path) = self.parked.path.take() {
+            self.lot.paths.borrow_mut().remove(&(path, self.key));
+        }
+    }
+}
+
+impl Drop for Spot<'_> {
+    fn drop(&mut self) {
+        self.stop_listening();
+        self.lot.parked.borrow_mut().try_remove(self.key);
+    }
+}

@@ -1,0 +1,175 @@
+//! What the routes make of one request.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use forebay_dispatch::{Cap, Limits};
+use http::HeaderMap;
+use http::header::{CACHE_CONTROL, EXPIRES, SET_COOKIE, VARY};
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::message::headers::has_token;
+use crate::message::path::{Path, encode};
+use crate::message::peer::Peer;
+use crate::message::refusal::Refusal;
+use crate::message::response::Response;
+use crate::settings::some_seconds;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Route {
+    /// Decoded, with no final slash.
+    path: String,
+    allow: Option<Vec<IpNet>>,
+    deny: Vec<IpNet>,
+    /// Encoded, as is the next.
+    redirect: Option<String>,
+    rewrite: Option<String>,
+    #[serde(deserialize_with = "headers")]
+    headers: HeaderMap,
+    max_concurrency: Option<usize>,
+    #[serde(deserialize_with = "some_seconds")]
+    timeout: Option<Duration>,
+}
+
+impl Route {
+    /// A client whose address is not known is in no network but the one that holds everyone.
+    fn admits(&self, peer: &Peer) -> bool {
+        let is_in = |networks: &[IpNet], is_known: bool| {
+            networks.iter().any(|network| match peer.ip.filter(|_| is_known) {
+                Some(ip) => network.contains(&ip),
+                None => network.prefix_len() == 0,
+            })
+        };
+        !is_in(&self.deny, true)
+            && self.allow.as_ref().is_none_or(|allowed| is_in(allowed, !peer.hides_its_client))
+    }
+}
+
+/// Where the routes send a request.
+pub(super) struct Way {
+    /// The path that the app is to get, unless it is the one that came.
+    pub(super) path: Option<String>,
+    pub(super) redirect: Option<String>,
+}
+
+/// The routes that a request has met, before and after any rewrite.
+pub(super) struct Routing<'a> {
+    routes: &'a [Route],
+    root_path: &'a str,
+    /// With their numbers, the longest path last.
+    met: Vec<(usize, &'a Route)>,
+}
+
+impl<'a> Routing<'a> {
+    pub(super) fn new(routes: &'a [Route], root_path: &'a str) -> Self {
+        Self { routes, root_path, met: Vec::new() }
+    }
+
+    /// Fails if an access rule keeps the peer out.
+    pub(super) fn find_way(&mut self, raw_path: &str, peer: &Peer) -> Result<Way, Refusal> {
+        let root_path = peer.root_path(self.root_path);
+        let url = |path: String| match path.starts_with('/') || path.is_empty() {
+            true => encode(root_path.as_bytes()) + &path,
+            false => path,
+        };
+        let path = self.enter(raw_path, peer)?;
+        let mut target = path.is_ambiguous.then(|| url(path.moved("", "")));
+        let mut redirect = None;
+        let mover = self.longest_first().find(|it| it.redirect.is_some() || it.rewrite.is_some());
+        match mover {
+            Some(Route { path: prefix, redirect: Some(to), .. }) => {
+                redirect = Some(url(path.moved(prefix, to)));
+            }
+            Some(Route { path: prefix, rewrite: Some(to), .. }) => {
+                self.enter(target.insert(url(path.moved(prefix, to))), peer)?;
+            }
+            _ => {}
+        }
+        Ok(Way { path: target, redirect })
+    }
+
+    fn enter(&mut self, raw_path: &str, peer: &Peer) -> Result<Path, Refusal> {
+        let (routes, path) = (self.routes, Path::new(raw_path, peer.root_path(self.root_path)));
+        self.met.extend(routes.iter().enumerate().filter(|(_, it)| path.under(&it.path).is_some()));
+        self.met.sort_by_key(|(number, route)| (route.path.len(), *number));
+        self.met.dedup_by_key(|(number, _)| *number);
+        // A proxy may have passed on a prefix that the client made up, so the rules see both paths.
+        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, self.root_path));
+        let covers =
+            |route: &Route| [&path].into_iter().chain(&usual).any(|it| it.resembles(&route.path));
+        match routes.iter().any(|route| covers(route) && !route.admits(peer)) {
+            true => Err(Refusal::Forbidden),
+            false => Ok(path),
+        }
+    }
+
+    /// Whether only some networks may ask, so that no shared cache may keep the reply.
+    pub(super) fn is_private(&self) -> bool {
+        self.longest_first().any(|route| route.allow.is_some())
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        let mut met = self.met.iter().rev();
+        Limits {
+            cap: met.find_map(|(route, it)| Some(Cap { route: *route, most: it.max_concurrency? })),
+            timeout: self.longest_first().find_map(|route| route.timeout),
+        }
+    }
+
+    pub(super) fn add_headers(&self, response: &mut Response) {
+        if self.met.is_empty() {
+            return;
+        }
+        // An error must not be cached as the page would be, nor a private page as a public one.
+        let is_error = response.status().as_u16() >= 400;
+        let own = Guards::of(response.headers());
+        let needed = Guards { is_private: own.is_private || is_error, ..own };
+        for (_, route) in &self.met {
+            let keeps_caching = !Guards::of(&route.headers).include(needed);
+            for (name, value) in &route.headers {
+                match *name {
+                    CACHE_CONTROL | EXPIRES if keeps_caching => {}
+                    SET_COOKIE | VARY => _ = response.headers_mut().try_append(name, value.clone()),
+                    _ => _ = response.headers_mut().try_insert(name, value.clone()),
+                }
+            }
+        }
+    }
+
+    fn longest_first(&self) -> impl Iterator<Item = &'a Route> {
+        self.met.iter().rev().map(|(_, route)| *route)
+    }
+}
+
+/// What a `Cache-Control` forbids.
+#[derive(Clone, Copy)]
+struct Guards {
+    is_private: bool,
+    is_unstored: bool,
+    is_untransformed: bool,
+}
+
+impl Guards {
+    fn of(headers: &HeaderMap) -> Self {
+        let has = |word: &str| has_token(headers, CACHE_CONTROL, word.as_bytes());
+        let is_unstored = has("no-store");
+        Self {
+            is_private: is_unstored || has("private"),
+            is_unstored,
+            is_untransformed: has("no-transform"),
+        }
+    }
+
+    fn include(self, other: Self) -> bool {
+        self.is_private >= other.is_private
+            && self.is_unstored >= other.is_unstored
+            && self.is_untransformed >= other.is_untransformed
+    }
+}
+
+fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderMap, D::Error> {
+    HeaderMap::try_from(&HashMap::<String, String>::deserialize(deserializer)?)
+        .map_err(de::Error::custom)
+}

@@ -1,0 +1,67 @@
+//! One connection's task: a greeting, HTTP, perhaps an upgrade, and a careful close.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::rc::Rc;
+
+use tokio::task::spawn_local;
+
+use super::client::{Busy, Client};
+use super::clients::Clients;
+use super::greeting::{Speaks, greet};
+use super::linger::linger;
+use super::presence::Presence;
+use super::socket::Socket;
+use super::wire::Wire;
+use super::{http1, http2};
+use crate::message::peer::Peer;
+
+/// It is served with TLS if `peer` is secure.
+pub(super) fn spawn(
+    clients: &Rc<Clients>,
+    socket: OwnedFd,
+    peer: Peer,
+    speaks_uwsgi: bool,
+) -> io::Result<()> {
+    let client = Client::new(Wire::new(Socket::new(socket)?), Rc::new(peer), None);
+    client.speaks_uwsgi.set(speaks_uwsgi);
+    clients.connections.update(|count| count + 1);
+    spawn_local(serve(Presence::new(clients, client)));
+    Ok(())
+}
+
+async fn serve(presence: Presence) {
+    let Presence { clients, client, .. } = &presence;
+    {
+        let life = pin!(live(&presence));
+        if presence.run(life).await {
+            if client.is_write_blocked() {
+                client.reset_on_close();
+            } else if client.activity.is_owed_a_reply() && !client.has_streams.get() {
+                client.send_last_words("408 Request Timeout", "");
+            }
+        }
+    }
+    client.wire.notify_of_close();
+    clients.connections.update(|count| count - 1);
+}
+
+async fn live(presence: &Presence) {
+    let Presence { clients, client, .. } = presence;
+    match greet(clients, client).await {
+        Some(Speaks::Http1) => {
+            if let Some((upgrade, unread)) = http1::serve(clients, client).await {
+                let _busy = Busy::new(client);
+                client.activity.handle_reply();
+                upgrade(client.clone(), unread).await;
+            }
+        }
+        Some(Speaks::Http2) => Box::pin(http2::serve(clients, client)).await,
+        None => {}
+    }
+    client.cancel_work();
+    if client.has_unread_input.get() || client.wire.socket.has_input() {
+        Box::pin(linger(client)).await;
+    }
+}

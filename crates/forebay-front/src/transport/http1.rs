@@ -1,0 +1,124 @@
+//! Serves HTTP/1.0 and HTTP/1.1 with hyper.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::ReadBuf;
+
+use super::answer::answer;
+use super::client::{Client, Upgrade};
+use super::clients::Clients;
+use super::request::Request;
+use super::request_body::RequestBody;
+use super::socket::Hangup;
+use super::wire::Wire;
+use super::wire_io::{Observer, WireIo};
+use crate::log::line::Level;
+use crate::message::refusal::Refusal;
+
+/// The least that hyper may buffer in each direction.
+const BUFFER_SIZE: usize = 128 * 1024;
+
+impl Observer for Rc<Client> {
+    #[inline]
+    fn poll_input(
+        &mut self,
+        wire: &Wire,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let (mut filter, limit) = (self.filter.borrow_mut(), buffer.remaining());
+        let mut pass = |bytes: &[u8]| buffer.put_slice(bytes);
+        if !filter.release(limit, &mut pass) {
+            ready!(wire.poll_read(context, limit, |bytes| filter.handle_input(bytes, pass)))?;
+        }
+        drop(filter);
+        self.note_head();
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// If the connection has been upgraded, also returns what has been read beyond the request.
+pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upgrade, Bytes)> {
+    let service = service_fn(|request: http::Request<Incoming>| {
+        let (mut parts, body) = request.into_parts();
+        // hyper may read the body before it polls the future.
+        let framing =
+            client.filter.borrow_mut().handle_request(&mut parts, body.size_hint().exact());
+        let body = (!body.is_end_stream()).then_some(RequestBody::Http1(body));
+        let mut request = Request::new(client, parts, body);
+        request.fault = framing.err().map(Refusal::Malformed);
+        async move { Ok::<_, Infallible>(answer(clients, &mut request).await) }
+    });
+    let io = TokioIo::new(WireIo { wire: client.wire.clone(), observer: client.clone() });
+    let max_header_size = clients.site().max_header_size;
+    let mut http = http1::Builder::new()
+        .half_close(true)
+        .title_case_headers(clients.site().has_capitals)
+        .keep_alive(!clients.site().keep_alive.is_zero())
+        .max_header_size(max_header_size)
+        .max_buf_size(max_header_size.max(BUFFER_SIZE))
+        .serve_connection(io, service);
+    let result = poll_fn(|context| match Pin::new(&mut http).poll(context) {
+        Poll::Pending => poll_departure(client, context).map(|()| None),
+        Poll::Ready(result) => Poll::Ready(Some(result)),
+    });
+    match result.await? {
+        Ok(()) => {
+            let upgrade = client.upgrade.take()?;
+            let unread =
+                [http.into_parts().read_buf, client.filter.borrow_mut().take_held().freeze()];
+            Some((upgrade, unread.concat().into()))
+        }
+        Err(error) => {
+            explain(clients, client, &error, max_header_size);
+            None
+        }
+    }
+}
+
+/// Looks after the request in progress while hyper waits.
+fn poll_departure(client: &Client, context: &mut Context<'_>) -> Poll<()> {
+    let Some(work) = &*client.work.borrow() else { return Poll::Pending };
+    match client.check_hangup(context) {
+        Some(Hangup::Gone) => return Poll::Ready(()),
+        Some(Hangup::HalfClosed) => {
+            client.activity.handle_half_close();
+            work.handle_half_close();
+        }
+        None => {}
+    }
+    if client.is_write_blocked() {
+        client.handle_blocked();
+    }
+    Poll::Pending
+}
+
+/// hyper has answered a head that it could not parse, if there was anything to answer.
+fn explain(clients: &Clients, client: &Client, error: &hyper::Error, max_header_size: usize) {
+    if !error.is_parse() {
+        return;
+    }
+    client.has_unread_input.set(true);
+    if error.is_parse_too_large() {
+        let message = format_args!(
+            "refused a request whose head is too large: the limits are {max_header_size} bytes \
+             (--max-header-size), 100 headers, and 65534 bytes for the URL",
+        );
+        return clients.log.write_limited("head size", Level::Warning, message);
+    }
+    if error.is_parse_version_h2() {
+        client.send_last_words("400 Bad Request", "");
+    }
+    let message = format_args!("refused a malformed request: {error}");
+    clients.log.write_limited("refused", Level::Info, message);
+}

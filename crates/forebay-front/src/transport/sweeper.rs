@@ -1,0 +1,70 @@
+//! One coarse timer for all connections.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::activity::{Limits, Verdict};
+use super::clients::Clients;
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
+const LONGEST_PERIOD: Duration = Duration::from_millis(500);
+/// Over all HTTP/2 streams.
+const MAX_UNREAD_UPLOADS: usize = 256 * 1024 * 1024;
+
+/// While draining, a connection that was just in use gets a moment to send one more request and
+/// be told to close, rather than have the close cross that request on the wire.
+const DRAINING_IDLE: Duration = Duration::from_millis(250);
+const DRAINING_HEAD: Duration = Duration::from_secs(2);
+/// The pause that ends a half-closed client's event stream, or any of its replies while draining.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) async fn sweep(clients: Rc<Clients>) {
+    let present_limits = || {
+        let site = clients.site();
+        let (head, transfer) = (site.header_timeout, site.io_timeout);
+        Limits { new: head, head, idle: site.keep_alive, transfer, pause: transfer }
+    };
+    loop {
+        let limits = present_limits();
+        let timeouts = [limits.head, limits.idle, limits.transfer];
+        let shortest = timeouts.into_iter().filter(|timeout| !timeout.is_zero()).min();
+        let period = (shortest.unwrap_or_default() / 8).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+        tokio::select! {
+            () = sleep(period) => sweep_once(&clients, period, limits),
+            () = clients.draining() => break,
+        }
+    }
+    let usual = present_limits();
+    let (head, pause) = (usual.head.min(DRAINING_HEAD), usual.pause.min(SHORT_PAUSE));
+    let limits = Limits { new: DRAINING_IDLE, head, idle: DRAINING_IDLE, pause, ..usual };
+    loop {
+        sleep(SHORTEST_PERIOD).await;
+        sweep_once(&clients, SHORTEST_PERIOD, limits);
+    }
+}
+
+fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
+    let mut room = MAX_UNREAD_UPLOADS;
+    for (_, client) in clients.all.borrow().iter() {
+        let is_event_stream = client.is_streaming_events.get();
+        let pause = if is_event_stream { limits.pause.min(SHORT_PAUSE) } else { limits.pause };
+        // One that was pipelined has no input of its own to announce it.
+        client.note_head();
+        let verdict = client.activity.handle_sweep(
+            period,
+            Limits { pause, ..limits },
+            client.is_write_blocked() || client.is_delivering_streams(),
+            || client.bytes_moved(),
+        );
+        let room_left = room.checked_sub(client.unread_upload());
+        room = room_left.unwrap_or(room);
+        if let Some(verdict) = verdict.or(room_left.is_none().then_some(Verdict::Overfull)) {
+            client.condemn(verdict);
+        } else if client.is_write_blocked() {
+            // Nothing else tells it that the spool has room again.
+            client.handle_blocked();
+        }
+    }
+}

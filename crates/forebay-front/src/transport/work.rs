@@ -1,0 +1,25 @@
+//! What is being done elsewhere for a client's request.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+pub(crate) trait Work {
+    /// The client sends no more. It may have left, or may still be reading.
+    fn handle_half_close(&self);
+    /// The client is not taking its reply as fast as it comes.
+    fn handle_blocked(self: Rc<Self>);
+    /// Nobody wants the reply any more.
+    fn cancel(&self);
+    /// Whether all of the reply has been made.
+    fn is_complete(&self) -> bool;
+    fn timing(&self, now: Instant) -> Timing;
+}
+
+#[derive(Clone)]
+pub(crate) struct Timing {
+    pub(crate) route: Option<Rc<str>>,
+    pub(crate) submitted: Instant,
+    pub(crate) queue: Duration,
+    /// The worker's pid and the time in the app, if it has reached one.
+    pub(crate) app: Option<(u32, Duration)>,
+}

@@ -1,0 +1,384 @@
+#![cfg(test)]
+
+mod world;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use forebay_dispatch::{Cap, Failure};
+use forebay_sched::{Due, MAX_QUEUED, Memory, Policy, Threads};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use world::{Outcome, QUEUE_TIMEOUT, STEP, World};
+
+const SERVED: Option<Outcome> = Some(None);
+const A_FEW_MILLISECONDS: Duration = Duration::from_millis(6);
+
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+const EVENT_LOOP: Option<Threads> = None;
+
+fn threads(count: usize) -> Option<Threads> {
+    Some(Threads::exactly(count))
+}
+
+fn pinned(workers: usize, threads: Option<Threads>) -> Policy {
+    Policy { min_workers: workers, max_workers: Some(workers), threads, ..Policy::default() }
+}
+
+/// A world in which `/brief` is known to be brief.
+fn warm(policy: Policy) -> World {
+    let mut world = World::new(policy);
+    for _ in 0..32 {
+        world.arrive("/brief", STEP, STEP);
+        world.settle();
+    }
+    world
+}
+
+fn links_used(world: &mut World, path: &str, wall: Duration, cpu: Duration) -> usize {
+    let requests: Vec<_> = (0..4).map(|_| world.arrive(path, wall, cpu)).collect();
+    world.settle();
+    requests.into_iter().map(|id| world.link_of(id)).collect::<HashSet<_>>().len()
+}
+
+#[test]
+fn brief_requests_share_one_thread() {
+    assert_eq!(links_used(&mut warm(pinned(1, threads(4))), "/brief", STEP, STEP), 1);
+}
+
+#[test]
+fn an_idle_interpreter_comes_before_sending_ahead() {
+    assert_eq!(links_used(&mut warm(pinned(4, threads(4))), "/brief", STEP, STEP), 4);
+}
+
+#[test]
+fn unknown_requests_are_not_sent_ahead() {
+    assert_eq!(links_used(&mut warm(pinned(1, threads(4))), "/new", STEP, STEP), 4);
+}
+
+#[test]
+fn requests_that_wait_briefly_keep_their_own_threads() {
+    let mut world = World::new(pinned(1, threads(4)));
+    for _ in 0..10 {
+        assert_eq!(links_used(&mut world, "/query", STEP * 5, STEP), 4);
+    }
+}
+
+#[test]
+fn a_stream_of_brief_requests_does_not_keep_the_only_thread() {
+    let mut world = warm(pinned(1, threads(1)));
+    (0..50).for_each(|_| _ = world.arrive("/brief", STEP, STEP));
+    let other = world.arrive("/other", millis(5), STEP);
+    for _ in 0..2000 {
+        world.arrive("/brief", STEP, STEP);
+        world.run_for(STEP);
+    }
+    world.settle();
+
+    assert!(world.waited(other) <= millis(20), "{:?}", world.waited(other));
+}
+
+#[test]
+fn what_waits_on_a_stuck_worker_moves_to_another() {
+    for concurrency in [threads(2), EVENT_LOOP] {
+        let mut world = warm(pinned(2, concurrency));
+        world.freeze(0, millis(500));
+        let requests: Vec<_> = (0..4).map(|_| world.arrive("/brief", STEP, STEP)).collect();
+        world.settle();
+
+        assert!(requests.into_iter().all(|id| world.waited(id) <= A_FEW_MILLISECONDS));
+    }
+}
+
+#[test]
+fn a_request_expires_even_if_it_was_sent() {
+    for concurrency in [threads(1), EVENT_LOOP] {
+        let mut world = World::new(pinned(1, concurrency));
+        world.freeze(0, QUEUE_TIMEOUT * 2);
+        let id = world.arrive("/", STEP, STEP);
+        world.run_for(QUEUE_TIMEOUT + millis(2));
+
+        assert_eq!(world.requests[id].outcome, Some(Some(Failure::QueueTimeout)));
+    }
+}
+
+#[test]
+fn a_full_queue_sheds_the_oldest_of_the_flood_and_nothing_else() {
+    let mut world = World::new(pinned(1, threads(1)));
+    world.arrive("/flood", millis(100), STEP);
+    let bystander = world.arrive("/other", STEP, STEP);
+    (0..MAX_QUEUED + 9).for_each(|_| _ = world.arrive("/flood", STEP, STEP));
+
+    let is_shed = |id: &usize| world.requests[*id].outcome == Some(Some(Failure::QueueFull));
+    let shed: Vec<_> = (0..world.requests.len()).filter(is_shed).collect();
+    assert_eq!(shed, (bystander + 1..=bystander + 10).collect::<Vec<_>>());
+}
+
+#[test]
+fn the_queue_is_bounded_in_bytes_too() {
+    let mut world = World::new(pinned(1, threads(1)));
+    (0..1000).for_each(|_| _ = world.arrive_with_bytes("/upload", STEP, STEP, 1 << 20));
+
+    let held = world.requests.iter().filter(|request| request.outcome.is_none()).count();
+    assert_eq!(held, 1 + 256);
+}
+
+#[test]
+fn what_was_sent_down_a_lost_link_is_served_on_another() {
+    for concurrency in [threads(1), Some(Threads::AUTOMATIC), EVENT_LOOP] {
+        let mut world = World::new(pinned(1, concurrency));
+        let id = world.arrive("/", STEP, STEP);
+        world.lose_link(0);
+        world.settle();
+
+        assert_eq!(world.requests[id].outcome, SERVED);
+    }
+}
+
+#[test]
+fn a_retired_worker_finishes_its_requests_first() {
+    let mut world = World::new(pinned(1, threads(1)));
+    let requests = [(); 3].map(|()| world.arrive("/", millis(100), STEP));
+    let before = world.workers();
+    world.bloat(0);
+    world.settle();
+
+    assert!(requests.iter().all(|id| world.requests[*id].outcome == SERVED));
+    assert!(!world.workers().contains(&before[0]));
+}
+
+#[test]
+fn open_streams_hold_no_place_under_the_cap() {
+    for threads in [Some(Threads::AUTOMATIC), EVENT_LOOP] {
+        let mut world = World::new(Policy { max_concurrency: Some(2), ..pinned(1, threads) });
+        for _ in 0..5 {
+            let stream = world.arrive("/events", Duration::from_secs(60), STEP);
+            world.run_for(millis(100));
+            world.become_stream(stream);
+        }
+        let request = world.arrive("/", STEP, STEP);
+        world.run_for(millis(100));
+
+        assert_eq!(world.requests[request].outcome, SERVED);
+    }
+}
+
+#[test]
+fn a_spare_worker_stays_while_the_app_has_work_in_it() {
+    let mut world = World::new(Policy { max_workers: Some(2), ..pinned(1, threads(1)) });
+    (0..20).for_each(|_| _ = world.arrive("/", millis(50), millis(50)));
+    world.settle();
+    world.set_background_work(true);
+    world.run_for(Duration::from_secs(300));
+    assert_eq!(world.workers().len(), 2);
+
+    world.set_background_work(false);
+    world.run_for(Duration::from_secs(300));
+    assert_eq!(world.workers().len(), 1);
+}
+
+#[test]
+fn a_routes_cap_holds_its_requests_back_and_no_others() {
+    let mut world = World::new(pinned(1, threads(8)));
+    world.limits.cap = Some(Cap { route: 0, most: 2 });
+    let capped = [(); 3].map(|()| world.arrive("/export", millis(100), STEP));
+    world.limits.cap = None;
+    let other = world.arrive("/", STEP, STEP);
+    world.settle();
+
+    assert_eq!(capped.map(|id| world.waited(id) >= millis(100)), [false, false, true]);
+    assert!(world.waited(other) <= A_FEW_MILLISECONDS);
+}
+
+#[test]
+fn workers_are_replaced_after_their_requests_and_none_is_lost() {
+    let mut world = World::new(pinned(2, threads(1)));
+    world.lifetime.requests = Some(5);
+    (0..2).for_each(|_| world.crash_and_replace(0));
+    let first = world.workers();
+    (0..40).for_each(|_| _ = world.arrive("/", millis(10), STEP));
+    world.settle();
+    world.run_for(millis(100));
+
+    assert!(world.requests.iter().all(|request| request.outcome == SERVED));
+    assert_eq!(world.workers().len(), 2);
+    assert!(world.workers().iter().all(|worker| !first.contains(worker)));
+}
+
+/// The most workers that there ever were at once, while a busy one was replaced.
+fn overlap(policy: Policy, used: u64) -> usize {
+    let mut world = World::new(Policy { app_size: 100, is_preloaded: false, ..policy });
+    let (old, request) = (world.workers()[0], world.arrive("/", millis(100), STEP));
+    let (mut most, now) = (0, world.now);
+    world.scheduler().handle_due(old, Due::Grown(500), now);
+    while world.workers().contains(&old) {
+        let now = world.now;
+        world
+            .scheduler()
+            .handle_memory(Memory { limit: 1000, used, own: used, workers: vec![] }, now);
+        world.run_for(millis(1));
+        most = most.max(world.workers().len());
+    }
+    assert_eq!((world.requests[request].outcome, world.workers().len()), (SERVED, 1));
+    most
+}
+
+#[test]
+fn a_replacement_starts_first_only_if_both_can_run() {
+    let one = pinned(1, threads(1));
+    let exclusive = Policy { is_exclusive: true, ..one };
+
+    assert_eq!([overlap(one, 700), overlap(one, 850), overlap(exclusive, 100)], [2, 1, 1]);
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Arrive { path: &'static str, steps: u32, count: usize },
+    Depart(usize),
+    Freeze(usize, u64),
+    Crash(usize),
+    Retire(usize),
+    Stream(usize),
+    LoseLink(usize),
+    FailToOpen,
+    Bloat(usize),
+    Pass(u32),
+}
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let steps = prop_oneof![8 => 1..3u32, 1 => 1..200u32];
+    let arrive = (prop::sample::select(&["/brief", "/other"][..]), steps, 1..8usize);
+    let event = prop_oneof![
+        10 => arrive.prop_map(|(path, steps, count)| Event::Arrive { path, steps, count }),
+        1 => (1..400usize).prop_map(|count| Event::Arrive { path: "/brief", steps: 0, count }),
+        3 => (0..20usize).prop_map(Event::Depart),
+        1 => (0..4usize, 1..30u64).prop_map(|(nth, length)| Event::Freeze(nth, length)),
+        1 => (0..4usize).prop_map(Event::Crash),
+        1 => (0..4usize).prop_map(Event::Retire),
+        2 => (0..20usize).prop_map(Event::Stream),
+        1 => (0..8usize).prop_map(Event::LoseLink),
+        1 => Just(Event::FailToOpen),
+        1 => (0..4usize).prop_map(Event::Bloat),
+        8 => (1..40u32).prop_map(Event::Pass),
+        2 => (200..2000u32).prop_map(Event::Pass),
+    ];
+    prop::collection::vec(event, 1..40)
+}
+
+fn policies() -> impl Strategy<Value = Policy> {
+    let range = (2..8usize, prop::option::of(2..10usize));
+    let concurrency = prop_oneof![
+        (1..4usize).prop_map(threads),
+        range.prop_map(|(max, total)| Some(Threads { min: 1, max, total })),
+        Just(Some(Threads::AUTOMATIC)),
+        Just(EVENT_LOOP),
+    ];
+    (1..4usize, 0..3usize, concurrency, prop::option::of(1..12usize)).prop_map(
+        |(workers, more, threads, max_concurrency)| Policy {
+            max_workers: Some(workers + more),
+            max_concurrency,
+            ..pinned(workers, threads)
+        },
+    )
+}
+
+/// How many requests can certainly be inside the app at once, up to a dozen.
+fn slots(policy: Policy) -> usize {
+    let each = policy.threads.map_or(12, |threads| threads.max);
+    let caps = [policy.max_concurrency, policy.threads.and_then(|threads| threads.total)];
+    caps.into_iter().flatten().fold((policy.min_workers * each).min(12), usize::min)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 128,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// The world itself asserts that nothing starts twice or has two outcomes, that the caps on
+    /// requests, threads, workers and the queue hold, and that only idle links are closed.
+    #[test]
+    fn every_request_starts_at_most_once_and_has_one_outcome(
+        policy in policies(),
+        events in events(),
+    ) {
+        let mut world = warm(policy);
+        let mut streams = HashSet::new();
+        let mut has_lost_links = false;
+        for event in events {
+            has_lost_links |= matches!(event, Event::LoseLink(_) | Event::FailToOpen);
+            match event {
+                Event::Arrive { path, steps, count } => {
+                    (0..count).for_each(|_| _ = world.arrive(path, STEP * steps, STEP * steps));
+                }
+                Event::Depart(age) => world.depart(world.requests.len() - 1 - age),
+                Event::Freeze(nth, length) => world.freeze(nth, millis(length)),
+                Event::Retire(nth) => world.retire(nth),
+                Event::Crash(nth) => world.crash_and_replace(nth),
+                Event::Stream(age) => {
+                    let id = world.requests.len() - 1 - age;
+                    world.become_stream(id);
+                    streams.insert(id);
+                }
+                Event::LoseLink(nth) => world.lose_link(nth),
+                Event::FailToOpen => world.fail_to_open(1),
+                Event::Bloat(nth) => world.bloat(nth),
+                Event::Pass(steps) => world.run_for(STEP * steps),
+            }
+        }
+        world.settle();
+
+        for (id, request) in world.requests.iter().enumerate() {
+            let outcome = request.outcome.unwrap();
+            let ran = matches!(outcome, None | Some(Failure::WorkerLost | Failure::Replaced));
+            prop_assert_eq!(request.started.is_some(), ran);
+            prop_assert!(outcome != Some(Failure::Replaced) || streams.contains(&id));
+            // Each lost link pauses its worker's opening for half of the queue's timeout.
+            prop_assert!(has_lost_links || !matches!(outcome, Some(Failure::QueueTimeout | Failure::QueueFull)));
+        }
+
+        // No count has leaked: the server dozes, and its spare threads go.
+        world.fail_to_open(0);
+        world.run_for(Duration::from_secs(32));
+        let least = match policy.threads {
+            Some(Threads { min: 1, max: 2.., .. }) if policy.max_concurrency.is_some() => 0,
+            threads => threads.map_or(1, |threads| threads.min),
+        };
+        prop_assert!(world.is_dozing());
+        prop_assert_eq!(world.links().len(), least * world.workers().len());
+
+        // No slot has leaked: once the gate has seen that they only wait, all can be filled.
+        let last: Vec<_> =
+            (0..slots(policy)).map(|_| world.arrive("/new", millis(100), STEP)).collect();
+        world.settle();
+        let is_fixed = policy.max_workers == Some(policy.min_workers)
+            && policy.threads.is_some_and(|threads| threads.min == threads.max);
+        let patience = if is_fixed { Duration::ZERO } else { millis(90) };
+        prop_assert!(last.into_iter().all(|id| world.waited(id) <= patience));
+    }
+
+    #[test]
+    fn nothing_waits_long_behind_a_slow_request_while_a_slot_is_free(
+        (workers, count) in prop_oneof![(Just(1usize), 2..5usize), (2..4usize, 1..3usize)],
+        before in 0..5usize,
+        gaps in prop::collection::vec(1..30u32, 1..20),
+    ) {
+        let mut world = warm(pinned(workers, threads(count)));
+        (0..before).for_each(|_| _ = world.arrive("/brief", STEP, STEP));
+        let first = world.arrive("/brief", millis(200), STEP);
+        for gap in gaps {
+            world.arrive("/brief", STEP, STEP);
+            world.run_for(STEP * gap);
+        }
+        world.settle();
+
+        for id in first..world.requests.len() {
+            prop_assert!(world.waited(id) <= A_FEW_MILLISECONDS, "{:?}", world.waited(id));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+"""The log's files, and the pipes that take what the app prints. They outlast any one front."""
+
+import fcntl
+import os
+import select
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from forebay import _native
+from forebay._app.log_events import unmarked
+from forebay._channel import fit_for_the_front
+from forebay._errors import ForebayError
+from forebay._settings import Settings
+
+# Without O_NONBLOCK, opening a FIFO that nobody reads would never return.
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
+_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+# It holds what is printed while the front is busy or being restarted.
+_PIPE_SIZE = 1 << 20
+_LAST_OUTPUT_PATIENCE = 0.5
+
+
+class LogOutlets:
+    def __init__(self, settings: Settings) -> None:
+        # By the name of their option.
+        self.files: dict[str, int] = {}
+        # The pipes' ends: for the front, by where their text goes, and for the app, by the number
+        # of the stream that they replace.
+        self.from_app: dict[str, int] = {}
+        self.for_app: dict[int, int] = {}
+        self._format = settings.log_format
+        self._logs_events = settings.logs_events
+        access_path = settings.access_log_file if settings.access_log else None
+        paths = {"log-file": settings.log_file, "access-log-file": access_path}
+        self.paths = {option: path for option, path in paths.items() if path}
+
+    def open_file(self, option: str) -> None:
+        """If it fails, the one that was open stays."""
+        path = self.paths[option]
+        try:
+            # A socket, as systemd makes them, cannot be opened by such a name.
+            file = os.dup(_STREAMS[path]) if path in _STREAMS else os.open(path, _APPEND, 0o640)
+        except OSError as error:
+            raise ForebayError(f"cannot open --{option} {path}: {error.strerror}") from None
+        if option in self.files:
+            os.close(self.files[option])
+        self.files[option] = file
+
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        """Enter it as the app's user, who must own the pipe to open it as `/dev/stderr`."""
+        with ExitStack() as stack:
+            for outlet, streams in self._streams_to_capture().items():
+                reader, writer = os.pipe()
+                stack.callback(os.close, reader)
+                stack.callback(os.close, writer)
+                with suppress(AttributeError, OSError):
+                    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+                self.from_app[outlet] = reader
+                self.for_app |= dict.fromkeys(streams, writer)
+                stack.callback(self._write_last_output, outlet)
+            yield
+
+    def write_without_front(self, level: str, text: str) -> None:
+        """The line is lost if it would have to wait."""
+        descriptor = self.files.get("log-file", 2)
+        with suppress(OSError):
+            if _is_writable(descriptor):
+                os.write(descriptor, _native.log_line(self._format, level, fit_for_the_front(text)))
+
+    def _streams_to_capture(self) -> dict[str, tuple[int, ...]]:
+        if self._logs_events:
+            return {"log": (1, 2)}
+        # One pipe keeps the two in order.
+        is_shared = os.path.sameopenfile(1, 2)
+        groups = {"stderr": (1, 2)} if is_shared else {"stdout": (1,), "stderr": (2,)}
+        return {outlet: streams for outlet, streams in groups.items() if _can_stall(streams[0])}
+
+    def _write_last_output(self, outlet: str) -> None:
+        """The template's `atexit` functions run after the front has gone."""
+        os.set_blocking(self.from_app[outlet], False)
+        with suppress(OSError):
+            output = os.read(self.from_app[outlet], _PIPE_SIZE)
+            if outlet != "log":
+                _write_while_read(_STREAMS[f"/dev/{outlet}"], output)
+            elif text := output.decode(errors="replace").strip():
+                self.write_without_front("app", unmarked(text))
+
+
+def _can_stall(stream: int) -> bool:
+    mode = os.fstat(stream).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _is_writable(descriptor: int, patience: float = 0) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLOUT)
+    return bool(poll.poll(1000 * max(patience, 0)))
+
+
+def _write_while_read(stream: int, data: bytes) -> None:
+    deadline, rest = time.monotonic() + _LAST_OUTPUT_PATIENCE, memoryview(data)
+    while rest and _is_writable(stream, deadline - time.monotonic()):
+        # Room for any more than this is not promised.
+        rest = rest[os.write(stream, rest[: select.PIPE_BUF]) :]
+
+
+@contextmanager
+def log_outlets(settings: Settings) -> Iterator[LogOutlets]:
+    outlets = LogOutlets(settings)
+    try:
+        for option in outlets.paths:
+            outlets.open_file(option)
+        yield outlets
+    except ForebayError as error:
+        # The caller prints it too, but nobody may be keeping stderr.
+        if "log-file" in outlets.files and outlets.paths["log-file"] not in _STREAMS:
+            outlets.write_without_front("error", str(error))
+        raise
+    finally:
+        for file in outlets.files.values():
+            os.close(file)

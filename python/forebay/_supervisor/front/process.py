@@ -1,0 +1,302 @@
+"""The front, as the supervisor sees it. The server's one log is written there."""
+
+import json
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from forebay import _native
+from forebay._audit.verdict import Verdict
+from forebay._certificate import Certificate
+from forebay._channel import Channel, Message, fit_for_the_front
+from forebay._errors import ForebayError
+from forebay._listeners import Listener
+from forebay._settings import Interface, Settings
+from forebay._settings.access_format import split_access_format
+from forebay._settings.display import describe_app, describe_settings
+from forebay._supervisor.backoff import CrashLoop
+from forebay._supervisor.events import Events, describe_exit
+from forebay._supervisor.front.log_outlets import LogOutlets
+from forebay._supervisor.launch.own_code import OwnCode
+from forebay._supervisor.launch.spawn import spawn_front
+
+# They may hold secrets.
+_NOT_FOR_THE_FRONT = ("env", "extension")
+_TALLIES = {
+    "worker_exits": ("crash", "timeout", "recycle", "reload", "retire"),
+    "reloads": ("success", "failure"),
+    "cut_off": ("request", "stream", "thread", "task", "greenlet", "timer", "child"),
+}
+_LONGEST_PAUSE = 4.0
+_ANSWER_PATIENCE = 2.0
+_MAX_SHOWN = 1000
+_LEVELS = ("debug", "info", "warning", "error", "app")
+# Of a line that is written with no front. A longer one could block on a pipe.
+_MAX_UNAIDED = 500
+
+# Its "requests", oldest first, and how many more were "omitted". None if the front did not say.
+OnListing = Callable[[Message | None], None]
+
+
+class Inheritance(NamedTuple):
+    """What the supervisor keeps open, so that each new front can have it."""
+
+    listeners: Sequence[Listener]
+    admin: Sequence[Listener]
+    wakes: Sequence[int]
+    outlets: LogOutlets
+
+
+class Front:
+    def __init__(
+        self, settings: Settings, inheritance: Inheritance, events: Events, code: OwnCode
+    ) -> None:
+        self.on_loss: Callable[[], None] = lambda: None
+        self.on_message: Callable[[Message], None] = lambda _: None
+        # How it died, if it did so while it was draining.
+        self.last_failure: str | None = None
+        self._inheritance = inheritance
+        self._least_level = _LEVELS.index(settings.log_level)
+        self._config = _config(settings)
+        self._events = events
+        self._code = code
+        # The latest of each order that a new front needs too.
+        self._standing: dict[str, Message] = {}
+        self._questions: dict[int, OnListing] = {}
+        self._numbers = count()
+        self._is_stopping = self._is_draining = False
+        self._crash_loop = CrashLoop()
+        self._pid: int | None = None
+        self._tallies = {name: dict.fromkeys(labels, 0) for name, labels in _TALLIES.items()}
+        self._standing["tallies"] = self._tallies
+        self._start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._pid is not None
+
+    def log(self, level: str, text: str) -> None:
+        if self._has_room():
+            self._channel.send_log(level, text)
+        elif self._channel.fileno() < 0 and _LEVELS.index(level) >= self._least_level:
+            self._inheritance.outlets.write_without_front(level, text[:_MAX_UNAIDED])
+
+    def log_decision(self, text: str, level: str = "info", detail: str = "") -> None:
+        """The status page shows it too, without the detail, which may quote anything."""
+        self.log(level, text + detail)
+        if self._has_room():
+            self._channel.send("decision", text=fit_for_the_front(text))
+
+    def count(self, tally: str, label: str, more: int = 1) -> None:
+        self._tallies[tally][label] += more
+        if self._has_room():
+            self._channel.send("tallies", (), **self._tallies)
+
+    def reopen_log(self) -> None:
+        outlets = self._inheritance.outlets
+        if not outlets.paths:
+            self.log("info", "ignoring SIGUSR1, as there is no --log-file to reopen")
+        for option in outlets.paths:
+            try:
+                outlets.open_file(option)
+            except ForebayError as error:
+                self.log("error", f"{error}; the log goes on in the file that was open")
+            else:
+                self._channel.send("reopen", [outlets.files[option]], file=option)
+                self.log("info", f"reopened --{option} on SIGUSR1")
+
+    def plan(self, verdict: Verdict, app_size: int) -> None:
+        bounds = verdict.bounds
+        self._order_for_good(
+            "plan",
+            min_workers=bounds.min_workers,
+            max_workers=bounds.max_workers,
+            threads=bounds.threads,
+            app_size=app_size,
+            is_preloaded=verdict.is_preloaded,
+            is_exclusive=verdict.cannot_overlap,
+            is_serial=bounds.is_serial,
+            findings={
+                "all": verdict.sentences,
+                "one_process": verdict.one_process,
+                "one_at_a_time": verdict.one_at_a_time,
+            },
+        )
+
+    def use_certificate(self, certificate: Certificate) -> None:
+        self._order_for_good("certificate", **certificate._asdict())
+
+    def accept(self, interface: Interface | None) -> None:
+        self._order_for_good("accept", interface="wsgi" if interface == "gevent" else interface)
+
+    def set_broken(self, traceback: str | None) -> None:
+        self._order_for_good("broken", text=traceback and fit_for_the_front(traceback))
+
+    def add_worker(self, channel: Channel, pid: int | None, lifetime: Message) -> None:
+        self._channel.send("worker", [channel.fileno()], pid=pid, **lifetime)
+
+    def tell_exited(self, pid: int | None) -> None:
+        self._channel.send("exited", pid=pid)
+
+    def tell_outdated(self, pids: Sequence[int | None], has_old_code: bool) -> None:
+        if pids:
+            self._channel.send("outdated", pids=pids, has_old_code=has_old_code)
+
+    def tell_starts(self, reserved: int | None, is_failing: bool) -> None:
+        self._order_for_good("starts", reserved=reserved, is_failing=is_failing)
+
+    def retire(self, pids: Sequence[int | None], awaits_streams: bool) -> None:
+        self._channel.send("retire", pids=pids, awaits_streams=awaits_streams)
+
+    def tell_background(self, pid: int | None, has_work: bool) -> None:
+        if self._has_room():
+            self._channel.send("background", pid=pid, has_work=has_work)
+
+    def ping(self, on_answer: OnListing) -> None:
+        """The answer comes when every earlier order has been carried out."""
+        self._ask("nothing", on_answer)
+
+    def list_in_flight(self, on_answer: OnListing) -> None:
+        self._ask("in_flight", on_answer)
+
+    def get_status(self, on_answer: Callable[[Message | None], None]) -> None:
+        self._ask("status", on_answer)
+
+    def refuse_parked(self, on_answer: OnListing) -> None:
+        """The answer counts them as "omitted"."""
+        self._ask("last_parked", on_answer)
+
+    def list_lost_with(self, pid: int | None, on_answer: OnListing) -> None:
+        self._ask({"lost_with": pid}, on_answer)
+
+    def read_messages(self) -> None:
+        for message in self._channel.received():
+            if message["type"] == "answer":
+                self._settle(message["number"], message["answer"])
+            else:
+                self.on_message(message)
+        if self._channel.has_ended:
+            self._events.unwatch(self._channel.fileno())
+
+    def leave(self) -> None:
+        self._order_for_good("leave")
+
+    def drain(self, is_interrupt: bool) -> None:
+        self._is_stopping = self._is_draining = True
+        self._channel.send("stop", is_interrupt=is_interrupt)
+
+    def hang_up(self) -> None:
+        """The front then writes what is left of the log, and exits."""
+        self._is_stopping, self._is_draining = True, False
+        self._close_channel()
+
+    def kill(self) -> None:
+        if self._pid is not None:
+            os.kill(self._pid, signal.SIGKILL)
+
+    def _has_room(self) -> bool:
+        """A front that has been suspended must not hold up the supervisor."""
+        return self._channel.fileno() >= 0 and self._channel.has_room()
+
+    def _order_for_good(self, kind: str, **fields: object) -> None:
+        if self._standing.get(kind) != fields:
+            self._standing[kind] = fields
+            self._channel.send(kind, (), **fields)
+
+    def _ask(self, question: object, on_answer: OnListing) -> None:
+        number = next(self._numbers)
+        self._questions[number] = on_answer
+        is_sent = self._has_room() and self._channel.send("ask", number=number, question=question)
+        self._events.call_later(_ANSWER_PATIENCE * is_sent, lambda: self._settle(number, None))
+
+    def _settle(self, number: int, listing: Message | None) -> None:
+        if on_answer := self._questions.pop(number, None):
+            on_answer(listing)
+
+    def _start(self) -> None:
+        self._started_at = self._events.now()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self._pid = spawn_front(self._code, theirs.fileno())
+            self._channel = Channel(ours.detach())
+        self._events.watch_child(self._pid, self._handle_exit)
+        self._events.watch(self._channel.fileno(), self.read_messages)
+        listeners, admin, wakes, outlets = self._inheritance
+        options, files = list(outlets.files), list(outlets.files.values())
+        self._channel.send(
+            "start", files, version=_native.VERSION, config=self._config, files=options
+        )
+        for outlet, pipe in outlets.from_app.items():
+            self._channel.send("output", [pipe], to=outlet)
+        for listener in admin:
+            self._channel.send("admin", [listener.socket.fileno()])
+        for listener in listeners:
+            self._channel.send("listen", [listener.socket.fileno()], scheme=listener.scheme)
+        for descriptor in wakes:
+            self._channel.send("wakes", [descriptor])
+        for kind, fields in self._standing.items():
+            self._channel.send(kind, (), **fields)
+
+    def _close_channel(self) -> None:
+        self._events.unwatch(self._channel.fileno())
+        self._channel.close()
+
+    def _handle_exit(self, status: int | None) -> None:
+        self._pid = None
+        self._close_channel()
+        for number in list(self._questions):
+            self._settle(number, None)
+        if self._is_draining and status:
+            self.last_failure = (
+                f"the front {describe_exit(status)} during the stop, with its connections"
+            )
+            self.log("error", self.last_failure)
+            self.on_loss()
+        if self._is_stopping:
+            return
+        if "accept" not in self._standing:
+            raise ForebayError(f"the front {describe_exit(status)}")
+        self.on_loss()
+        self._restart_soon(f"the front {describe_exit(status)}, with its connections")
+
+    def _restart_soon(self, cause: str, may_hurry: bool = True) -> None:
+        self._crash_loop.handle_death(self._started_at, self._events.now())
+        pause = self._crash_loop.pause(_LONGEST_PAUSE)
+        if self._crash_loop.is_on or not may_hurry:
+            self.log("error", f"{cause}; it keeps dying, so the next try is in {pause:g}s")
+            self._events.call_later(pause, lambda: self._restart(cause))
+        else:
+            self._restart(cause)
+
+    def _restart(self, cause: str) -> None:
+        if self._is_stopping:
+            return
+        try:
+            self._start()
+        except (ForebayError, OSError) as error:
+            self._restart_soon(f"the front did not start: {error}", may_hurry=False)
+        else:
+            self.log_decision(f"{cause}; restarted it", "error")
+            self._code.check_for_upgrade()
+
+
+def _config(settings: Settings) -> Message:
+    config = {name: it for name, it in settings.to_json().items() if name not in _NOT_FOR_THE_FRONT}
+    config["about"] = _about(settings)
+    config["access_log_format"] = split_access_format(settings.access_log_format or "")
+    # The front takes only UTF-8. A path that is not has been refused, unless the front ignores it.
+    fit: Message = json.loads(json.dumps(config, ensure_ascii=False).encode(errors="replace"))
+    return fit
+
+
+def _about(settings: Settings) -> Message:
+    shown = [
+        {key: fit_for_the_front(text, _MAX_SHOWN) for key, text in setting.items()}
+        for setting in describe_settings(settings)
+    ]
+    app = fit_for_the_front(describe_app(settings.app), _MAX_SHOWN)
+    return {"app": app, "started_at": time.time(), "settings": shown}

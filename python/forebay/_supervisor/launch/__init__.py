@@ -1,0 +1,1 @@
+"""Starting a new interpreter, on one release of the app and one of forebay."""

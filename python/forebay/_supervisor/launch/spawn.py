@@ -1,0 +1,112 @@
+"""Starts the front and the app's processes, each as a new interpreter."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from forebay._errors import ForebayError
+from forebay._supervisor.events import STOP_SIGNALS
+from forebay._supervisor.launch.own_code import OwnCode
+from forebay._supervisor.launch.release import Release
+
+# `spawn_app`, given what all generations share.
+Spawn = Callable[[Release, Sequence[int]], int]
+
+# It loads the extension by its path, and so needs nothing from site-packages.
+_FRONT = (
+    "import sys, _imp, _frozen_importlib as i; "
+    "m = _imp.create_dynamic(i.ModuleSpec('forebay._native', None, origin=sys.argv[1])); "
+    "_imp.exec_dynamic(m); m.run_front(int(sys.argv[2]))"
+)
+# `-c` puts the current directory first on the path, where it could hide the standard library.
+# The names stay out of `__main__`, where the app would find them.
+_APP = (
+    "import marshal, os, sys; "
+    f"sys.implementation.cache_tag == {sys.implementation.cache_tag!r} "
+    "or sys.exit('forebay: the version of Python has changed; restart forebay'); "
+    "sys.path[:] = os.environ.pop('_FOREBAY_PATH').split('\\n'); "
+    "(lambda m, g: exec(marshal.loads(m['forebay._boot'][1]), g) or g['boot'](m))"
+    "(marshal.loads(os.pread(int(sys.argv[1]), 1 << 22, 0)), {'__name__': 'forebay._boot'})"
+)
+# The environment that has the link may be in a release that is later removed.
+_PLAIN_PYTHON = os.path.realpath(sys.executable)
+_LET_USER_RUN_PYTHON = (
+    "; the server's user, such as --user, must be able to run it, "
+    "so use a Python that is not in another user's home"
+)
+_INHERITED_FLAGS = {
+    "bytes_warning": "b",
+    "dont_write_bytecode": "B",
+    "ignore_environment": "E",
+    "isolated": "I",
+    "no_user_site": "s",
+    "optimize": "O",
+}
+
+
+def spawn_front(code: OwnCode, channel: int) -> int:
+    command = [_PLAIN_PYTHON, "-I", "-S", "-c", _FRONT, code.extension_origin, str(channel)]
+    return _spawn(command, [code.extension, channel], {})
+
+
+def spawn_app(
+    code: OwnCode, wakes: int, output: Mapping[int, int], release: Release, ends: Sequence[int]
+) -> int:
+    """`output` gives what takes the place of its stdout or stderr, by their numbers."""
+    code.check_for_upgrade()
+    arguments = map(str, [code.modules, code.extension_origin, code.extension, wakes, *ends])
+    command = [release.executable, *_own_flags(), "-c", _APP, *arguments]
+    env = {"_FOREBAY_PATH": "\n".join(release.path)}
+    if release.startup_path:
+        env["PYTHONPATH"] = os.pathsep.join(release.startup_path)
+    with _inside(release.startup_directory):
+        return _spawn(command, [code.modules, code.extension, wakes, *ends], env, output)
+
+
+@contextmanager
+def _inside(directory: str | None) -> Iterator[None]:
+    """`posix_spawn` cannot name a directory. If it cannot be entered, the child will say so."""
+    with ExitStack() as stack:
+        if directory:
+            with suppress(OSError):
+                here = os.open(os.curdir, os.O_RDONLY)
+                stack.callback(os.close, here)
+                os.chdir(directory)
+                stack.callback(os.fchdir, here)
+        yield
+
+
+def _own_flags() -> list[str]:
+    counts = ((letter, int(getattr(sys.flags, name))) for name, letter in _INHERITED_FLAGS.items())
+    return [
+        *(f"-{letter * count}" for letter, count in counts if count),
+        *(f"-W{option}" for option in sys.warnoptions),
+        *(f"-X{name}" + f"={value}" * (value is not True) for name, value in sys._xoptions.items()),
+    ]
+
+
+def _spawn(
+    command: Sequence[str],
+    descriptors: Sequence[int],
+    env: Mapping[str, str],
+    output: Mapping[int, int] | None = None,
+) -> int:
+    """The child starts with the stop signals blocked."""
+    actions = [(os.POSIX_SPAWN_DUP2, pipe, stream) for stream, pipe in (output or {}).items()]
+    try:
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, True)
+        return os.posix_spawn(
+            command[0],
+            list(command),
+            os.environ | env,
+            file_actions=actions,
+            setsigmask=STOP_SIGNALS,
+        )
+    except OSError as error:
+        fix = _LET_USER_RUN_PYTHON if isinstance(error, PermissionError) else ""
+        raise ForebayError(f"cannot start {command[0]}: {error.strerror}{fix}") from None
+    finally:
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)

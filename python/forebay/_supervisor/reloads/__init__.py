@@ -1,0 +1,1 @@
+"""Bringing a new version of the app from its import to serving."""

@@ -1,0 +1,44 @@
+"""What the status says when the app waits for something behind it."""
+
+from tests.e2e.helpers.monitoring import ADMIN, wait_for_status
+
+LOCKED = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+database = ThreadPoolExecutor(1)
+
+@action
+def query():
+    database.submit(time.sleep, 0.02).result()
+"""
+
+
+def test_full_database_under_max_concurrency_invites_no_replicas(serve_wsgi):
+    options = ("--workers", 1, "--threads", "auto", "--max-concurrency", 8)
+    server = serve_wsgi(*ADMIN, *options, code=LOCKED)
+    for _ in range(10):
+        server.get("/query")
+
+    for _ in range(800):
+        server.begin("/query")
+
+    server.wait_for_log("so they wait for a downstream")
+    found = wait_for_status(server, lambda it: it["bottleneck"] == "downstream")
+    assert found["saturation"] < 0.7
+
+
+def test_database_that_hangs_is_named_and_invites_no_replicas(serve_wsgi, journal):
+    server = serve_wsgi(*ADMIN, "--max-concurrency", 4)
+    for _ in range(10):
+        server.get("/work")
+
+    for _ in range(20):
+        server.begin("/work?stall=1")
+
+    found = wait_for_status(server, lambda it: it["bottleneck"] == "downstream")
+    assert found["saturation"] < 0.7
+    wait_for_status(server, lambda it: "4 requests to GET /work have run" in it["summary"])
+    assert sum(worker["running"] for worker in found["workers"]) == found["requests"]["running"]
+    journal.add("release")
+    wait_for_status(server, lambda it: it["summary"].startswith("Healthy"))
