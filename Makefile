@@ -4,24 +4,26 @@ PYTHON = python3
 PROFILE = release
 FUZZ_SECONDS = 60
 # Most tests spend their time waiting for a server.
-JOBS = 3
+JOBS = 5
 TRAINING = overhead,shapes,static,tls,isolation
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 # tests/test_packaging.py builds its wheel in the same profile, and so compiles nothing.
-export BUILD_PROFILE := $(PROFILE)
+export BUILD_PROFILE = $(PROFILE)
 # maturin refuses to choose between a venv and an active conda environment.
 unexport CONDA_PREFIX
 
-# maturin configures PyO3 its own way, so in a shared directory each would rebuild it in turn.
-CLIPPY = cargo clippy --all-targets --locked --target-dir target/clippy
+CLIPPY = cargo clippy --locked --target-dir target
+# The extension has no Rust tests, and maturin configures PyO3 its own way.
+CARGO_TEST = cargo test --workspace --exclude forebay-py --locked --quiet
+PYTEST = .venv/bin/pytest --numprocesses $(JOBS) --dist worksteal
 
 UV = .venv/bin/uv --quiet
 # One resolution for every platform and supported Python, which names no index.
 RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
 
-.PHONY: build demo test test-newest lock lint bench bench-publish pgo fuzz
+.PHONY: build demo test test-all test-newest lock lint bench bench-publish pgo fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
@@ -30,15 +32,21 @@ build: .venv/build.stamp
 demo: build
 	.venv/bin/forebay demo $(ARGS)
 
+test test-all test-newest: PROFILE = dev
+
 test: .venv/dev.stamp build
-	cargo test --workspace --locked
-	.venv/bin/pytest --numprocesses $(JOBS) $(ARGS)
+	$(CARGO_TEST) --tests
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: .venv/dev.stamp build
+	$(CARGO_TEST) --tests --test marks
+	$(PYTEST) $(ARGS)
 
 # Without the stamp, the next target puts the locked versions back.
 test-newest: .venv/dev.stamp build
 	rm .venv/dev.stamp
 	$(UV) pip install --upgrade --requirement requirements-dev.in
-	.venv/bin/pytest --numprocesses $(JOBS) $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lock: .venv/dev.stamp
 	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)
@@ -46,7 +54,7 @@ lock: .venv/dev.stamp
 lint: .venv/dev.stamp
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	$(CLIPPY) --workspace -- -D warnings
+	$(CLIPPY) --workspace --all-targets --test marks -- -D warnings
 	$(CLIPPY) --manifest-path fuzz/Cargo.toml --no-default-features -- -D warnings
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
@@ -79,16 +87,17 @@ pgo:
 # A sanitizer needs nightly Rust, and has nothing to find in a crate without `unsafe`.
 fuzz: target/tools/bin/cargo-fuzz
 	$< run --sanitizer none frame -- -max_total_time=$(FUZZ_SECONDS) $(ARGS)
+	$< run --sanitizer none http1 -- -dict=fuzz/http1.dict -max_total_time=$(FUZZ_SECONDS) $(ARGS)
 	$< run --sanitizer none uwsgi -- -dict=fuzz/uwsgi.dict -max_total_time=$(FUZZ_SECONDS) $(ARGS)
 
 .venv/build.stamp: requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("forebay needs Python 3.10 or later; name one with PYTHON=")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin
+	.venv/bin/pip install --quiet --constraint requirements-dev.txt maturin uv
 	touch $@
 
 .venv/dev.stamp: .venv/build.stamp
-	.venv/bin/pip install --quiet --no-deps --requirement requirements-dev.txt
+	$(UV) pip install --no-deps --requirement requirements-dev.txt
 	touch $@
 
 # pip's cache may hold the tests' uWSGI, which cannot route if it was built before PCRE was installed.
