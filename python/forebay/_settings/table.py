@@ -360,7 +360,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "TIME",
             values.duration,
             "idle time between requests; 0 is off",
-            "The default outlasts the idle limit of every common load balancer.",
+            "Keep it above your load balancer's own: Cloudflare's is 900s, and Envoy's an hour.",
             default="620s",
         ),
         Option(
