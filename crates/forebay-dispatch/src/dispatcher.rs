@@ -366,6 +366,7 @@ impl<L: Links> Dispatcher<L> {
     /// Their connections close the WebSockets.
     pub fn handle_stop(&mut self, now: Instant) {
         self.stopped_at = Some(now);
+        self.table.scheduler.handle_stop();
         self.report_cut(now, Request::is_websocket);
     }
 

@@ -7,8 +7,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{panic, process, thread};
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 
 /// What Rust gives a process whose main thread panics.
 const EXIT_STATUS: i32 = 101;

@@ -12,8 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 
 /// A slow client keeps about three of these in memory.
 const READ_SIZE: u64 = 128 * 1024;

@@ -175,11 +175,15 @@ impl Filter {
         }
         let line = take(&mut self.text);
         let content = line.strip_suffix(b"\r\n").filter(|it| !it.contains(&b'\r'));
+        // hyper takes any number of leading zeros, and httparse does not.
+        let zeros =
+            line.windows(2).take_while(|it| matches!(it, [b'0', next] if next.is_ascii_hexdigit()));
+        let size = line.get(zeros.count()..).unwrap_or_default();
         self.expects = match (self.expects, content) {
             (_, None) => Expects::Nothing,
             (Expects::Trailer, Some([])) => Expects::Head,
             (Expects::Trailer, Some(_)) => Expects::Trailer,
-            _ => match httparse::parse_chunk_size(&line) {
+            _ => match httparse::parse_chunk_size(size) {
                 Ok(httparse::Status::Complete((_, 0))) => Expects::Trailer,
                 Ok(httparse::Status::Complete((_, size))) => Expects::Chunk(size.saturating_add(2)),
                 _ => Expects::Nothing,

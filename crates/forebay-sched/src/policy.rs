@@ -16,7 +16,7 @@ pub struct Policy {
     pub app_size: u64,
     pub is_preloaded: bool,
     /// A new worker cannot start while an old one lives, as the app holds a port or a lock.
-    pub is_exclusive: bool,
+    pub cannot_overlap: bool,
 }
 
 /// For each worker.
@@ -51,7 +51,7 @@ impl Default for Policy {
             threads: Some(Threads::AUTOMATIC),
             app_size: 0,
             is_preloaded: true,
-            is_exclusive: false,
+            cannot_overlap: false,
         }
     }
 }

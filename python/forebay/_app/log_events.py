@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import threading
-from io import StringIO
+from io import StringIO, TextIOWrapper
 from typing import Any
 
 from forebay._app.imports import after_import
@@ -39,10 +39,11 @@ def mark_log_events() -> None:
     )
 
     def reaches_the_log(stream: Any) -> bool:
+        # A wrapper of the app's own may copy the text elsewhere, where a mark has no place.
         try:
-            return hasattr(stream, "is_wsgi_errors") or os.path.samestat(
-                os.fstat(stream.fileno()), pipe
-            )
+            if isinstance(stream, TextIOWrapper):
+                return os.path.samestat(os.fstat(stream.fileno()), pipe)
+            return hasattr(stream.__class__, "is_wsgi_errors")
         except (AttributeError, OSError, TypeError, ValueError):
             return False
 
@@ -52,9 +53,9 @@ def mark_log_events() -> None:
         stream.flush()
 
     def print_as_event(*arguments: Any, title: str = "", **options: Any) -> None:
-        stream = options.get("file") or sys.stderr
-        # The fifth is the file.
-        if len(arguments) > 4 or not reaches_the_log(stream):
+        options.update(zip(("file", "chain"), arguments[4:], strict=False))
+        stream, arguments = options.get("file") or sys.stderr, arguments[:4]
+        if not reaches_the_log(stream):
             return print_exception(*arguments, **options)
         print_exception(*arguments, **{**options, "file": (text := StringIO())})
         return write(stream, "error", title + text.getvalue())
@@ -64,6 +65,11 @@ def mark_log_events() -> None:
             thread_hook(error)
         else:
             print_as_event(error.exc_value, title=f"Exception in thread {error.thread.name}:\n")
+
+    def report_ignored(error: "sys.UnraisableHookArgs") -> None:
+        title = error.err_msg or "Exception ignored in"
+        title += "\n" if error.object is None else f": {error.object!r}\n"
+        print_as_event(error.exc_type, error.exc_value, error.exc_traceback, title=title)
 
     def mark_records() -> None:
         import logging
@@ -83,4 +89,5 @@ def mark_log_events() -> None:
         logging.StreamHandler.emit = emit_as_event  # type: ignore[assignment, method-assign]
 
     traceback.print_exception, threading.excepthook = print_as_event, report_thread
+    sys.excepthook, sys.unraisablehook = print_as_event, report_ignored
     after_import("logging", mark_records)

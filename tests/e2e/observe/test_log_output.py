@@ -81,6 +81,44 @@ def test_traceback_is_one_event(serve_each, path):
     assert "ValueError: outer \x1b[2J \u2028" in event["message"]
 
 
+@pytest.mark.parametrize("report", ["sys.excepthook(*sys.exc_info())", "Doomed()"])
+def test_traceback_that_python_reports_is_one_event(serve_wsgi, report):
+    code = f"""
+import sys
+class Doomed:
+    def __del__(self):
+        fail()
+try:
+    fail()
+except ValueError:
+    {report}
+"""
+    server = serve_wsgi(*JSON_LOG, code=NOISY + code)
+
+    (event,) = wait_for_events(server, source="app", level="error")
+    assert "KeyError: 'inner'" in event["message"]
+    assert "ValueError: outer" in event["message"]
+
+
+def test_copy_that_the_app_keeps_of_its_stderr_is_plain_text(serve_wsgi):
+    code = """
+import logging, sys
+class Tee:
+    copy = ""
+    def write(self, text):
+        Tee.copy += text
+        return sys.__stderr__.write(text)
+    def __getattr__(self, name):
+        return getattr(sys.__stderr__, name)
+sys.stderr = Tee()
+logging.error("db is gone")
+assert Tee.copy == "ERROR:root:db is gone\\n"
+"""
+    server = serve_wsgi(*JSON_LOG, code=code)
+
+    wait_for_events(server, message="ERROR:root:db is gone")
+
+
 def test_traceback_written_to_wsgi_errors_is_one_event(serve_wsgi):
     code = """
 def app(environ, start_response):

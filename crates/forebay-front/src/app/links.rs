@@ -15,8 +15,7 @@ use tokio::io::Interest;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::spares::Spares;
 
 const _: () = assert!(MAX_UNSTARTED <= CLAIM_SLOTS);

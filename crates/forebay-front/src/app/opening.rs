@@ -13,8 +13,7 @@ use http::{HeaderMap, Version};
 use percent_encoding::percent_decode_str;
 
 use super::loading::Interface;
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::message::headers::{SCRIPT_NAME, is_reserved};
 use crate::message::path::{encode, strip};
 use crate::message::peer::Peer;

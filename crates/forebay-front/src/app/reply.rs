@@ -12,11 +12,11 @@ use hyper::ext::ReasonPhrase;
 
 use super::exchange::Exchange;
 use super::mailbox::Part;
-use crate::log::line::Level;
+use crate::log::Level;
 use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::file::FileSender;
 use crate::message::refusal::Refusal;
-use crate::message::response::Response;
+use crate::message::response::{AppError, Response};
 
 /// It uses the room of the request's header map, which must be empty.
 #[inline]
@@ -30,8 +30,7 @@ pub(super) fn decode(
     *response.headers_mut() = std::mem::take(&mut request.headers);
     copy_head(&head, encoded, &mut response).ok_or(Refusal::BadReply)?;
     if response.status().is_server_error() {
-        let message = format_args!("{} got {} from the app", exchange.label, head.status);
-        exchange.log().write(Level::Error, message);
+        response.extensions_mut().insert(AppError);
     }
     let length = head.content_length;
     if head.status == 101 || !status_allows_body(head.status) {

@@ -19,8 +19,8 @@ use super::sensing::cpu_meter::CpuMeters;
 use super::workers::Workers;
 use crate::clock;
 use crate::control::Control;
+use crate::log::Level;
 use crate::log::app_output::AppOutput;
-use crate::log::line::Level;
 use crate::spares::Spares;
 
 const LIFE_CHECK: Duration = Duration::from_secs(1);

@@ -12,7 +12,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use line::{Format, Level, Source};
+pub(crate) use line::Level;
+use line::{Format, Source};
 use repeats::Repeats;
 use serde::Deserialize;
 use writer::{Share, Writer};

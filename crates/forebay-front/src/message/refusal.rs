@@ -5,8 +5,7 @@ use std::fmt::Display;
 use forebay_dispatch::Failure;
 use http::StatusCode;
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 
 /// The text of each is for the log. Clients are told a cause only if it is their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -108,76 +107,53 @@ impl Refusal {
         SHED_REASONS.iter().find(|(refusal, _)| *refusal == self).map(|(_, reason)| *reason)
     }
 
-    pub(crate) fn status(self) -> StatusCode {
+    /// Its status, its level in the log, and the kind by which repeats of it are limited there.
+    fn facts(self) -> (u16, Level, Option<&'static str>) {
+        use Refusal::*;
         match self {
-            Self::Malformed(_) => StatusCode::BAD_REQUEST,
-            Self::Unsupported(_) => StatusCode::NOT_IMPLEMENTED,
-            Self::WebSocketVersion => StatusCode::UPGRADE_REQUIRED,
-            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-            Self::UrlTooLong => StatusCode::URI_TOO_LONG,
-            Self::Forbidden => StatusCode::FORBIDDEN,
-            Self::AppFailed | Self::AppBroken | Self::OutOfTries | Self::FileUnreadable => {
-                StatusCode::INTERNAL_SERVER_ERROR
+            Malformed(_) => (400, Level::Info, Some("refused")),
+            Unsupported(_) => (501, Level::Info, Some("refused")),
+            WebSocketVersion => (426, Level::Info, Some("refused")),
+            BodyTooLarge => (413, Level::Warning, Some("body size")),
+            HeadTooLarge => (431, Level::Warning, Some("head size")),
+            UrlTooLong => (414, Level::Warning, Some("head size")),
+            Forbidden => (403, Level::Info, Some("forbidden")),
+            AppFailed | AppBroken | FileUnreadable => (500, Level::Error, None),
+            TimedOut => (504, Level::Error, None),
+            // Thousands can be waiting for the same thing.
+            ParkedTooLong => (504, Level::Error, Some("parked")),
+            OutOfTries => (500, Level::Error, Some("parked")),
+            UpstreamFailed => (502, Level::Error, Some("upstream")),
+            WorkerLost | OutOfTime | Replaced | BadReply => (502, Level::Error, None),
+            QueueTimeout | QueueFull | TooManyParked | Stopping => {
+                (503, Level::Error, Some("shed"))
             }
-            Self::TimedOut | Self::ParkedTooLong => StatusCode::GATEWAY_TIMEOUT,
-            Self::WorkerLost
-            | Self::OutOfTime
-            | Self::Replaced
-            | Self::BadReply
-            | Self::UpstreamFailed => StatusCode::BAD_GATEWAY,
-            Self::QueueTimeout
-            | Self::QueueFull
-            | Self::TooManyParked
-            | Self::SpoolFull
-            | Self::NoResources
-            | Self::Stopping
-            | Self::Departed => StatusCode::SERVICE_UNAVAILABLE,
+            SpoolFull | NoResources => (503, Level::Error, None),
+            Departed => (503, Level::Debug, None),
         }
+    }
+
+    pub(crate) fn status(self) -> StatusCode {
+        StatusCode::from_u16(self.facts().0).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     /// After these, what the client sends next cannot be trusted to begin a request.
     pub(crate) fn closes_connection(self) -> bool {
-        !matches!(
-            self,
-            Self::Forbidden
-                | Self::AppFailed
-                | Self::AppBroken
-                | Self::TimedOut
-                | Self::ParkedTooLong
-                | Self::OutOfTries
-                | Self::UpstreamFailed
-                | Self::TooManyParked
-                | Self::OutOfTime
-                | Self::WorkerLost
-                | Self::BadReply
-                | Self::QueueTimeout
-                | Self::QueueFull
-        )
+        use Refusal::*;
+        match self {
+            Malformed(_) | Unsupported(_) | WebSocketVersion => true,
+            BodyTooLarge | HeadTooLarge | UrlTooLong | SpoolFull | NoResources => true,
+            _ => matches!(self, Replaced | FileUnreadable | Stopping | Departed),
+        }
     }
 
     pub(crate) fn log(self, log: &Log, label: &dyn Display, cause: Option<&Cause>) {
         let cause = cause.map_or(&self as &dyn Display, |cause| &cause.0);
-        let message = format_args!("{label} got {}: {cause}", self.status().as_u16());
-        match self {
-            Self::Malformed(_) | Self::Unsupported(_) | Self::WebSocketVersion => {
-                log.write_limited("refused", Level::Info, message);
-            }
-            Self::HeadTooLarge | Self::UrlTooLong => {
-                log.write_limited("head size", Level::Warning, message)
-            }
-            Self::Forbidden => log.write_limited("forbidden", Level::Info, message),
-            Self::Departed => log.write(Level::Debug, message),
-            Self::BodyTooLarge => log.write_limited("body size", Level::Warning, message),
-            Self::QueueTimeout | Self::QueueFull | Self::TooManyParked | Self::Stopping => {
-                log.write_limited("shed", Level::Error, message)
-            }
-            // Thousands can be waiting for the same thing.
-            Self::ParkedTooLong | Self::OutOfTries => {
-                log.write_limited("parked", Level::Error, message)
-            }
-            Self::UpstreamFailed => log.write_limited("upstream", Level::Error, message),
-            _ => log.write(Level::Error, message),
+        let (status, level, kind) = self.facts();
+        let message = format_args!("{label} got {status}: {cause}");
+        match kind {
+            Some(kind) => log.write_limited(kind, level, message),
+            None => log.write(level, message),
         }
     }
 }

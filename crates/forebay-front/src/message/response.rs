@@ -68,6 +68,10 @@ pub(crate) fn refuse(refusal: Refusal) -> Response {
     response
 }
 
+/// Marks a 5xx that is the app's own.
+#[derive(Clone, Copy)]
+pub(crate) struct AppError;
+
 #[inline]
 pub(crate) fn refusal_of(response: &Response) -> Option<Refusal> {
     response.status().as_u16().checked_sub(400).and_then(|_| response.extensions().get().copied())

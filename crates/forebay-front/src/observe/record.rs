@@ -13,11 +13,11 @@ use super::access::{AccessLine, AccessLog};
 use super::metrics::Metrics;
 use super::metrics::routes::{OTHER, STATIC};
 use crate::clock;
-use crate::log::Log;
+use crate::log::{Level, Log};
 use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::headers::is_event_stream;
 use crate::message::refusal::Refusal;
-use crate::message::response::{Response, refusal_of};
+use crate::message::response::{AppError, Response, refusal_of};
 use crate::settings::Settings;
 use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
@@ -101,7 +101,14 @@ impl Record {
     fn follow(mut self, request: &Request, response: &mut Response) {
         self.refusal = refusal_of(response);
         let (log, cause) = (&self.books.log, || response.extensions().get());
+        let status = response.status();
         match self.refusal {
+            None if status.is_server_error()
+                && response.extensions().get::<AppError>().is_some() =>
+            {
+                let (label, status) = (&request.label, status.as_u16());
+                log.write(Level::Error, format_args!("{label} got {status} from the app"));
+            }
             None => {}
             Some(refusal @ Refusal::Forbidden) => {
                 refusal.log(log, &format_args!("{} from {}", request.label, request.peer), cause());

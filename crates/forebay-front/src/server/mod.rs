@@ -12,7 +12,7 @@ use forebay_dispatch::{Listing, Timeouts};
 use forebay_sched::{Due, Lifetime, Scheduler, WorkerId};
 use orders::{Order, Question};
 use parts::Parts;
-use reports::{Answer, Report};
+use reports::Report;
 use stop::Stop;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::JoinSet;
@@ -21,10 +21,9 @@ use crate::app::loading::Interface;
 use crate::app::tasks::enrol;
 use crate::clock;
 use crate::control::Control;
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::observe::admin;
-use crate::observe::admin::status::Status;
+use crate::observe::admin::status::status;
 use crate::panics::exit_on_panic;
 use crate::settings::Settings;
 use crate::site::parking::wakes::listen_for_wakes;
@@ -163,7 +162,7 @@ impl Server {
                 });
             }
             Order::Starts { reserved, is_failing } => {
-                tell_scheduler(&|it, _| it.handle_starts(reserved, is_failing))
+                tell_scheduler(&|it, _| it.handle_loading(reserved, is_failing))
             }
             Order::Retire { pids, awaits_streams } => tell_scheduler(&|it, now| {
                 pids.iter()
@@ -206,10 +205,10 @@ impl Server {
     }
 }
 
-fn answer(parts: &Parts, question: Question) -> Answer {
+fn answer(parts: &Parts, question: Question) -> serde_json::Value {
     let lot = &parts.shared.lot;
-    Answer::Listing(match question {
-        Question::Status => return Answer::Status(Box::new(Status::of(&parts.monitor))),
+    let listing = match question {
+        Question::Status => return status(&parts.monitor),
         Question::Nothing => Listing::default(),
         Question::InFlight => {
             let mut listing = parts.workers.dispatcher().list(clock::now());
@@ -218,5 +217,6 @@ fn answer(parts: &Parts, question: Question) -> Answer {
         }
         Question::LastParked => Listing { omitted: lot.close(), ..Listing::default() },
         Question::LostWith(pid) => parts.reporter.take_loss(WorkerId(pid)),
-    })
+    };
+    serde_json::json!(listing)
 }

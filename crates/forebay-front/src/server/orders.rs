@@ -7,9 +7,9 @@ use forebay_sched::{Policy, Threads};
 use serde::Deserialize;
 
 use crate::app::loading::Interface;
+use crate::log::Level;
 use crate::log::LogFile;
 use crate::log::app_output::Outlet;
-use crate::log::line::Level;
 use crate::observe::admin::monitor::Findings;
 use crate::observe::metrics::Tallies;
 use crate::settings::{Settings, some_seconds};
@@ -131,7 +131,7 @@ pub(super) struct Plan {
     threads: Option<(usize, usize, Option<usize>)>,
     app_size: u64,
     is_preloaded: bool,
-    is_exclusive: bool,
+    cannot_overlap: bool,
     /// The app runs one request at a time, and has threads only for its open streams.
     is_serial: bool,
     pub(super) findings: Findings,
@@ -152,7 +152,7 @@ impl Plan {
             threads: self.threads.map(|(min, max, total)| Threads { min, max, total }),
             app_size: self.app_size,
             is_preloaded: self.is_preloaded,
-            is_exclusive: self.is_exclusive,
+            cannot_overlap: self.cannot_overlap,
         })
     }
 }

@@ -10,9 +10,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::control::Control;
-use crate::log::Log;
-use crate::log::line::Level;
-use crate::observe::admin::status::Status;
+use crate::log::{Level, Log};
 
 const KEPT_LOSSES: usize = 64;
 
@@ -44,17 +42,10 @@ pub(super) enum Report {
     },
     Answer {
         number: u64,
-        answer: Answer,
+        answer: serde_json::Value,
     },
     #[serde(untagged)]
     Late(Late),
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(super) enum Answer {
-    Listing(Listing),
-    Status(Box<Status>),
 }
 
 pub(super) struct Reporter {

@@ -10,7 +10,7 @@ use proxy_header::{Error, ParseConfig, ProxyHeader};
 
 use super::client::Client;
 use super::clients::Clients;
-use crate::log::line::Level;
+use crate::log::Level;
 
 const READ_SIZE: usize = 16 * 1024;
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";

@@ -22,7 +22,7 @@ use super::request_body::RequestBody;
 use super::socket::Hangup;
 use super::wire::Wire;
 use super::wire_io::{Observer, WireIo};
-use crate::log::line::Level;
+use crate::log::Level;
 use crate::message::refusal::Refusal;
 
 /// The least that hyper may buffer in each direction.

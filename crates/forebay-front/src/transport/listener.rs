@@ -15,7 +15,7 @@ use tokio::io::Interest;
 
 use super::clients::Clients;
 use super::connection;
-use crate::log::line::Level;
+use crate::log::Level;
 use crate::message::peer::{LocalEnd, Peer};
 use crate::spares::Spares;
 

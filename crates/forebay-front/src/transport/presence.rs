@@ -10,7 +10,7 @@ use forebay_sys::prefetch;
 use super::activity::Verdict;
 use super::client::Client;
 use super::clients::Clients;
-use crate::log::line::Level;
+use crate::log::Level;
 
 pub(super) struct Presence {
     pub(super) clients: Rc<Clients>,

@@ -102,7 +102,7 @@ impl Front {
         supervisor.send(json!({"type": "listen", "scheme": "http"}), &[listener.as_fd()]);
         let plan = json!({
             "type": "plan", "min_workers": 1, "max_workers": 1, "app_size": 0, "is_preloaded": true,
-            "threads": (interface == "wsgi").then_some((1, 1, 1)), "is_exclusive": false,
+            "threads": (interface == "wsgi").then_some((1, 1, 1)), "cannot_overlap": false,
             "is_serial": false, "findings": {"all": []},
         });
         supervisor.send(plan, &[]);

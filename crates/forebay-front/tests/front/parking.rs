@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use forebay_link::Frame;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -20,6 +21,37 @@ fn a_parked_request_is_polled_until_the_first_reply_that_is_not_202() {
 
         assert!(last.target == "/job?id=1" && (9..=11).contains(&seconds), "{seconds}");
         assert_eq!(client.reply().await, (200, "done".into()));
+    });
+}
+
+#[test]
+fn only_the_error_that_the_client_gets_is_logged() {
+    run(async {
+        let mut front = Front::start("wsgi", json!({}));
+        let (mut worker, mut client) = (front.add_worker(), front.get("/").await);
+        for status in [202, 501] {
+            let call = worker.start().await;
+            worker.reply(&call, status, &[("forebay-park", "/job")], "");
+        }
+        let last = worker.start().await;
+        worker.reply(&last, 503, &[], "down");
+
+        assert_eq!(client.reply().await, (503, "down".into()));
+        let log = front.end().await;
+        assert!(log.contains("GET / got 503 from the app") && !log.contains("got 501"), "{log}");
+    });
+}
+
+#[test]
+fn the_app_may_finish_a_head_that_it_has_parked() {
+    run(async {
+        let mut front = Front::start("asgi", json!({}));
+        let mut worker = front.add_worker();
+        let _client = front.connect("HEAD / HTTP/1.1\r\nHost: a\r\n\r\n").await;
+        let call = worker.start().await;
+        worker.send_head(&call, 202, &[("forebay-park", "/job; every=1h; timeout=2h")]);
+
+        assert_eq!(timed(worker.wait_for(Frame::Cancel)).await.1, 10);
     });
 }
 

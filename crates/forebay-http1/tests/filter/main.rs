@@ -22,6 +22,7 @@ prop_compose! {
         end in "\r?\n",
         length in "(Content-Length|content-LENGTH):[ \t]{0,2}0{0,2}",
         chunks in vec(BODY, 0..3),
+        zeros in "(0{20})?",
         extension in "( ?;a=\"<\")?",
         trailer in "(Content-Length: 1\r\n|A: <b>\r\n)?",
         is_chunked in any::<bool>(),
@@ -31,7 +32,7 @@ prop_compose! {
         if is_chunked {
             text += &format!("Transfer-Encoding: chunked{end}{end}");
             for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
-                text += &format!("{:X}{extension}\r\n{chunk}\r\n", chunk.len());
+                text += &format!("{zeros}{:X}{extension}\r\n{chunk}\r\n", chunk.len());
             }
             text += &format!("0\r\n{trailer}\r\n");
         } else if body.is_empty() {

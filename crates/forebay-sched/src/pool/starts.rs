@@ -34,6 +34,8 @@ pub(crate) struct Starts {
     pub(crate) reserved: Option<u64>,
     /// The latest worker did not get as far as serving.
     pub(crate) is_failing: bool,
+    /// Nothing more will be started, so nothing may be retired for it either.
+    pub(crate) is_stopping: bool,
     pub(crate) needs_reading: bool,
     received: u64,
     starting: usize,
@@ -62,6 +64,7 @@ impl Starts {
             is_stale: true,
             reserved: None,
             is_failing: false,
+            is_stopping: false,
             needs_reading: false,
             received: 0,
             starting: 0,
@@ -118,7 +121,8 @@ impl Starts {
         let draining = workers.iter().filter(|worker| worker.is_draining()).map(is_spare);
         let going: Vec<_> = draining.chain(self.exiting.iter().map(|(_, it)| *it)).collect();
         let serving = workers.iter().filter(|worker| !worker.is_draining()).count();
-        let (wanted, finishing) = (pool.wanted, going.iter().filter(|it| !**it).count());
+        let wanted = policy.clamp_workers(pool.wanted);
+        let finishing = going.iter().filter(|it| !**it).count();
 
         // One at a time, unless they are stuck.
         let at_once = due.iter().filter(|(_, due)| due.is_urgent()).count().max(1).min(due.len());
@@ -128,7 +132,7 @@ impl Starts {
             || self.reserved.is_some_and(|bytes| bytes > 0)
             || due.iter().any(|(_, due)| *due == Due::OldCode);
         let needs_no_room = |count: usize| match count {
-            _ if policy.is_exclusive => count == 0 && going.is_empty(),
+            _ if policy.cannot_overlap => count == 0 && going.is_empty(),
             // A fork is small at first, and there is nobody else to serve.
             0 => policy.is_preloaded || going.is_empty(),
             // The pool has made sure of room for the workers that it wants, but for no others.
@@ -141,7 +145,7 @@ impl Starts {
         self.needs_reading = false;
         while self.starting < missing
             && (needs_no_room(serving + self.starting)
-                || (!policy.is_exclusive && self.has_room(policy, pool, workers)))
+                || (!policy.cannot_overlap && self.has_room(policy, pool, workers)))
         {
             self.starting += 1;
         }

@@ -27,9 +27,13 @@ impl Scheduler {
     }
 
     /// `reserved` is the memory that new code needs, while any is loading.
-    pub fn handle_starts(&mut self, reserved: Option<u64>, is_failing: bool) {
+    pub fn handle_loading(&mut self, reserved: Option<u64>, is_failing: bool) {
         (self.starts.reserved, self.starts.is_failing) = (reserved, is_failing);
         self.starts.is_stale = true;
+    }
+
+    pub fn handle_stop(&mut self) {
+        (self.starts.is_stopping, self.starts.is_stale) = (true, true);
     }
 
     /// Whether a decision is waiting for [`Self::handle_memory`].
@@ -46,9 +50,8 @@ impl Scheduler {
     /// Call before the new worker is counted.
     pub(super) fn replace_with(&mut self, new: WorkerId, now: Instant) {
         let due = Starts::due(&self.workers);
-        if let Some(&(old, why)) =
-            due.first().filter(|_| self.serving().count() >= self.pool.wanted)
-        {
+        let is_full = self.serving().count() >= self.policy.clamp_workers(self.pool.wanted);
+        if let Some(&(old, why)) = due.first().filter(|_| is_full) {
             self.journal.write(REPLACING, format!("worker {} replaces {}: {why}", new.0, old.0));
             let awaits_streams = due.iter().all(|(_, due)| *due != Due::OldCode);
             self.drain(old, awaits_streams, why.exit_reason(), now);
@@ -57,6 +60,10 @@ impl Scheduler {
 
     #[cold]
     pub(super) fn order_starts(&mut self, now: Instant) {
+        if self.starts.is_stopping {
+            (self.starts.is_stale, self.starts.needs_reading) = (false, false);
+            return;
+        }
         self.workers.iter_mut().for_each(|worker| worker.life.handle_time(now));
         // It may be what keeps its own replacement from starting, by holding a port or a lock.
         let unresponsive = self.serving().find(|it| it.life.is_unresponsive).map(|it| it.id);
@@ -69,7 +76,7 @@ impl Scheduler {
         let before = std::mem::take(&mut self.starts.order);
         self.starts.is_stale = false;
         if let Some((id, why)) = self.starts.update(now, &self.policy, &self.pool, &self.workers) {
-            let cause = match self.policy.is_exclusive {
+            let cause = match self.policy.cannot_overlap {
                 true => "the app cannot run twice",
                 false => "memory has no room for both",
             };

@@ -229,9 +229,37 @@ fn overlap(policy: Policy, used: u64) -> usize {
 #[test]
 fn a_replacement_starts_first_only_if_both_can_run() {
     let one = pinned(1, threads(1));
-    let exclusive = Policy { is_exclusive: true, ..one };
+    let exclusive = Policy { cannot_overlap: true, ..one };
 
     assert_eq!([overlap(one, 700), overlap(one, 850), overlap(exclusive, 100)], [2, 1, 1]);
+}
+
+#[test]
+fn no_worker_is_retired_during_a_stop_as_none_would_replace_it() {
+    let mut world = World::new(Policy { cannot_overlap: true, ..pinned(1, threads(1)) });
+    let requests = [(); 3].map(|()| world.arrive("/", millis(100), STEP));
+    let (before, now) = (world.workers(), world.now);
+    world.scheduler().handle_stop();
+    world.scheduler().handle_due(before[0], Due::Grown(500), now);
+    world.settle();
+
+    assert!(requests.iter().all(|id| world.requests[*id].outcome == SERVED));
+    assert_eq!(world.workers(), before);
+}
+
+#[test]
+fn a_replacement_adds_no_worker_beyond_a_limit_that_was_lowered() {
+    let mut world = World::new(pinned(1, threads(1)));
+    let now = world.now;
+    world.start_worker();
+    world.crash_and_replace(0);
+    world.run_for(millis(100));
+    let old = world.workers();
+    world.scheduler().handle_due(old[0], Due::Grown(500), now);
+    world.run_for(millis(100));
+
+    assert_eq!((old.len(), world.workers().len()), (1, 1));
+    assert_ne!(world.workers(), old);
 }
 
 #[derive(Clone, Debug)]

@@ -142,6 +142,12 @@ impl World {
         }
     }
 
+    /// One arrives that was asked for earlier.
+    pub fn start_worker(&mut self) {
+        self.ordered += 1;
+        self.act();
+    }
+
     pub fn retire(&mut self, nth: usize) {
         if let Some(worker) = self.nth_worker(nth) {
             self.front.dispatcher.scheduler_mut().handle_retirement(worker, false, self.now);

@@ -118,7 +118,7 @@ class Front:
             threads=bounds.threads,
             app_size=app_size,
             is_preloaded=verdict.is_preloaded,
-            is_exclusive=verdict.cannot_overlap,
+            cannot_overlap=verdict.cannot_overlap,
             is_serial=bounds.is_serial,
             findings={
                 "all": verdict.sentences,

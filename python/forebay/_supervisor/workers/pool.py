@@ -13,6 +13,7 @@ from forebay._supervisor.front.process import Front
 from forebay._supervisor.workers.app_process import COMING, GOING, AppProcess, State
 from forebay._supervisor.workers.generation import Generation
 from forebay._supervisor.workers.lifetimes import Lifetimes
+from forebay._supervisor.workers.memory import Room, expected_size
 from forebay._supervisor.workers.reports import (
     describe_crash,
     report_cut_requests,
@@ -215,9 +216,19 @@ class Pool:
             return
         while self._handed_over + (coming := len(generation.within(*COMING))) < self._ordered:
             count = len(serving) - len(leaving) + coming + 1
-            is_allowed = coming < len(leaving) or generation.allowed(count) >= count
-            if not is_allowed or not generation.start_worker(leaving):
+            # The front may have seen a crash first, which must be handled before it is made good.
+            if coming >= len(leaving) and generation.allowed(min(count, self.wanted)) < count:
                 return
+            if not self._has_room(generation, count) or not generation.start_worker(leaving):
+                return
+
+    def _has_room(self, generation: Generation, count: int) -> bool:
+        """Beside the workers that a lost front left behind, of which this one knows nothing."""
+        left = [worker for worker in self.within(*GOING) if worker.exit_reason == "crash"]
+        if not left or not generation.app or (count == 1 and generation.is_preloaded):
+            return True
+        size = expected_size(generation.app.size, generation.is_preloaded, left)
+        return Room.measure(self._settings).free >= size * (len(generation.within(*COMING)) + 1)
 
     def _handle_worker_gone(self, worker: AppProcess) -> None:
         self._front.tell_exited(worker.pid)

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 
 pub(super) fn or_explain<T>(
     reading: io::Result<T>,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use crate::app::exchange::Exchange;
-use crate::log::line::Level;
+use crate::log::Level;
 use crate::message::refusal::Refusal;
 
 pub(super) const MAX_MESSAGE: usize = 16 * 1024 * 1024;

@@ -18,7 +18,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use monitor::Monitor;
-use status::Status;
+use status::status;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -94,7 +94,7 @@ fn answer<B>(monitor: &Monitor, request: &Request<B>) -> Response {
         "/" => fixed("text/html; charset=utf-8", include_str!("page/index.html")),
         "/page.css" => fixed("text/css; charset=utf-8", include_str!("page/page.css")),
         "/page.js" => fixed("text/javascript; charset=utf-8", include_str!("page/page.js")),
-        "/status.json" => made("application/json", serde_json::to_vec(&Status::of(monitor)).ok()),
+        "/status.json" => made("application/json", serde_json::to_vec(&status(monitor)).ok()),
         "/metrics" => made(prometheus::MEDIA_TYPE, prometheus::render(monitor)),
         "/livez" => fixed(PLAIN_TEXT, "alive\n"),
         "/readyz" => monitor.health.readiness(),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use forebay_dispatch::Survey;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::clock;
 use crate::log::Log;
@@ -38,7 +39,7 @@ impl Monitor {
 pub(crate) struct About {
     pub(super) app: String,
     pub(super) started_at: f64,
-    pub(super) settings: serde_json::Value,
+    pub(super) settings: Value,
 }
 
 /// What the audit has found, in sentences for the status.
@@ -50,18 +51,12 @@ pub(crate) struct Findings {
 }
 
 /// Newest first.
-#[derive(Clone, Default, Serialize)]
-pub(crate) struct Decisions(VecDeque<Decision>);
-
-#[derive(Clone, Serialize)]
-struct Decision {
-    time: f64,
-    text: String,
-}
+#[derive(Default, Serialize)]
+pub(crate) struct Decisions(VecDeque<Value>);
 
 impl Decisions {
     pub(crate) fn add(&mut self, text: String) {
         self.0.truncate(KEPT_DECISIONS - 1);
-        self.0.push_front(Decision { time: unix_time(), text });
+        self.0.push_front(json!({"time": unix_time(), "text": text}));
     }
 }

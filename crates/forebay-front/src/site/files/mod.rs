@@ -26,8 +26,7 @@ use rustix::io::Errno;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::message::body::Body;
 use crate::message::coding::Accepted;
 use crate::message::file::FileSender;

@@ -8,8 +8,7 @@ use http::header::InvalidHeaderName;
 use http::{HeaderMap, HeaderName};
 use serde::Deserialize;
 
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::message::headers::{SCRIPT_NAME, list};
 use crate::message::path::Path;
 use crate::message::peer::{Peer, Proxies};

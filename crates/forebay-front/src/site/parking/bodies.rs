@@ -1,6 +1,6 @@
 //! Reads the bodies of replies that the client will not get, or not yet.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -21,7 +21,13 @@ const BODY_PATIENCE: Duration = Duration::from_millis(250);
 pub(super) fn discard(client: &Client, mut body: Body) {
     let Some(work) = client.work.take().filter(|work| !work.is_complete()) else { return };
     tokio::task::spawn_local(async move {
-        let _ = timeout(DISCARD_TIME, read(&mut body, MAX_DISCARDED, drop)).await;
+        let _ = timeout(DISCARD_TIME, async {
+            // The reply to a HEAD has no body, and so no end that shows when the app is done.
+            if read(&mut body, MAX_DISCARDED, drop).await == Ok(true) && !work.is_complete() {
+                pending::<()>().await;
+            }
+        })
+        .await;
         if !work.is_complete() {
             work.cancel();
         }

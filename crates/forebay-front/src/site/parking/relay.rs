@@ -13,8 +13,7 @@ use hyper::body::{Body, Incoming};
 
 use super::lot::Lot;
 use crate::clock;
-use crate::log::Log;
-use crate::log::line::Level;
+use crate::log::{Level, Log};
 use crate::message::body::{Chunk, Chunks};
 use crate::message::refusal::Refusal;
 use crate::transport::client::Client;

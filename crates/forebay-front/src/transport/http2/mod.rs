@@ -16,7 +16,7 @@ use resets::Resets;
 use super::client::{Busy, Client};
 use super::clients::Clients;
 use super::wire_io::WireIo;
-use crate::log::line::Level;
+use crate::log::Level;
 
 const MAX_STREAMS: u32 = 256;
 /// Streams need no descriptor, so nothing else bounds them over all connections.
