@@ -26,13 +26,15 @@ _NO_SUCH_ADDRESS = (errno.EAFNOSUPPORT, errno.EPROTONOSUPPORT, errno.EADDRNOTAVA
 class Listener:
     """A listening, non-blocking, close-on-exec socket."""
 
-    def __init__(self, listening: socket.socket, created_path: str | None = None) -> None:
+    def __init__(self, listening: socket.socket, path: str | None = None) -> None:
+        """`path` is that of a socket file which this process has made, and is to remove."""
         listening.setblocking(False)
         listening.set_inheritable(False)
         self.socket = listening
         self.scheme = "http"
-        self._name = f"unix:{created_path}" if created_path else _name(listening)
-        self._created = (created_path, os.lstat(created_path)) if created_path else None
+        self.path = path
+        self._name = f"unix:{path}" if path else _name(listening)
+        self._created = (path, os.lstat(path)) if path else None
         self._creator = os.getpid()
 
     @property
@@ -123,7 +125,7 @@ def _name(listening: socket.socket) -> str:
 
 
 @contextmanager
-def _new_socket(family: int, kind: int = socket.SOCK_STREAM) -> Iterator[socket.socket]:
+def new_socket(family: int, kind: int = socket.SOCK_STREAM) -> Iterator[socket.socket]:
     """Yield a socket that is closed only if the block fails."""
     created = socket.socket(family, kind)
     try:
@@ -133,8 +135,7 @@ def _new_socket(family: int, kind: int = socket.SOCK_STREAM) -> Iterator[socket.
         raise
 
 
-def _in_use(address: object, inodes: list[int]) -> ForebayError:
-    owner = _procfs.socket_owner(inodes)
+def _in_use(address: object, owner: _procfs.Process | None) -> ForebayError:
     by = f" by pid {owner.pid} ({owner.name})" if owner else ""
     return ForebayError(f"{address} is in use{by}; stop that server or choose another address")
 
@@ -179,7 +180,7 @@ def _resolve(address: TcpAddress) -> list[tuple[int, tuple[Any, ...]]]:
 
 
 def _listen_tcp(family: int, name: tuple[Any, ...], dual_stack: bool) -> socket.socket:
-    with _new_socket(family) as listening:
+    with new_socket(family) as listening:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
         if family == socket.AF_INET6:
             listening.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, not dual_stack)
@@ -200,7 +201,7 @@ def _tcp_error(address: TcpAddress, family: int, host: str, error: OSError) -> F
         owner = _procfs.socket_owner(inodes)
         if owner and owner.pid == os.getpid():
             return ForebayError(f"{address} is in use by this process; remove the overlapping bind")
-        return _in_use(address, inodes)
+        return _in_use(address, owner)
     if error.errno == errno.EACCES and address.port < 1024:
         return ForebayError(
             f"cannot listen on {address}: permission denied; "
@@ -214,14 +215,14 @@ def _open_unix(address: UnixAddress, access: Access, kind: int = socket.SOCK_STR
     name = _short_name(path)
     try:
         _remove_stale_socket(address, name)
-        with _new_socket(socket.AF_UNIX, kind) as listening:
+        with new_socket(socket.AF_UNIX, kind) as listening:
             listening.bind(name)
             # Nobody can connect until it listens.
             os.chmod(name, access.mode)
-            _give_away(address, name, access)
+            _change_owner(address, name, access)
             if kind == socket.SOCK_STREAM:
                 listening.listen(_BACKLOG)
-            return Listener(listening, created_path=path)
+            return Listener(listening, path)
     except FileNotFoundError:
         problem = f"there is no directory {os.path.dirname(path)}; create it"
     except PermissionError:
@@ -231,7 +232,7 @@ def _open_unix(address: UnixAddress, access: Access, kind: int = socket.SOCK_STR
     raise ForebayError(f"cannot listen on {address}: {problem}")
 
 
-def _give_away(address: UnixAddress, name: str, access: Access) -> None:
+def _change_owner(address: UnixAddress, name: str, access: Access) -> None:
     try:
         if (access.uid, access.gid) != (-1, -1):
             os.chown(name, access.uid, access.gid, follow_symlinks=False)
@@ -273,7 +274,7 @@ def _remove_stale_socket(address: UnixAddress, name: str) -> None:
     if result == errno.ECONNREFUSED or is_offered:
         os.unlink(name)
     elif result in (0, errno.EAGAIN, errno.EPROTOTYPE):
-        raise _in_use(address, _procfs.unix_socket_inodes(name))
+        raise _in_use(address, _procfs.socket_owner(_procfs.unix_socket_inodes(name)))
     elif result != errno.ENOENT:
         raise OSError(result, os.strerror(result))
 

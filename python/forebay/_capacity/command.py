@@ -6,8 +6,7 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing
 
 from forebay import _native
 from forebay._capacity.findings import Findings, gather
@@ -15,7 +14,8 @@ from forebay._capacity.report import render_report
 from forebay._capacity.servers import Forebay, Rival, Server
 from forebay._capacity.study import Study
 from forebay._capacity.summary import summarise
-from forebay._capacity.trial import Interrupted, Trial
+from forebay._capacity.trial import Interrupted, Stop, Trial
+from forebay._capacity.wording import say
 from forebay._control.display import print_text, printable
 from forebay._errors import ForebayError
 from forebay._settings import Settings
@@ -38,32 +38,37 @@ def run_capacity(settings: Settings, study: Study) -> None:
     deadline = time.monotonic() + seconds_left
     trials: list[Trial] = []
     failure = None
-    with ExitStack() as stack:
+    # The handlers stay until the servers have ended, and come only after forebay's is forked.
+    with ExitStack() as handlers, ExitStack() as stack:
         servers: list[Server] = [stack.enter_context(closing(Forebay(settings)))]
-        stop = _Stop()
-        with stop.on_signals(), stack.pop_all() as stack:
-            if study.against:
-                servers.append(stack.enter_context(closing(Rival(study.against))))
-            try:
-                _await_start(servers, deadline, stop)
-                for server in servers:
-                    share = (deadline - time.monotonic()) / (len(servers) - len(trials))
-                    trials.append(Trial(server, study, stop.generator, _say, stop.is_asked))
-                    trials[-1].run(time.monotonic() + share - time_to_end)
-                    # The next may need its memory and its connections to a database.
-                    server.close()
-            except Interrupted:
-                pass
-            except ForebayError as error:
-                # A fault of the other server leaves forebay's results standing.
-                if len(trials) < 2:
-                    raise
-                failure = error
+        stop = Stop()
+        for number in _STOP_SIGNALS:
+            # Under nohup, SIGHUP is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                handlers.callback(signal.signal, number, signal.signal(number, stop.ask))
+        if study.against:
+            servers.append(stack.enter_context(closing(Rival(study.against))))
+        try:
+            for server in servers:
+                _await_start(server, deadline, stop)
+            for server in servers:
+                share = (deadline - time.monotonic()) / (len(servers) - len(trials))
+                trials.append(Trial(server, study, stop))
+                trials[-1].run(time.monotonic() + share - time_to_end)
+                # The next may need its memory and its connections to a database.
+                server.close()
+        except Interrupted:
+            pass
+        except ForebayError as error:
+            # A fault of the other server leaves forebay's results standing.
+            if len(trials) < 2:
+                raise
+            failure = error
     if trials:
-        _present(gather(describe_app(settings.app), study, trials, stop.is_asked()), study)
+        _present(gather(describe_app(settings.app), study, trials, stop.is_asked), study)
     if failure:
         raise failure
-    if stop.is_asked():
+    if stop.is_asked:
         raise KeyboardInterrupt
 
 
@@ -76,72 +81,46 @@ def _divide_time(seconds: float) -> tuple[float, float]:
     return seconds - spent, _LEAST_TIME_TO_END + spent / 2
 
 
-class _Stop:
-    def __init__(self) -> None:
-        self.generator = _native.Generator()
-        self._is_asked = False
-
-    def is_asked(self) -> bool:
-        return self._is_asked
-
-    @contextmanager
-    def on_signals(self) -> Iterator[None]:
-        # Under nohup, SIGHUP is meant to be ignored.
-        is_immune = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-        numbers = [it for it in _STOP_SIGNALS if not (it == signal.SIGHUP and is_immune)]
-        before = {number: signal.signal(number, self._ask) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    def _ask(self, *_: object) -> None:
-        self._is_asked = True
-        self.generator.stop()
-
-
 def _warn(settings: Settings, study: Study) -> None:
     for warning in settings.warnings:
-        _say(f"warning: {warning}")
+        say(f"warning: {warning}")
     if settings.certfile:
-        _say("warning: the load is plain HTTP, so the cost of TLS is left out")
+        say("warning: the load is plain HTTP, so the cost of TLS is left out")
     if settings.wake_socket:
-        _say("warning: --wake-socket is not used, so only the app itself can wake a parked request")
+        say("warning: --wake-socket is not used, so only the app itself can wake a parked request")
     if 0 <= (files := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < _FEW_FILES:
-        _say(f"warning: ulimit -n is {files}, which may limit the connections, and so the answer")
+        say(f"warning: ulimit -n is {files}, which may limit the connections, and so the answer")
     if unsafe := list(dict.fromkeys(it.label for it in study.requests if it.method != "GET")):
         named = ", ".join(unsafe[:_MOST_NAMED]) + " and more" * (len(unsafe) > _MOST_NAMED)
-        _say(f"warning: {named} will be sent thousands of times, and may change the app's data")
+        say(f"warning: {named} will be sent thousands of times, and may change the app's data")
         if sys.stderr and sys.stderr.isatty():
-            _say(f"starting in {_TIME_TO_OBJECT} s; press Ctrl-C to send nothing")
+            say(f"starting in {_TIME_TO_OBJECT} s; press Ctrl-C to send nothing")
             time.sleep(_TIME_TO_OBJECT)
 
 
-def _await_start(servers: Sequence[Server], deadline: float, stop: _Stop) -> None:
-    for server in servers:
-        whose = "the command of --against" if isinstance(server, Rival) else "the server"
-        mention_at = time.monotonic() + _SLOW_START
-        while not server.is_ready():
-            if stop.is_asked():
-                raise Interrupted
-            status = server.exit_status()
-            if status is not None and isinstance(server, Forebay):
-                error = ForebayError(server.output() or f"the server ended with status {status}")
-                error.exit_status = status if status > 0 else 1
-                raise error
-            if status is not None:
-                advice = "; it must stay in the foreground" * (status == 0)
-                raise ForebayError(f"{whose} ended with status {status}{advice}\n{server.output()}")
-            if time.monotonic() > deadline:
-                raise ForebayError(
-                    f"{whose} was not serving on 127.0.0.1:{server.port} by the end of --duration"
-                    f"\n{server.output()}"
-                )
-            if time.monotonic() > mention_at:
-                _say(f"waiting for {whose} to start")
-                mention_at = deadline
-            time.sleep(0.02)
+def _await_start(server: Server, deadline: float, stop: Stop) -> None:
+    whose = "the command of --against" if isinstance(server, Rival) else "the server"
+    mention_at = time.monotonic() + _SLOW_START
+    while not server.is_ready():
+        if stop.is_asked:
+            raise Interrupted
+        status = server.exit_status()
+        if status is not None and isinstance(server, Forebay):
+            error = ForebayError(server.output() or f"the server ended with status {status}")
+            error.exit_status = status if status > 0 else 1
+            raise error
+        if status is not None:
+            advice = "; it must stay in the foreground" * (status == 0)
+            raise ForebayError(f"{whose} ended with status {status}{advice}\n{server.output()}")
+        if time.monotonic() > deadline:
+            raise ForebayError(
+                f"{whose} was not serving on 127.0.0.1:{server.port} by the end of --duration"
+                f"\n{server.output()}"
+            )
+        if time.monotonic() > mention_at:
+            say(f"waiting for {whose} to start")
+            mention_at = deadline
+        time.sleep(0.02)
 
 
 def _present(found: Findings, study: Study) -> None:
@@ -155,11 +134,4 @@ def _present(found: Findings, study: Study) -> None:
                 file.write(render_report(found))
         except OSError as error:
             raise ForebayError(f"cannot write {study.report}: {error.strerror}") from None
-        _say(f"wrote {study.report}")
-
-
-def _say(text: str) -> None:
-    # A terminal that has gone must not keep the servers from being ended.
-    with suppress(OSError):
-        if sys.stderr:
-            print(printable(text), file=sys.stderr, flush=True)
+        say(f"wrote {study.report}")

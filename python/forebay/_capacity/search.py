@@ -187,21 +187,21 @@ class Search:
     @property
     def limits(self) -> list[Step]:
         """Of the steps that failed above the best, those that a stall does not explain."""
-        # A long step that is met with no stall ends a spell.
-        spells: list[list[Step]] = [[]]
+        # A long step that is met with no stall ends a period.
+        periods: list[list[Step]] = [[]]
         beyond = self.beyond
         for step in self.steps:
             if step in beyond:
-                spells[-1].append(step)
+                periods[-1].append(step)
             elif step.load.is_held and self.is_met(step) and not step.has_stalled(self._latency):
-                spells.append([])
+                periods.append([])
 
-        def stands(step: Step, spell: list[Step]) -> bool:
-            elsewhere = (it.load.rate for other in spells if other is not spell for it in other)
+        def stands(step: Step, period: list[Step]) -> bool:
+            elsewhere = (it.load.rate for other in periods if other is not period for it in other)
             is_repeated = min(elsewhere, default=math.inf) <= _NEXT_GUESS * step.load.rate
-            return is_repeated or spell is spells[-1] or not step.has_stalled(self._latency)
+            return is_repeated or period is periods[-1] or not step.has_stalled(self._latency)
 
-        return [step for spell in spells for step in spell if stands(step, spell)]
+        return [step for period in periods for step in period if stands(step, period)]
 
     def _shows_limit(self, step: Step) -> bool:
         """In a short step, a pool that has to grow serves less than it will once it has."""

@@ -6,15 +6,15 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
 from forebay import _native, _procfs
-from forebay._capacity.mix import Request
 from forebay._capacity.servers import LOOPBACK, Server
 from forebay._capacity.step import Failure, Load, Sample, Step, Use
+from forebay._capacity.study import Study
 from forebay._errors import ForebayError
 
 _MOST_CONNECTIONS = 10_000
@@ -25,29 +25,30 @@ _Json = dict[str, Any]
 
 
 class Sender:
-    def __init__(self, server: Server, generator: _native.Generator, objective: float) -> None:
+    def __init__(self, server: Server, generator: _native.Generator, study: Study) -> None:
         self.samples: list[Sample] = []
         self._server = server
         self._generator = generator
-        self._objective = objective
+        self._objective = study.objective
+        self._requests = [request._asdict() for request in study.requests]
         self._began = time.monotonic()
         self._connections = _make_room_for_connections()
 
-    def send_one(self, request: Request, patience: float) -> tuple[float, int] | Failure | None:
+    def send_one(self, index: int, patience: float) -> tuple[float, int] | Failure | None:
         """Return a success's latency and status, or None if no whole reply came."""
-        stream = self._run({"requests": [request._asdict()], "count": 1}, patience)
+        stream = self._run({"requests": [self._requests[index]], "count": 1}, patience)
         if failure := _failure(stream):
-            return failure
+            return failure._replace(request=index)
         total = stream["total"]
         if not total["successes"]:
             return None
         return total["latency_ms"]["max"] / 1000, int(next(iter(total["statuses"])))
 
-    def send(self, requests: Sequence[Request], load: Load, cut_off: float) -> Step:
+    def send(self, load: Load, cut_off: float) -> Step:
         planned = load.rate * load.seconds
         most_errors = 2 + math.ceil(planned / 100)
         plan = {
-            "requests": [request._asdict() for request in requests],
+            "requests": self._requests,
             "arrivals": {"loop": "open", "rate": load.rate},
             "warm_up": load.warm_up,
             "duration": load.warm_up + load.seconds,

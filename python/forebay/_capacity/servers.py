@@ -28,11 +28,8 @@ _KEPT_LINES = 40
 _MOST_LINE = 2000
 
 
-class Server:
-    """Its first process, and the end of what it has printed."""
-
-    name: str
-    port = 0
+class _Process:
+    """A server's first process, and the end of what it has printed."""
 
     def __init__(self, pid: int, output: int) -> None:
         self.pid = pid
@@ -40,28 +37,10 @@ class Server:
         self._reader = threading.Thread(target=self._read, args=[output], daemon=True)
         self._reader.start()
 
-    def is_ready(self) -> bool:
-        raise NotImplementedError
-
-    def sample(self, now: float) -> Sample:
-        raise NotImplementedError
-
-    def exit_status(self) -> int | None:
-        raise NotImplementedError
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-    def has_lost_a_worker(self) -> bool:
-        return False
-
     def output(self) -> str:
         # What it has to say of an error may come after the reply.
         self._reader.join(0.3)
         return printable(b"".join(list(self._lines)).decode(errors="replace"), "\n\t").rstrip()
-
-    def _memory(self, pids: Sequence[int]) -> int:
-        return sum(map(_procfs.proportional_memory, pids))
 
     def _read(self, output: int) -> None:
         with open(output, "rb") as file:
@@ -69,7 +48,7 @@ class Server:
                 self._lines.append(line)
 
 
-class Forebay(Server):
+class Forebay(_Process):
     """It is forked, so that a settings file that is code does not run twice. Make it first."""
 
     name = "forebay"
@@ -88,7 +67,7 @@ class Forebay(Server):
         theirs.close()
         os.close(outlet)
         self._lifeline.setblocking(False)
-        self._admin_port = 0
+        self.port = self._admin_port = 0
         self._status: int | None = None
         super().__init__(pid, output)
 
@@ -103,7 +82,7 @@ class Forebay(Server):
         return True
 
     def sample(self, now: float) -> Sample:
-        memory = self._memory(list(_procfs.family(self.pid)))
+        memory = sum(map(_procfs.proportional_memory, _procfs.family(self.pid)))
         status = self._status_json()
         if not status:
             return Sample(now, 0, 0, memory)
@@ -157,7 +136,7 @@ class Forebay(Server):
             return ""
 
 
-class Rival(Server):
+class Rival(_Process):
     """What `--against` starts."""
 
     name = "other"
@@ -188,12 +167,15 @@ class Rival(Server):
         members = _procfs.family(self.pid).items()
         family = {pid: it for pid, it in members if pid != self.pid and it.name != "sh"}
         threads = sum(stat.threads for stat in family.values())
-        return Sample(now, len(family), threads, self._memory(list(family)))
+        return Sample(now, len(family), threads, sum(map(_procfs.proportional_memory, family)))
 
     def close(self) -> None:
         if self._process.stdin:
             self._process.stdin.close()
         self._process.wait()
+
+
+Server = Forebay | Rival
 
 
 def _kept_apart(settings: Settings, control_socket: str) -> Settings:

@@ -1,16 +1,15 @@
 """Takes one server through the search, and stops at an error that load does not explain."""
 
 import time
-from collections.abc import Callable
 
 from forebay import _native
 from forebay._capacity.keeper import TIME_TO_STOP
 from forebay._capacity.search import Search
 from forebay._capacity.sender import Sender
-from forebay._capacity.servers import Server
+from forebay._capacity.servers import Forebay, Server
 from forebay._capacity.step import Failure, Step
 from forebay._capacity.study import Study
-from forebay._capacity.wording import describe_failure, describe_step, format_time
+from forebay._capacity.wording import describe_failure, describe_step, format_time, say
 from forebay._errors import ForebayError
 
 _LONE_TRIES = 3
@@ -28,18 +27,22 @@ class Interrupted(Exception):
     """What has been measured stands."""
 
 
+class Stop:
+    """Ends the load at once, and the trial at its next check."""
+
+    def __init__(self) -> None:
+        self.generator = _native.Generator()
+        self.is_asked = False
+
+    def ask(self, *_: object) -> None:
+        self.is_asked = True
+        self.generator.stop()
+
+
 class Trial:
     """It keeps what was measured, however `run` ends."""
 
-    def __init__(
-        self,
-        server: Server,
-        study: Study,
-        generator: _native.Generator,
-        say: Callable[[str], None],
-        is_interrupted: Callable[[], bool],
-    ) -> None:
-        self.name = server.name
+    def __init__(self, server: Server, study: Study, stop: Stop) -> None:
         self.study = study
         self.lone_latency: float | None = None
         # The request that cannot meet the objective even alone, and its latency.
@@ -48,10 +51,9 @@ class Trial:
         self.error: str | None = None
         # For how long requests had hung when the trial ended.
         self.hung_seconds: float | None = None
-        self.sender = Sender(server, generator, study.objective)
+        self.sender = Sender(server, stop.generator, study)
         self._server = server
-        self._say = say
-        self._is_interrupted = is_interrupted
+        self._stop = stop
         self._deadline = 0.0
         self._slowest = 0
         self._longest_latency = 0.0
@@ -78,11 +80,11 @@ class Trial:
 
     def _take_steps(self) -> None:
         while load := self.search.next_load(self._seconds_left()):
-            step = self.sender.send(self.study.requests, load, self._seconds_left())
+            step = self.sender.send(load, self._seconds_left())
             self._check()
-            self._say(f"{self.name}: {describe_step(step, self.search.is_met(step))}")
+            say(f"{self._server.name}: {describe_step(step, self.search.is_met(step))}")
             self.search.steps.append(step)
-            self._blame(step)
+            self._stop_unless_overload(step)
             self._mention_contention(step)
             if step.unanswered and self._unanswered_since is None:
                 self._unanswered_since = time.monotonic()
@@ -123,7 +125,7 @@ class Trial:
                 "give a path whose reply ends, or a longer --duration"
             )
         if 300 <= first[1] < 400:
-            self._say(f"warning: {request.label} answers {first[1]}, which is not followed")
+            say(f"warning: {request.label} answers {first[1]}, which is not followed")
         latencies = []
         for _ in range(_LONE_TRIES - 1):
             if later := self._send_alone(index):
@@ -133,14 +135,15 @@ class Trial:
         return min(latencies, default=first[0])
 
     def _send_alone(self, index: int) -> tuple[float, int] | None:
-        result = self.sender.send_one(self.study.requests[index], self._seconds_left())
+        result = self.sender.send_one(index, self._seconds_left())
         self._check()
         if isinstance(result, Failure):
-            raise self._stop_at(result._replace(request=index))
+            raise self._stop_at(result)
         return result
 
-    def _blame(self, step: Step) -> None:
-        if step.first_error and self._server.has_lost_a_worker():
+    def _stop_unless_overload(self, step: Step) -> None:
+        server = self._server
+        if step.first_error and isinstance(server, Forebay) and server.has_lost_a_worker():
             raise self._stop_at(step.first_error)
         if failure := self.search.find_needless_error():
             raise self._stop_at(failure)
@@ -149,7 +152,7 @@ class Trial:
         has_cores = step.server.ran + step.generator.ran < _native.cpu_budget() / 2
         if has_cores and step.generator.waited > _NOTABLE_WAIT and not self._has_warned:
             self._has_warned = True
-            self._say("warning: other programs are taking the cores, so the answer may be too low")
+            say("warning: other programs are taking the cores, so the answer may be too low")
 
     def _recover(self, index: int) -> bool:
         """Wait out the backlog, which would spoil the next step. False if there is no reply."""
@@ -157,12 +160,12 @@ class Trial:
         for _ in range(_RECOVERY_TRIES):
             # A server that does not answer is slow to stop as well.
             patience = max(self._seconds_left() - TIME_TO_STOP, self._seconds_left() / 2)
-            result = self.sender.send_one(self.study.requests[index], patience)
+            result = self.sender.send_one(index, patience)
             self._check()
             if result is None:
                 return False
             if isinstance(result, Failure):
-                failures.append(result._replace(request=index))
+                failures.append(result)
                 time.sleep(_RECOVERY_PAUSE)
             elif result[0] <= self.study.objective:
                 return True
@@ -171,7 +174,7 @@ class Trial:
         return True
 
     def _check(self) -> None:
-        if self._is_interrupted():
+        if self._stop.is_asked:
             raise Interrupted
         if (status := self._server.exit_status()) is not None:
             raise self._with_output(f"the server ended under load, with status {status}")
@@ -183,7 +186,7 @@ class Trial:
     def _with_output(self, message: str) -> ForebayError:
         self.error = message.partition("\n")[0]
         output = self._server.output()
-        whose = "" if self.name == "forebay" else "--against: "
+        whose = "" if isinstance(self._server, Forebay) else "--against: "
         return ForebayError(
             whose + message + f"\n\nThe server's log ends:\n{output}" * bool(output)
         )

@@ -1,12 +1,21 @@
-"""Rates, times, steps and errors as people read them."""
+"""Progress, rates, times and errors as people read them."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from forebay._capacity.mix import Request
 from forebay._capacity.step import Failure, Step
 from forebay._control.display import format_count, printable
 
 _MOST_BODY_LINES = 12
+
+
+def say(text: str) -> None:
+    # A terminal that has gone must not keep the servers from being ended.
+    with suppress(OSError):
+        if sys.stderr:
+            print(printable(text), file=sys.stderr, flush=True)
 
 
 def format_rate(rate: float) -> str:

@@ -22,19 +22,18 @@ class Caller:
         self,
         connection: socket.socket,
         events: Events,
-        callers: list[Caller],
+        greeting: bytes,
         on_command: Callable[[Message, Caller], None],
     ) -> None:
         self._connection = connection
         self._events = events
-        self._callers = callers
         self._on_command = on_command
         self._unread = b""
         self._unsent = memoryview(b"")
         self._command: str | None = None
         self._is_answered = False
         self._deadline: Timer = events.call_later(_PATIENCE, self.close)
-        callers.append(self)
+        self._send(greeting)
 
     @property
     def is_connected(self) -> bool:
@@ -43,9 +42,6 @@ class Caller:
     @property
     def has_spoken(self) -> bool:
         return self._command is not None
-
-    def greet(self, greeting: bytes) -> None:
-        self._send(greeting)
 
     def answer(self, text: str = "", exit_status: int = 0, **fields: object) -> None:
         """Never waits. It does nothing if the caller has gone or has had its answer."""
@@ -73,7 +69,6 @@ class Caller:
             self._events.unwatch(self._connection.fileno())
             self._connection.close()
             self._unsent = memoryview(b"")
-            self._callers.remove(self)
 
     def _send(self, line: bytes) -> None:
         self._unsent = memoryview(bytes(self._unsent) + line)

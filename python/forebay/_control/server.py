@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING
 
 from forebay._channel import Message
 from forebay._control.caller import Caller
-from forebay._control.socket_file import NowhereSafe, SocketFile, open_at, open_in_private_place
+from forebay._control.socket_file import NowhereSafe, open_at, open_in_private_place
 from forebay._control.wire import encode, peer_of
+from forebay._listeners import Listener
 from forebay._settings import Settings
 from forebay._settings.paths import working_directory
 
 if TYPE_CHECKING:
     from forebay._supervisor.events import Events, Timer
-
-__all__ = ["Caller", "ControlServer"]
 
 MAX_CALLERS = 32
 _ACCEPT_PAUSE = 0.1
@@ -38,29 +37,29 @@ class ControlServer:
         self._on_command = on_command
         self._callers: list[Caller] = []
         self._greeting = _greeting(settings)
-        self._file: SocketFile | None = None
+        self._listener: Listener | None = None
         self._pause: Timer | None = None
         named = settings.control_socket
         try:
-            self._file = open_at(named) if named else open_in_private_place()
+            self._listener = open_at(named) if named else open_in_private_place()
         except NowhereSafe as problems:
             self.warning = (
                 "no control socket, so forebay status, reload and stop cannot reach this server "
                 f"({problems}); signals still work, and --control-socket names another place"
             )
             return
-        self.path = self._file.path
-        self._listen(self._file.socket)
+        self.path = self._listener.path
+        self._listen(self._listener.socket)
 
     def close(self) -> None:
         if self._pause:
             self._pause.cancel()
-        if self._file:
-            self._events.unwatch(self._file.socket.fileno())
-            self._file.close()
-            self._file = None
+        if self._listener:
+            self._events.unwatch(self._listener.socket.fileno())
+            self._listener.close()
+            self._listener = None
         deadline = time.monotonic() + _LAST_ANSWERS
-        for caller in list(self._callers):
+        for caller in self._callers:
             caller.flush(deadline - time.monotonic())
             caller.close()
 
@@ -81,7 +80,7 @@ class ControlServer:
         if not _is_allowed(connection):
             connection.close()
         elif self._make_room():
-            Caller(connection, self._events, self._callers, self._on_command).greet(self._greeting)
+            self._callers.append(Caller(connection, self._events, self._greeting, self._on_command))
         else:
             text = f"the server has {MAX_CALLERS} commands waiting already; try again later"
             refusal = encode({"type": "answer", "text": text, "exit_status": 1})
@@ -89,11 +88,13 @@ class ControlServer:
                 connection.send(self._greeting + refusal)
 
     def _make_room(self) -> bool:
-        if len(self._callers) >= MAX_CALLERS:
-            silent = next((caller for caller in self._callers if not caller.has_spoken), None)
-            if silent:
-                silent.close()
-        return len(self._callers) < MAX_CALLERS
+        self._callers = [caller for caller in self._callers if caller.is_connected]
+        if len(self._callers) < MAX_CALLERS:
+            return True
+        silent = next((caller for caller in self._callers if not caller.has_spoken), None)
+        if silent:
+            silent.close()
+        return silent is not None
 
 
 def _is_allowed(connection: socket.socket) -> bool:

@@ -4,11 +4,11 @@ import errno
 import os
 import socket
 import stat
-from contextlib import suppress
 
 from forebay._control.places import Place, make_private, remove_if_stale, server_places
 from forebay._control.wire import address_of, connect, peer_of
 from forebay._errors import ForebayError
+from forebay._listeners import Listener, new_socket
 
 _BACKLOG = 128
 
@@ -17,49 +17,23 @@ class NowhereSafe(Exception):
     """The message says what is wrong with each place."""
 
 
-class SocketFile:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.socket = socket.socket(socket.AF_UNIX)
-        # Unlike a later chmod, this leaves no moment with a wider mode.
-        umask = os.umask(0o177)
-        try:
-            with address_of(path) as address:
-                self.socket.bind(address)
-            self.socket.listen(_BACKLOG)
-            self.socket.setblocking(False)
-            self._identity = os.lstat(path)
-        except OSError:
-            self.socket.close()
-            raise
-        finally:
-            os.umask(umask)
-
-    def close(self) -> None:
-        # Before closing: while the socket is open, no other file can reuse its file's inode.
-        with suppress(OSError):
-            if os.path.samestat(os.lstat(self.path), self._identity):
-                os.unlink(self.path)
-        self.socket.close()
-
-
-def open_in_private_place() -> SocketFile:
+def open_in_private_place() -> Listener:
     problems = []
     for place in server_places():
         try:
             make_private(place.directory)
             for path in Place(place.directory).sockets():
                 remove_if_stale(path)
-            return SocketFile(place.new_path())
+            return _listen(place.new_path())
         except OSError as error:
             problems.append(f"{place.directory}: {error.strerror}")
     raise NowhereSafe("; ".join(problems))
 
 
-def open_at(path: str) -> SocketFile:
+def open_at(path: str) -> Listener:
     try:
         _clear(path)
-        return SocketFile(path)
+        return _listen(path)
     except FileNotFoundError:
         problem = f"there is no directory {os.path.dirname(path)}; create it"
     except PermissionError:
@@ -67,6 +41,18 @@ def open_at(path: str) -> SocketFile:
     except OSError as error:
         problem = f"{error.strerror}; choose another path"
     raise ForebayError(f"cannot make the control socket {path}: {problem}")
+
+
+def _listen(path: str) -> Listener:
+    # Unlike a later chmod, this leaves no moment with a wider mode.
+    umask = os.umask(0o177)
+    try:
+        with new_socket(socket.AF_UNIX) as listening, address_of(path) as address:
+            listening.bind(address)
+            listening.listen(_BACKLOG)
+            return Listener(listening, path)
+    finally:
+        os.umask(umask)
 
 
 def _clear(path: str) -> None:

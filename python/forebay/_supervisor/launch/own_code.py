@@ -25,19 +25,13 @@ class OwnCode:
         self._extension = open(self._extension_path, "rb", buffering=0)  # noqa: SIM115
         self._modules = scratch_file()
         self._modules.write(marshal.dumps(dict(_compile(_PACKAGE, "forebay"))))
+        self.extension = self._extension.fileno()
+        # Each module's name, with its path and its marshalled code, which `_boot` imports.
+        self.modules = self._modules.fileno()
 
     def close(self) -> None:
         self._extension.close()
         self._modules.close()
-
-    @property
-    def extension(self) -> int:
-        return self._extension.fileno()
-
-    @property
-    def modules(self) -> int:
-        """Each module's name, with its path and its marshalled code, which `_boot` imports."""
-        return self._modules.fileno()
 
     @property
     def extension_origin(self) -> str:

@@ -47,7 +47,7 @@ _INHERITED_FLAGS = {
 
 def spawn_front(code: OwnCode, channel: int) -> int:
     command = [_PLAIN_PYTHON, "-I", "-S", "-c", _FRONT, code.extension_origin, str(channel)]
-    return _spawn(command, [code.extension, channel], {})
+    return _spawn(command, [code.extension, channel], env={}, output={})
 
 
 def spawn_app(
@@ -87,22 +87,15 @@ def _own_flags() -> list[str]:
 
 
 def _spawn(
-    command: Sequence[str],
-    descriptors: Sequence[int],
-    env: Mapping[str, str],
-    output: Mapping[int, int] | None = None,
+    command: list[str], descriptors: list[int], env: Mapping[str, str], output: Mapping[int, int]
 ) -> int:
     """The child starts with the stop signals blocked."""
-    actions = [(os.POSIX_SPAWN_DUP2, pipe, stream) for stream, pipe in (output or {}).items()]
+    actions = [(os.POSIX_SPAWN_DUP2, pipe, stream) for stream, pipe in output.items()]
     try:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
         return os.posix_spawn(
-            command[0],
-            list(command),
-            os.environ | env,
-            file_actions=actions,
-            setsigmask=STOP_SIGNALS,
+            command[0], command, os.environ | env, file_actions=actions, setsigmask=STOP_SIGNALS
         )
     except OSError as error:
         fix = _LET_USER_RUN_PYTHON if isinstance(error, PermissionError) else ""
