@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from forebay._compat import apache
+from forebay._compat import read_file
+from forebay._compat.detection import whose_file
 from forebay._errors import SettingsError
 from tests.migration.equivalence import run_migrate
 
@@ -21,7 +22,7 @@ def read(write, tmp_path, monkeypatch):
 
     def read_site(text, **environ):
         write("site.conf", text)
-        return apache.read_file("site.conf", environ)
+        return read_file("apache", "site.conf", environ)
 
     return read_site
 
@@ -39,7 +40,7 @@ def section(head, *lines):
 
 
 def test_django_site():
-    site = apache.read_file(str(SAMPLES / "django.conf"), {})
+    site = read_file("apache", str(SAMPLES / "django.conf"), {})
 
     assert raws(site) == {
         "app": "/srv/mysite/mysite/wsgi.py",
@@ -289,7 +290,7 @@ def test_includes_start_from_the_server_root(tmp_path, write):
     write("extra/2.conf", "\nUser second\n")
     path = write("sites-enabled/a.conf", APP + "Include extra/*.conf\nIncludeOptional no/*.conf")
 
-    site = apache.read_file(str(path), {})
+    site = read_file("apache", str(path), {})
 
     assert (raws(site)["user"], raws(site)["group"], site.refusals) == ("second", "first", [])
     assert site.values["user"].origin.endswith("extra/2.conf, line 2")
@@ -317,12 +318,12 @@ def test_file_as_windows_saves_it(tmp_path):
     path = tmp_path / "site.conf"
     clean = (SAMPLES / "django.conf").read_bytes()
     path.write_bytes(clean)
-    expected = apache.read_file(str(path), {})
+    expected = read_file("apache", str(path), {})
     saved = clean.replace(b"Debian", b"D\xe9bian").replace(b"    ", b"\t").replace(b"\n", b"\r\n")
     path.write_bytes(b"\xef\xbb\xbf" + saved.rstrip())
 
-    assert apache.is_its_file(str(path))
-    assert vars(apache.read_file(str(path), {})) == vars(expected)
+    assert whose_file(str(path)) == "apache"
+    assert vars(read_file("apache", str(path), {})) == vars(expected)
 
 
 def test_running_a_site_points_to_migrate(launch, write):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from gunicorn.util import parse_address
 
-from forebay._compat import gunicorn
+from forebay._compat.detection import whose_file
 from forebay._settings.address import parse_bind
 from tests.migration.equivalence import assert_migrates_alike, run_migrate, settings_of
 from tests.server import FOREBAY
@@ -29,7 +29,7 @@ def create_app(stage): return app
 SAID = """
 import json, sys
 from forebay._compat.gunicorn.config_file import read_config
-said = read_config(sys.argv[1]).said
+said = read_config(sys.argv[1]).settings
 show = lambda value: f"<{value.__name__}()>" if callable(value) else str(value)
 print(json.dumps({name: show(it.value) for name, it in said.items()}))
 """
@@ -204,8 +204,8 @@ def test_other_ways_to_name_it(tmp_path, write, named):
 
 
 def test_other_files_are_not_taken_for_its(write):
-    assert not gunicorn.is_its_file(str(write("forebay.conf", 'bind = ":80"\nworkers = 2')))
-    assert not gunicorn.is_its_file(str(write("was-gunicorn.ini", "[uwsgi]\nimport = x")))
+    assert whose_file(str(write("forebay.conf", 'bind = ":80"\nworkers = 2'))) != "gunicorn"
+    assert whose_file(str(write("was-gunicorn.ini", "[uwsgi]\nimport = x"))) != "gunicorn"
 
 
 @pytest.mark.parametrize(

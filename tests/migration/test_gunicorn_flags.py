@@ -8,9 +8,9 @@ import pytest
 from gunicorn.config import KNOWN_SETTINGS
 from uvicorn.main import main as uvicorn_command
 
-from forebay._compat import gunicorn, resolve, take_aliases
+from forebay._compat import read_file, resolve, take_aliases
 from forebay._compat.gunicorn.names import GUNICORN
-from forebay._compat.gunicorn.source import Said, Source
+from forebay._compat.gunicorn.source import Setting, Source
 from forebay._compat.gunicorn.translate import translate
 from forebay._errors import SettingsError
 from forebay._settings.command_line import parse_command_line
@@ -83,7 +83,7 @@ def test_every_flag_is_mapped_noted_or_refused():
 def test_every_setting_is_mapped_noted_or_refused():
     for name in {it.name for it in KNOWN_SETTINGS} - {"config"}:
         source = Source("g.py")
-        source.said[name] = Said(name, EXAMPLES[GUNICORN[name][0]], f"{name} in g.py")
+        source.settings[name] = Setting(name, EXAMPLES[GUNICORN[name][0]], f"{name} in g.py")
 
         (result,) = translate([source], {}, {})
 
@@ -261,7 +261,7 @@ def test_bad_item_of_raw_env_is_not_quoted(write):
 def test_hook_that_cannot_run_is_accepted_if_it_only_logs(write, body, is_accepted):
     write("g.py", f"def post_request(worker, req, environ, resp):\n    {body}\n")
 
-    translation = gunicorn.read_file("g.py", {})
+    translation = read_file("gunicorn", "g.py", {})
 
     assert (len(translation.notes), len(translation.refusals)) == (is_accepted, not is_accepted)
 

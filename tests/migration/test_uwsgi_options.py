@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from forebay._compat import uwsgi
+from forebay._compat import read_file
 from forebay._compat.uwsgi.names import OPTION_NAMES
 from forebay._compat.uwsgi.reader import is_structure
 from tests.migration.equivalence import assert_migrates_alike, run_migrate, settings_of
@@ -19,7 +19,7 @@ def translate(tmp_path, monkeypatch):
 
     def translate_lines(lines):
         (tmp_path / "app.ini").write_text("[uwsgi]\n" + lines.replace("|", "\n") + "\n")
-        return uwsgi.read_file("app.ini", {"PORT": "5000"})
+        return read_file("uwsgi", "app.ini", {"PORT": "5000"})
 
     return translate_lines
 

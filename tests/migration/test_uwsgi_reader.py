@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from forebay._compat import uwsgi
+from forebay._compat import read_file
 from forebay._compat.translation import raise_refusals
-from forebay._compat.uwsgi.reader import read_config
+from forebay._compat.uwsgi.reader import Config
 from forebay._errors import SettingsError
 from tests.migration.uwsgi import SAMPLES, VARIABLES, copy_samples, shown_by_uwsgi
 
@@ -37,7 +37,7 @@ def samples(tmp_path, monkeypatch):
 
 
 def shown(name, env=VARIABLES):
-    return [f"{entry.key} = {entry.value}" for entry in read_config(name, env).entries]
+    return [f"{entry.key} = {entry.value}" for entry in Config(name, env).entries]
 
 
 def random_lines(rng):
@@ -91,7 +91,7 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path):
             text[start : start + rng.randrange(8)] = rng.choice(scraps)
         (tmp_path / "damaged.ini").write_bytes(text)
         try:
-            translation = uwsgi.read_file("damaged.ini", VARIABLES)
+            translation = read_file("uwsgi", "damaged.ini", VARIABLES)
             raise_refusals(translation)
             translation.layer()
         except SettingsError as error:
@@ -124,7 +124,7 @@ def test_what_cannot_be_read_is_refused_with_its_line(line, problem, write):
     write("bad.ini", f"[uwsgi]\nmodule = hello\n{line}\nmaster = true\n")
 
     with pytest.raises(SettingsError, match=f"bad.ini, line 3: .*{problem}"):
-        read_config("bad.ini", VARIABLES)
+        Config("bad.ini", VARIABLES)
 
 
 @pytest.mark.parametrize("key", ["ini", "include", "inherit"])
@@ -133,7 +133,7 @@ def test_a_cycle_through_another_file_names_the_line_that_closes_it(key, write):
     write("second.ini", f"[uwsgi]\nmaster = true\n{key} = first.ini\n")
 
     with pytest.raises(SettingsError, match=r"(first.ini, line 2|second.ini, line 3): a cycle"):
-        read_config("first.ini", {})
+        Config("first.ini", {})
 
 
 def test_the_sections_of_other_programs_are_left_alone(write):

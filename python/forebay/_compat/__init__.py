@@ -5,11 +5,11 @@ Nothing outside this package knows of gunicorn, uvicorn, uWSGI or mod_wsgi. Each
 """
 
 import os
-from collections.abc import Mapping, Sequence
-from types import ModuleType
+from collections.abc import Mapping
+from importlib import import_module
 
-from forebay._compat import gunicorn
-from forebay._compat.gunicorn import flags
+from forebay._compat.detection import Server, sets_control_socket, whose_file
+from forebay._compat.gunicorn.flags import read_variable, take_aliases, unread_variables
 from forebay._compat.gunicorn.spellings import proxies
 from forebay._compat.translation import Translation, Value, raise_refusals
 from forebay._errors import SettingsError
@@ -22,14 +22,11 @@ from forebay._settings.resolve import (
     resolve_settings,
 )
 
+__all__ = ["find_control_socket", "read_file", "resolve", "take_aliases"]
+
 _UNNAMED = "gunicorn.conf.py"
 # Both gunicorn and uvicorn take their default from it.
 _PROXIES = "FORWARDED_ALLOW_IPS"
-
-
-def take_aliases(arguments: Sequence[str]) -> tuple[list[str], Translation]:
-    """Return the arguments that are forebay's own, and what the others mean."""
-    return flags.take_flags(arguments)
 
 
 def resolve(
@@ -40,12 +37,12 @@ def resolve(
     raise_refusals(aliases)
     # A file that is code may change the environment, and that is for the app alone.
     environ = dict(environ)
-    variable: Translation = flags.read_variable(environ)
+    variable: Translation = read_variable(environ)
     explicit = _with_ini_as_file(explicit)
     if named := named_file(aliases.layer() | explicit, environ) or variable.layer().get("config"):
         explicit |= {"config": named}
-        if reader := _reader_for_serving(named.value):
-            file = reader.read_file(named.value, environ)
+        if server := _servable(named.value):
+            file = read_file(server, named.value, environ)
     if aliases.server or variable.server or (file and file.server == "gunicorn"):
         from forebay._compat.gunicorn.combine import combine
 
@@ -56,7 +53,7 @@ def resolve(
 
     parts = [aliases, variable, file or Translation()]
     raise_refusals(*parts)
-    warnings = [note for part in parts for note in part.notes] + flags.unread_variables(environ)
+    warnings = [note for part in parts for note in part.notes] + unread_variables(environ)
     unused = []
     if os.path.isfile(_UNNAMED) and not named:
         unused.append(f"{_UNNAMED} is not being used; run it with -c {_UNNAMED}, or delete it")
@@ -77,16 +74,23 @@ def resolve(
 def find_control_socket(explicit: Layer, environ: Mapping[str, str] = os.environ) -> str | None:
     """As `resolve_control_socket`. Another server's file is not run, as that may have effects."""
     named = named_file(explicit, environ)
-    reader = _reader_for_serving(named.value) if named else None
-    if not (named and reader):
+    server = _servable(named.value) if named else None
+    if not (named and server):
         return resolve_control_socket(explicit, environ)
     path = resolve_control_socket(explicit | {"config": named._replace(value=os.devnull)}, environ)
-    if path is None and reader is gunicorn and gunicorn.sets_control_socket(named.value):
+    if path is None and server == "gunicorn" and sets_control_socket(named.value):
         raise SettingsError(
             f"{named.value} sets control_socket, and this command does not run it; "
             "give that path as --control-socket"
         )
     return path
+
+
+def read_file(server: Server, path: str, environ: Mapping[str, str]) -> Translation:
+    """gunicorn's file is run. A translator is imported only when its file is met."""
+    translator = import_module(f"forebay._compat.{server}.translate")
+    translation: Translation = translator.read_file(path, environ)
+    return translation
 
 
 def _with_ini_as_file(explicit: Layer) -> Layer:
@@ -98,23 +102,10 @@ def _with_ini_as_file(explicit: Layer) -> Layer:
     return {"config" if key == "app" else key: it for key, it in explicit.items()}
 
 
-def find_reader(path: str) -> ModuleType | None:
-    """The package for the server whose file this is. Nothing is run to find out."""
-    if path.lower().endswith(".toml"):
-        return None
-    from forebay._compat import apache, uwsgi
-
-    return next((it for it in (apache, gunicorn, uwsgi) if it.is_its_file(path)), None)
-
-
-def _reader_for_serving(path: str) -> ModuleType | None:
-    if (reader := find_reader(path)) is None:
-        return None
-    from forebay._compat import apache
-
-    if reader is apache:
+def _servable(path: str) -> Server | None:
+    if (server := whose_file(path)) == "apache":
         raise SettingsError(
             f"{path} is an Apache site, which forebay does not run; "
             f"convert it with: forebay migrate {path}"
         )
-    return reader
+    return server

@@ -69,7 +69,7 @@ def _withhold(
         return []
     items = list(env.raw.items()) if isinstance(env.raw, Mapping) else env.raw
     kept, remarks = {}, []
-    for name, text in dict(map(assignment, [items] if isinstance(items, str) else items)).items():
+    for name, text in dict(map(assignment, items)).items():
         if secrets.get(name) == text == inherited.get(name):
             remarks.append(f"{name} is left out of env, as the app inherits this secret anyway")
         elif found := [it for it, secret in secrets.items() if secret in text]:

@@ -5,10 +5,10 @@ import stat
 import sys
 from contextlib import suppress
 
-from forebay._compat import find_reader, uwsgi
+from forebay._compat import read_file
+from forebay._compat.detection import split_section, whose_file
 from forebay._compat.frozen_variables import explain_variables
 from forebay._compat.rendering import render, set_aside_bad_values
-from forebay._compat.translation import Translation
 from forebay._errors import ForebayError, SettingsError
 from forebay._settings.paths import working_directory
 from forebay._settings.text_file import read_any_text
@@ -21,7 +21,12 @@ def migrate(path: str) -> None:
     # A file that is Python may change either as it runs.
     directory, environ = working_directory(), dict(os.environ)
     output = _reserve_stdout()
-    translation = _translate(path)
+    if (server := whose_file(path)) is None:
+        raise SettingsError(
+            f"cannot tell whose file {path} is; give gunicorn's Python file, uWSGI's ini with its "
+            "[uwsgi] line, or an Apache site that has WSGIScriptAlias"
+        )
+    translation = read_file(server, path, os.environ)
     set_aside_bad_values(translation)
     remarks = explain_variables(translation, content, environ)
     _write(output, render(translation, directory, remarks))
@@ -36,7 +41,7 @@ def migrate(path: str) -> None:
 
 def _file_of(path: str) -> str:
     """Without gunicorn's `file:` or uWSGI's `:SECTION`."""
-    return path if os.path.exists(path) else uwsgi.split_section(path.removeprefix("file:"))[0]
+    return path if os.path.exists(path) else split_section(path.removeprefix("file:"))[0]
 
 
 def _read_source(path: str) -> str:
@@ -58,17 +63,6 @@ def _read_source(path: str) -> str:
     if path.lower().endswith(".toml"):
         raise SettingsError(f"{path} is TOML, which forebay reads as it is; give {_KINDS}")
     return content
-
-
-def _translate(path: str) -> Translation:
-    reader = find_reader(path)
-    if reader is None:
-        raise SettingsError(
-            f"cannot tell whose file {path} is; give gunicorn's Python file, uWSGI's ini with its "
-            "[uwsgi] line, or an Apache site that has WSGIScriptAlias"
-        )
-    translation: Translation = reader.read_file(path, os.environ)
-    return translation
 
 
 def _reserve_stdout() -> int:

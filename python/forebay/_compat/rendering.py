@@ -7,10 +7,8 @@ from typing import Any
 
 from forebay._compat.toml_text import assignment, comment
 from forebay._compat.translation import Translation, Value
-from forebay._errors import SettingsError
 from forebay._settings import values
 from forebay._settings.app_spec import parse_app_spec
-from forebay._settings.given import parse_given
 from forebay._settings.paths import absolute
 from forebay._settings.table import OPTIONS
 
@@ -26,11 +24,9 @@ def set_aside_bad_values(translation: Translation) -> None:
     """Make a refusal of each value that forebay would not read back."""
     for name, value in list(translation.values.items()):
         try:
-            parse_given(OPTIONS[name], value.raw, value.origin)
-            assignment(name, value.raw)
-            continue
-        except SettingsError as error:
-            translation.refusals.append(str(error))
+            if translation.accepts(name, value.raw, value.origin):
+                assignment(name, value.raw)
+                continue
         except UnicodeError:
             translation.refusals.append(f"{value.origin} is not UTF-8; give it as --{name}")
         del translation.values[name]
@@ -43,6 +39,7 @@ def render(translation: Translation, directory: str = "/", remarks: Sequence[str
     has_short_paths = any(raws[name] != value.raw for name, value in given.items())
     where = f" in {directory}, where its relative paths start" if has_short_paths else ""
     lacking = [] if "app" in given else ['no app was found; add one, such as app = "mysite.wsgi"']
+    settings = {name: _block(value, {name: raws[name]}) for name, value in given.items()}
 
     blocks = [
         comment(f"Made by forebay migrate from the {translation.server} file {translation.path}.")
@@ -51,13 +48,13 @@ def render(translation: Translation, directory: str = "/", remarks: Sequence[str
         _listing("NOT CARRIED OVER. Deal with each of these first:", translation.refusals),
         _listing("NOT CARRIED OVER, as it is Python that runs only with -c:", translation.hooks),
         _listing("Notes:", [*lacking, *translation.notes, *remarks]),
-        *(_setting(name, raws[name], it) for name, it in given.items() if not it.is_sizing),
+        *(settings[name] for name, it in given.items() if not it.is_sizing),
     ]
     if sizing := [name for name, value in given.items() if value.is_sizing]:
         names = " and ".join(filter(None, [", ".join(sizing[:-1]), sizing[-1]]))
         title = f"The old sizing. To let forebay size itself, delete {names}. First check that:"
-        blocks += [_listing(title, _CHECKS), *(_setting(it, raws[it], given[it]) for it in sizing)]
-    blocks += map(_route, translation.routes)
+        blocks += [_listing(title, _CHECKS), *(settings[name] for name in sizing)]
+    blocks += (_block(route, route.raw, "[[route]]") for route in translation.routes)
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
@@ -66,17 +63,9 @@ def _listing(title: str, items: Iterable[str]) -> list[str]:
     return [*comment(title), *lines] if lines else []
 
 
-def _setting(name: str, raw: object, value: Value) -> list[str]:
-    return [*_source(value), *assignment(name, raw)]
-
-
-def _route(route: Value) -> list[str]:
-    keys = [line for key, raw in route.raw.items() for line in assignment(key, raw)]
-    return [*_source(route), "[[route]]", *keys]
-
-
-def _source(value: Value) -> list[str]:
-    return comment(f"From {value.origin}") + comment(value.comment)
+def _block(value: Value, keys: Mapping[str, object], *heading: str) -> list[str]:
+    lines = [line for key, raw in keys.items() for line in assignment(key, raw)]
+    return [*comment(f"From {value.origin}"), *comment(value.comment), *heading, *lines]
 
 
 def _with_short_paths(name: str, raw: Any, directory: str) -> Any:

@@ -1,5 +1,7 @@
 """What another server's flags or file mean in forebay's terms."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from forebay._errors import SettingsError
@@ -34,6 +36,19 @@ class Translation:
         # For `Settings.extension`: a module, and data for it that JSON can hold.
         self.extension: tuple[str, Any] | None = None
 
+    def accepts(self, name: str, raw: object, origin: str) -> bool:
+        """False, with a refusal, if forebay's option would not take the value."""
+        try:
+            parse_given(OPTIONS[name], raw, origin)
+        except SettingsError as error:
+            self.refusals.append(str(error))
+            return False
+        return True
+
+    def put(self, name: str, value: Value) -> None:
+        if self.accepts(name, value.raw, value.origin):
+            self.values[name] = value
+
     def layer(self) -> Layer:
         layer = self._parse(is_default=False)
         if self.routes:
@@ -65,3 +80,8 @@ def is_assignment(text: str) -> bool:
     except BadValue:
         return False
     return True
+
+
+def look_up(name: str, table: Mapping[str, str]) -> str | None:
+    """The text under the first pattern that matches the whole name."""
+    return next((text for pattern, text in table.items() if re.fullmatch(pattern, name)), None)

@@ -4,7 +4,7 @@ import grp
 import pwd
 from typing import NamedTuple
 
-from forebay._settings.given import Given, bad_value
+from forebay._settings.given import Given, bad_value, parse_value
 from forebay._settings.values import BadValue, whole_number
 
 # The next number means "leave unchanged" to the kernel.
@@ -42,11 +42,7 @@ def find_owner(owner: str) -> tuple[int, int]:
 
 def check_accounts(user: Given | None, group: Given | None, owner: Given | None) -> None:
     for given, find in ((user, find_user), (group, find_group), (owner, find_owner)):
-        if given is None:
-            continue
-        try:
-            find(given.value)
-        except BadValue as fix:
-            raise bad_value(given.origin, given.value, fix) from None
+        if given:
+            parse_value(find, given.value, given.origin)
     if user and not group and find_user(user.value).account is None:
         raise bad_value(user.origin, user.value, "there is no such user; to use it, add --group")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from forebay._errors import SettingsError
 from forebay._settings import values
 from forebay._settings.address import Bind, InheritedAddress, TcpAddress, UnixAddress
-from forebay._settings.given import Given, Layer, bad_value, parse_given
+from forebay._settings.given import Given, Layer, bad_value, parse_given, parse_value
 from forebay._settings.paths import absolute
 from forebay._settings.table import DEFAULT_HOST, DEFAULT_PORT, OPTIONS
 
@@ -18,19 +18,9 @@ def systemd_layer(environ: Mapping[str, str]) -> Layer:
     text = environ.get("LISTEN_FDS")
     if not text or environ.get("LISTEN_PID") != str(os.getpid()):
         return {}
-    try:
-        count = values.whole_number(0, 1024)(text)
-    except values.BadValue as fix:
-        raise bad_value("LISTEN_FDS", text, fix) from None
+    count = parse_value(values.whole_number(0, 1024), text, "LISTEN_FDS")
     binds = [Bind(InheritedAddress(_FIRST_SYSTEMD_DESCRIPTOR + index)) for index in range(count)]
     return {"bind": Given(binds, "LISTEN_FDS")} if binds else {}
-
-
-def choose_binds(
-    layers: Sequence[Layer], environ: Mapping[str, str], certfile: Given | None, protocol: str
-) -> tuple[str, ...]:
-    usual = "https" if certfile and protocol == "http" else protocol
-    return _normal_forms(named_binds(layers, environ), certfile, usual)
 
 
 def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
@@ -55,7 +45,8 @@ def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
     return Given([Bind(TcpAddress(host, port))], "--port")
 
 
-def _normal_forms(given: Given, certfile: Given | None, usual: str) -> tuple[str, ...]:
+def normal_forms(given: Given, certfile: Given | None, protocol: str) -> tuple[str, ...]:
+    usual = "https" if certfile and protocol == "http" else protocol
     if not given.value:
         raise bad_value(given.origin, [], "give at least one address")
     binds: list[Bind] = []

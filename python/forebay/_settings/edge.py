@@ -1,4 +1,4 @@
-"""Parsers for what the front does in a proxy's place: URL paths, networks and static files."""
+"""Parsers for what the front does in a proxy's place: paths, networks, files and upstreams."""
 
 import os
 import re
@@ -13,6 +13,11 @@ SCHEME_HEADERS = ("X-Forwarded-Proto=https", "X-Forwarded-Ssl=on", "X-Forwarded-
 _MAX_PATH = 1024
 _NETWORK = "an address, a network such as 10.0.0.0/8, or * for all"
 _MOUNT = "URL=DIR, such as /static=staticfiles"
+_UPSTREAM = "NAME=URL, such as poller=http://127.0.0.1:5500"
+_HOST = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
+_UPSTREAM_URL = (
+    rf"http://(?:{_HOST})(?::(?P<port>[0-9]{{1,5}}))?(?:/[a-z0-9%!$&'()*+,.:;=@_~-]+)*/?"
+)
 
 
 def url_path(value: object) -> str:
@@ -86,3 +91,18 @@ def static_mount(value: object) -> tuple[str, str]:
     if not isinstance(directory, str | os.PathLike) or not directory or str(url)[:1] != "/":
         raise BadValue(f"give {_MOUNT}")
     return url_path(url), path(directory)
+
+
+def upstream(value: object) -> tuple[str, str]:
+    """Parse `NAME=URL`, or one item of a table. The URL loses any final slash."""
+    if isinstance(value, tuple) and len(value) == 2:
+        value = "=".join(text(part, _UPSTREAM) for part in value)
+    name, equals, url = (part.strip() for part in text(value, _UPSTREAM).partition("="))
+    if not equals or not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        raise BadValue(f"give {_UPSTREAM}")
+    if url.lower().startswith("https:"):
+        raise BadValue("an upstream is reached without TLS; give an http:// URL")
+    match = re.fullmatch(_UPSTREAM_URL, url, re.ASCII | re.IGNORECASE)
+    if not match or not 0 < int(match["port"] or 80) < 65536:
+        raise BadValue(f"give {_UPSTREAM}, with no user, query or fragment")
+    return name, "http" + url[len("http") :].rstrip("/")

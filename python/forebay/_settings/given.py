@@ -1,7 +1,7 @@
 """A parsed value that remembers where it came from, so that errors can say so."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from forebay._errors import SettingsError
@@ -21,13 +21,13 @@ Layer = dict[str, Given]
 
 def parse_given(option: Option, raw: object, origin: str, directory: str | None = None) -> Given:
     if not option.repeatable:
-        return Given(_parse(option, raw, origin), origin, directory)
+        return Given(parse_value(option.parse, raw, origin), origin, directory)
     items: list[object]
     if isinstance(raw, Mapping) and option.name in ("env", "static", "upstream"):
         items = list(raw.items())
     else:
         items = list(raw) if isinstance(raw, list | tuple) else [raw]
-    return Given([_parse(option, item, origin) for item in items], origin, directory)
+    return Given([parse_value(option.parse, item, origin) for item in items], origin, directory)
 
 
 def split_text(option: Option, text: str) -> list[str]:
@@ -41,8 +41,8 @@ def bad_value(origin: str, value: object, fix: object) -> SettingsError:
     return SettingsError(f"{origin} cannot be {shown}: {fix}")
 
 
-def _parse(option: Option, raw: object, origin: str) -> Any:
+def parse_value(parse: Callable[[Any], Any], raw: object, origin: str) -> Any:
     try:
-        return option.parse(raw)
+        return parse(raw)
     except BadValue as fix:
         raise bad_value(origin, raw, fix) from None

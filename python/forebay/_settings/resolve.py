@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from forebay._errors import SettingsError
 from forebay._settings.accounts import check_accounts
 from forebay._settings.app_spec import parse_app_spec
-from forebay._settings.binds import choose_binds, systemd_layer
+from forebay._settings.binds import named_binds, normal_forms, systemd_layer
 from forebay._settings.config_file import read_config_file
 from forebay._settings.edge import LOOPBACK, SCHEME_HEADERS
 from forebay._settings.env_file import read_env_file
@@ -19,7 +19,6 @@ from forebay._settings.paths import absolute
 from forebay._settings.routes import find_traps
 from forebay._settings.sources import BY_VARIABLE, read_environment, read_web_concurrency
 from forebay._settings.table import CLOUD_RUN_GRACEFUL_TIMEOUT, KUBERNETES_DRAIN_DELAY, OPTIONS
-from forebay._settings.upstream import find_repeated_name
 
 
 class Imported(NamedTuple):
@@ -52,7 +51,7 @@ def resolve_settings(
         if option.keyword in Settings._fields
     }
     chdir = _directory(chosen["chdir"]) if "chdir" in chosen else None
-    env = assigned = _assigned_variables(layers)
+    env = assigned = dict(pair for it in layers[::-1] if "env" in it for pair in it["env"].value)
     if env_file := chosen.get("env-file"):
         env = _with_env_file(assigned, _path(env_file), env_file.origin, environ)
     check_accounts(chosen.get("user"), chosen.get("group"), chosen.get("socket-owner"))
@@ -81,11 +80,12 @@ def resolve_settings(
     warnings += find_traps(routes, [mount["url"] for mount in mounts], fields["root_path"])
     guards = guard_key(mounts, fields["keyfile"] or fields["certfile"])
     warnings += [f"denying {guard['path']}, where --static has the private key" for guard in guards]
+    protocol = chosen["protocol"].value
     proxies, schemes = fields["forwarded_allow_ips"], fields["scheme_headers"]
     ceiling, ignored = (None, []) if "workers" in chosen else read_web_concurrency(environ)
     fields.update(
         app=_app(chosen.get("app")),
-        bind=choose_binds(layers, environ, chosen.get("certfile"), chosen["protocol"].value),
+        bind=normal_forms(named_binds(layers, environ), chosen.get("certfile"), protocol),
         forwarded_allow_ips=LOOPBACK if proxies is None else sum(proxies, ()),
         scheme_headers=SCHEME_HEADERS if schemes is None else sum(schemes, ()),
         root_path=fields["root_path"] or "",
@@ -164,9 +164,12 @@ def _app(given: Given | None) -> str:
 
 
 def _upstreams(given: Given | None) -> dict[str, str]:
-    if given and (name := find_repeated_name(given.value)):
-        raise SettingsError(f"{given.origin} gives {name!r} two URLs; remove one")
-    return dict(given.value) if given else {}
+    if given is None:
+        return {}
+    urls = dict(given.value)
+    if repeated := [name for name, url in given.value if urls[name] != url]:
+        raise SettingsError(f"{given.origin} gives {repeated[0]!r} two URLs; remove one")
+    return urls
 
 
 def _directory(given: Given) -> str:
@@ -184,14 +187,6 @@ def _paths(given: Given | None, base: str | None = None) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(dict.fromkeys(absolute(path, given.directory or base) for path in given.value))
-
-
-def _assigned_variables(layers: Sequence[Layer]) -> dict[str, str]:
-    assigned: dict[str, str] = {}
-    for layer in reversed(layers):
-        if "env" in layer:
-            assigned.update(layer["env"].value)
-    return assigned
 
 
 def _with_env_file(

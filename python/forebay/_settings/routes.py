@@ -7,7 +7,7 @@ from typing import Any
 from forebay._errors import SettingsError
 from forebay._settings import values
 from forebay._settings.edge import EVERYONE, networks, url_path
-from forebay._settings.given import bad_value
+from forebay._settings.given import parse_value
 from forebay._settings.model import Route
 from forebay._settings.paths import is_under
 from forebay._settings.suggest import did_you_mean
@@ -120,10 +120,7 @@ def _read_route(table: dict[str, Any], place: str) -> Route:
             raise SettingsError(f"unknown key {key!r} in {place}; {_fix_for_key(name)}")
         if (field := name.replace("-", "_")) in route:
             raise SettingsError(f"{place} has both {name!r} and {field!r}; remove one")
-        try:
-            route[field] = _KEYS[name](raw)
-        except BadValue as fix:
-            raise bad_value(f"{key} in {place}", raw, fix) from None
+        route[field] = parse_value(_KEYS[name], raw, f"{key} in {place}")
     return route
 
 

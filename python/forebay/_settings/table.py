@@ -8,7 +8,6 @@ from forebay._settings.access_format import check_access_format
 from forebay._settings.address import parse_admin, parse_bind, parse_host, parse_port
 from forebay._settings.app_spec import check_app
 from forebay._settings.model import AUTOMATIC_THREADS, AUTOMATIC_THREADS_IN_ALL
-from forebay._settings.upstream import parse_upstream
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
@@ -58,6 +57,14 @@ class Option(NamedTuple):
     @property
     def variable(self) -> str:
         return f"FOREBAY_{self.keyword.upper()}"
+
+
+def _switch(
+    name: str, summary: str, detail: str = "", unset: str = "", negatable: bool = False
+) -> Option:
+    """It is off by default, unless `unset` says what happens instead."""
+    default = None if unset else "false"
+    return Option(name, None, values.boolean, summary, detail, default, unset, negatable=negatable)
 
 
 _RECYCLING = "0 is off. Workers are replaced one at a time, and the new one starts first."
@@ -119,13 +126,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "picked up by itself. See [TLS](edge.md#tls-and-http2).",
         ),
         Option("keyfile", "FILE", values.path, "its private key", unset="in --certfile"),
-        Option(
-            "redirect-to-https",
-            None,
-            values.boolean,
-            "redirect plain HTTP requests to HTTPS",
-            default="false",
-        ),
+        _switch("redirect-to-https", "redirect plain HTTP requests to HTTPS"),
     ),
     "Behind a proxy": (
         Option(
@@ -148,23 +149,13 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             unset="the usual ones",
             separator=",",
         ),
-        Option(
+        _switch(
             "script-name-header",
-            None,
-            values.boolean,
             "take their SCRIPT_NAME header as --root-path",
             "For WSGI apps.",
-            default="false",
             negatable=True,
         ),
-        Option(
-            "proxy-protocol",
-            None,
-            values.boolean,
-            "expect a PROXY header from those proxies",
-            "Version 1 or 2.",
-            default="false",
-        ),
+        _switch("proxy-protocol", "expect a PROXY header from those proxies", "Version 1 or 2."),
         Option(
             "root-path",
             "PATH",
@@ -183,13 +174,10 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "See [Static files](edge.md#static-files).",
             separator=r",(?=\s*/[^,=]*=)",
         ),
-        Option(
+        _switch(
             "compress",
-            None,
-            values.boolean,
             "compress text with zstd, brotli or gzip",
             "See [Compression](edge.md#compression).",
-            default="false",
         ),
     ),
     "App": (
@@ -204,13 +192,10 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "given.",
             unset="detected",
         ),
-        Option(
+        _switch(
             "factory",
-            None,
-            values.boolean,
             "call APP to get the app",
             "A callable that needs no arguments is taken for a factory without this option.",
-            default="false",
         ),
         Option(
             "loop",
@@ -297,10 +282,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "wins. If the app does not fit in it once loaded, forebay does not start.",
             unset="detected",
         ),
-        Option(
+        _switch(
             "preload",
-            None,
-            values.boolean,
             "import once and fork, or in each worker",
             "Left unset, forebay forks unless the import leaves [something that forks must not "
             "share](audit.md#forks), or memory has no room for a spare copy of the app.",
@@ -407,14 +390,11 @@ GROUPS: dict[str, tuple[Option, ...]] = {
         ),
     ),
     "Reloading and recycling": (
-        Option(
+        _switch(
             "reload",
-            None,
-            values.boolean,
             "reload when source changes, for development",
             "It watches the `.py` files under the app's directory and `--pythonpath`, and "
             "`--env-file`.",
-            default="false",
         ),
         Option(
             "touch-reload",
@@ -504,18 +484,12 @@ GROUPS: dict[str, tuple[Option, ...]] = {
         Option(
             "upstream",
             "NAME=URL",
-            parse_upstream,
+            edge.upstream,
             "a server that Forebay-Proxy may name",
             "The URL is `http://HOST:PORT`, with any path prefix. A file may use a table.",
             separator=r",(?=\s*[\w.-]+=)",
         ),
-        Option(
-            "park-compat",
-            None,
-            values.boolean,
-            "park on a 418 with X-OffloadToPoller-Url",
-            default="false",
-        ),
+        _switch("park-compat", "park on a 418 with X-OffloadToPoller-Url"),
     ),
     "Monitoring": (
         Option(
@@ -534,10 +508,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "They never reach the queue or the app.",
             unset="off",
         ),
-        Option(
+        _switch(
             "access-log",
-            None,
-            values.boolean,
             "log every request",
             "Left unset, it is on when the log goes to a terminal at level `info` or `debug`. "
             "See [Logs](monitoring.md#logs).",

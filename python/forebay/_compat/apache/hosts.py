@@ -30,7 +30,7 @@ def choose_site(directives: list[Directive], translation: Translation, root: str
             site.set("redirect-to-https", True, redirect, "The redirect is a permanent one.")
             if guards := describe_guards(host.children, but="rewrite"):
                 site.note(f"{host} only redirects, so these are left out: {guards}")
-        elif _essence(host.children) != _essence(site.own) or _has_other_certificate(host, site):
+        elif _contents(host.children) != _contents(site.own) or _has_other_certificate(host, site):
             guards = describe_guards(host.children)
             site.refuse(
                 f"{host} is left out, as it differs from {chosen} and one forebay serves one "
@@ -72,9 +72,9 @@ def _is_secure(directives: list[Directive]) -> bool:
     return bool(engines) and engines[-1].is_on
 
 
-def _essence(directives: list[Directive]) -> list[object]:
+def _contents(directives: list[Directive]) -> list[object]:
     return [
-        (it.name, it.words, _essence(it.children))
+        (it.name, it.words, _contents(it.children))
         for it in directives
         if not re.fullmatch(_PER_HOST, it.name)
     ]

@@ -54,12 +54,8 @@ def translate_layout(site: Site) -> Layout:
     layout = Layout(_app(site), [])
     if layout.app.url:
         comment = "The app also answers without this prefix, and the paths below leave it out."
-        site.set(
-            "root-path",
-            quote(layout.app.url, errors="surrogateescape"),
-            layout.app.directive,
-            comment,
-        )
+        prefix = quote(layout.app.url, errors="surrogateescape")
+        site.set("root-path", prefix, layout.app.directive, comment)
     for alias in _mounts(site, "alias"):
         alias.directive.is_read = True
         if earlier := next((it for it in layout.aliases if covers(it.prefix, alias.prefix)), None):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from forebay._compat.apache.directive import Directive, walk
-from forebay._compat.translation import Translation
+from forebay._compat.translation import Translation, look_up
 
 _GUARDS = (
     r"auth.*|<?require.*|allow|deny|order|satisfy|<limit.*|rewrite.*|ssl(verify|require).*|sec.*"
@@ -65,10 +65,10 @@ def list_leftovers(directives: list[Directive], translation: Translation) -> Non
     refusals: dict[str, list[Directive]] = {}
     for it in (it for it in walk(directives) if not it.is_read):
         is_piped = it.first.startswith("|")
-        if not is_piped and (note := _look_up(it, _NOTES)):
+        if not is_piped and (note := look_up(it.name, _NOTES)):
             notes.setdefault(note, []).append(it)
         else:
-            refusals.setdefault(_look_up(it, _ADVICE) or _OTHER_ADVICE, []).append(it)
+            refusals.setdefault(look_up(it.name, _ADVICE) or _OTHER_ADVICE, []).append(it)
     for advice, found in refusals.items():
         translation.refusals.append(f"{_describe(found)}: {advice}")
     for note, found in notes.items():
@@ -94,12 +94,6 @@ def describe_guards(directives: list[Directive], but: str | tuple[()] = ()) -> s
         if re.fullmatch(_GUARDS, it.name)
         and not it.name.startswith(but)
         and " ".join(it.words).lower() != "all granted"
-    )
-
-
-def _look_up(directive: Directive, table: dict[str, str]) -> str | None:
-    return next(
-        (text for names, text in table.items() if re.fullmatch(names, directive.name)), None
     )
 
 

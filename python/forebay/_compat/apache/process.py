@@ -38,7 +38,7 @@ def translate_process(site: Site, layout: Layout) -> None:
     script = layout.app.directive
     sections = [it for it in find_sections(site) if it.applies(f"{layout.app.url}/", layout)]
     directives = [*site.directives, *(it for found in sections for it in found.directive.children)]
-    options = _options(" ".join(re.findall(WORD, script.text)[2:]))
+    options = _options(script, after=2)
 
     callable_object = take(directives, "wsgicallableobject")
     name = options.pop("callable-object", callable_object.first if callable_object else "")
@@ -89,7 +89,7 @@ def _apache_settings(site: Site) -> None:
 
 
 def _daemon(daemon: Directive, site: Site) -> None:
-    options = _options(" ".join(re.findall(WORD, daemon.text)[1:]))
+    options = _options(daemon, after=1)
 
     def origin(option: str) -> str:
         return f"{option} of {daemon}"
@@ -122,8 +122,9 @@ def _daemon(daemon: Directive, site: Site) -> None:
         site.refuse(f"{origin(option)} has no counterpart; {_ADVICE.get(option, _OTHER_ADVICE)}")
 
 
-def _options(text: str) -> dict[str, str]:
+def _options(directive: Directive, after: int) -> dict[str, str]:
     """mod_wsgi lets a quote begin after the equals sign."""
+    text = " ".join(re.findall(WORD, directive.text)[after:])
     pairs = re.findall(rf"([^\s=]+)(?:=({WORD})?)?", text)
     return {name: unquote(value) for name, value in pairs}
 

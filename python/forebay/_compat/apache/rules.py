@@ -31,11 +31,9 @@ class Rule(NamedTuple):
     def is_within(self, other: "Rule") -> bool:
         """Whether the other lets in everyone that this one does."""
         both = self.both(other)
-        return (set(both.allow or ()), both.allow is None, set(both.deny)) == (
-            set(self.allow or ()),
-            self.allow is None,
-            set(self.deny),
-        )
+        if self.allow is None and both.allow is not None:
+            return False
+        return set(both.allow or ()) == set(self.allow or ()) and set(both.deny) == set(self.deny)
 
 
 EVERYBODY = Rule()
@@ -82,7 +80,7 @@ def _member(directive: Directive, refuse: Refuse) -> Rule:
         return reduce(Rule.both, [_part_of_all(member, refuse) for member in members])
     if directive.name == "require" and (rule := _requirement(directive.words)):
         return rule
-    refuse(f"{_describe(directive)} cannot be checked by forebay; {_ADVICE}")
+    refuse(_unchecked(directive))
     return NOBODY
 
 
@@ -98,7 +96,7 @@ def _part_of_all(directive: Directive, refuse: Refuse) -> Rule:
     for it, words in negated:
         it.is_read = True
         if (kept_out := _requirement(words)) is None:
-            refuse(f"{_describe(it)} cannot be checked by forebay; {_ADVICE}")
+            refuse(_unchecked(it))
         networks = (kept_out or EVERYBODY).allow
         rule = rule.both(NOBODY if networks is None else Rule(deny=networks))
     return rule
@@ -160,8 +158,9 @@ def _unique(networks: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(networks))
 
 
-def _describe(directive: Directive) -> str:
-    if directive.name != "require":
-        return str(directive)
-    count = 2 if directive.first.lower() == "not" else 1
-    return f"{' '.join([directive.title, *directive.words[:count]])} in {directive.place}"
+def _unchecked(directive: Directive) -> str:
+    shown = str(directive)
+    if directive.name == "require":
+        count = 2 if directive.first.lower() == "not" else 1
+        shown = f"{' '.join([directive.title, *directive.words[:count]])} in {directive.place}"
+    return f"{shown} cannot be checked by forebay; {_ADVICE}"

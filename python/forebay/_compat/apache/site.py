@@ -27,17 +27,16 @@ class Site(NamedTuple):
     def set(self, name: str, raw: object, origin: object, comment: str = "") -> None:
         self.translation.values[name] = Value(raw, str(origin), comment)
 
-    def add_route(self, table: dict[str, Any], origin: object, comment: str = "") -> bool:
-        """False, with a refusal, if forebay would not take it."""
+    def add_route(self, table: dict[str, Any], origin: object, comment: str = "") -> None:
+        """One that forebay would not take is refused."""
         try:
             read_routes([table], "the output")
             assignment("route", table)
         except (SettingsError, UnicodeError) as error:
             reason = str(error).replace("route 1 of the output", "a route")
             self.refuse(f"{origin}: {reason}")
-            return False
-        self.translation.routes.append(Value(table, str(origin), comment))
-        return True
+        else:
+            self.translation.routes.append(Value(table, str(origin), comment))
 
     def note(self, sentence: str) -> None:
         self.translation.notes.append(sentence)

@@ -64,6 +64,9 @@ class Parser:
         for source in written:
             if depth > _DEEPEST:
                 raise SettingsError(f"{source.place}: this is nested over {_DEEPEST} deep")
+            if source.name == "<macro":
+                expanded.append(source)
+                continue
             it = Directive(source.title, self._substitute(source), source.path, source.line)
             if it.name in ("include", "includeoptional"):
                 expanded += self._include(it, depth + 1)
@@ -79,10 +82,7 @@ class Parser:
                 if it.name != "<ifversion" and "authz_core" not in it.first:
                     self.skipped.append(source)
             else:
-                is_macro = it.name == "<macro"
-                it.children = (
-                    source.children if is_macro else self._expand(source.children, depth + 1)
-                )
+                it.children = self._expand(source.children, depth + 1)
                 expanded.append(it)
         return expanded
 
@@ -102,10 +102,7 @@ class Parser:
             )
 
         # With a colon, it is a look-up in one of mod_rewrite's maps.
-        pattern = r"\$\{([^}:]+)\}"
-        return (
-            directive.text if directive.name == "<macro" else re.sub(pattern, value, directive.text)
-        )
+        return re.sub(r"\$\{([^}:]+)\}", value, directive.text)
 
     def _holds(self, condition: Directive) -> bool:
         """Every module is taken to be loaded, so that what depends on one is seen."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from forebay._compat.gunicorn.hooks import pack_for_workers
 from forebay._compat.gunicorn.source import Source, Translated
 from forebay._compat.gunicorn.translate import translate
 from forebay._compat.translation import Translation
@@ -24,19 +25,13 @@ def combine(
     aliases, variable, *rest = translate(sources, read_environment(environ)[0] | explicit, environ)
     if rest:
         file = rest[0]
-        _pack_for_workers(rest[0])
+        assert file.extension is not None
+        file.notes += pack_for_workers(file.source, file.extension[1])
     elif file and variable.extension and variable.extension[1].keys() - {"is_gunicorn", "cfg"}:
         raise SettingsError(
             f"--app-dir, --lifespan and --log-config cannot be used with {file.path}; remove them"
         )
     return _with_aliases(explicit, aliases, file), aliases, variable, file
-
-
-def _pack_for_workers(file: Translated) -> None:
-    from forebay._compat.gunicorn.hooks import pack_for_workers
-
-    assert file.extension is not None
-    file.notes += pack_for_workers(file.source, file.extension[1])
 
 
 def _with_aliases(explicit: Layer, aliases: Translation, file: Translation | None) -> Layer:

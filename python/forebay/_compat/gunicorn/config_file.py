@@ -6,16 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec
 from traceback import walk_tb
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
-from forebay._compat.gunicorn.carrying import pack
 from forebay._compat.gunicorn.kinds import convert
 from forebay._compat.gunicorn.names import GUNICORN
+from forebay._compat.gunicorn.packing import pack
 from forebay._compat.gunicorn.script import Script
-from forebay._compat.gunicorn.source import Said, Source, changes_since
+from forebay._compat.gunicorn.source import Setting, Source, changes_since
 from forebay._errors import SettingsError
 from forebay._settings.given import bad_value
 from forebay._settings.paths import absolute
@@ -31,7 +31,7 @@ def read_config(named: str) -> Source:
         script = _run(source)
         namespace = vars(script.module)
         for name in [name for name in list(namespace) if name in GUNICORN]:
-            source.said |= _read_setting(script, name, namespace[name])
+            source.settings |= _read_setting(script, name, namespace[name])
     source.calls = script.calls()
     source.pack = partial(pack, script)
     return source
@@ -90,8 +90,6 @@ def _run(source: Source) -> Script:
 
 
 def _empty_module(named: str) -> ModuleType:
-    from importlib.util import module_from_spec
-
     try:
         spec = find_spec(named.removeprefix("python:"))
     except (Exception, SystemExit) as error:
@@ -128,15 +126,16 @@ def _explain_failure(script: Script, error: BaseException) -> NoReturn:
     raise SettingsError(f"{script.path}, line {number}: {cause}") from None
 
 
-def _read_setting(script: Script, name: str, raw: object) -> dict[str, Said]:
+def _read_setting(script: Script, name: str, raw: object) -> dict[str, Setting]:
     # `from decouple import config` is not meant as a setting.
     if name == "config" or isinstance(raw, ModuleType):
         return {}
-    number = script.line_of(name)
+    maker = script.maker_of(name)
+    number = maker.lineno if maker else None
     origin = f"{name} in {script.path}" + (f", line {number}" if number else "")
     if number and name not in _FREE_TEXT:
         for text in raw if isinstance(raw, list | tuple) else [raw]:
             if isinstance(text, str):
                 refuse_leftover(text, script.path, number)
     value = convert(name, raw, origin)
-    return {} if value is None else {name: Said(name, value, origin)}
+    return {} if value is None else {name: Setting(name, value, origin)}

@@ -33,9 +33,9 @@ class _Gunicorn(Extension):
         pid = data.setdefault("pid", os.getpid())
         self._server = make_server(settings, data.get("cfg", {}), pid, self._load_app)
         self._worker: StandIn | None = None
-        said = {name: it for source in hooks.live for name, it in source.said.items()}
-        self._values = {name: it.value for name, it in said.items()}
-        self._origins = data.get("origins", {}) | {name: it.origin for name, it in said.items()}
+        given = {name: it for source in hooks.live for name, it in source.settings.items()}
+        self._values = {name: it.value for name, it in given.items()}
+        self._origins = data.get("origins", {}) | {name: it.origin for name, it in given.items()}
 
     def on_starting(self, urls: Sequence[str], log: Log) -> None:
         self._handler.log = log
@@ -69,7 +69,7 @@ class _Gunicorn(Extension):
             # uvicorn looks there before it looks anywhere else.
             sys.path.insert(0, os.path.realpath(self._settings.pythonpath[0]))
         if "packed" in self._data:
-            from forebay._compat.gunicorn.carrying import unpack
+            from forebay._compat.gunicorn.packing import unpack
 
             with running_app_code(f"load {' and '.join(self._data['origins'].values())}"):
                 namespace = unpack(self._data["packed"])
@@ -144,5 +144,4 @@ class _Gunicorn(Extension):
                     sys.stdout.flush()
 
 
-def create(data: dict[str, Any], settings: Settings) -> Extension:
-    return _Gunicorn(data, settings)
+create = _Gunicorn

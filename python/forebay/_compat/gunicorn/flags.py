@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 from forebay._compat.gunicorn.names import GUNICORN, SETTINGS, UVICORN, by_flag
-from forebay._compat.gunicorn.source import Said, Source, Translated
+from forebay._compat.gunicorn.source import Setting, Source, Translated
 from forebay._compat.gunicorn.spellings import PROXY_VERSIONS, respell
 from forebay._errors import SettingsError
 from forebay._settings.command_line import COMMAND_FLAGS
@@ -18,7 +18,7 @@ _OWN_SWITCHES = ("-h", "--help", "--version", *COMMAND_FLAGS)
 _FLAGS = by_flag(SETTINGS)
 
 
-def take_flags(arguments: Sequence[str]) -> tuple[list[str], Translated]:
+def take_aliases(arguments: Sequence[str]) -> tuple[list[str], Translated]:
     """Return the arguments that are left for forebay's own parser, and what the others mean."""
     own: list[str] = []
     source, left = Source(), deque(arguments)
@@ -44,9 +44,9 @@ def take_flags(arguments: Sequence[str]) -> tuple[list[str], Translated]:
             else:
                 own.append(word)
     # To uvicorn it names a parser, and to uWSGI an address.
-    if (http := source.said.get("http")) and re.search(r":[0-9]+$|^[=/]", http.value):
+    if (http := source.settings.get("http")) and re.search(r":[0-9]+$|^[=/]", http.value):
         _refuse_uwsgis(http.origin)
-    if source.said.pop("check_config", None) and "check" not in own:
+    if source.settings.pop("check_config", None) and "check" not in own:
         own.insert(0, "check")
     return [*own, *left], _translated(source)
 
@@ -90,7 +90,7 @@ def _words(text: str) -> list[str]:
 
 
 def _translated(source: Source) -> Translated:
-    if not source.said:
+    if not source.settings:
         return Translated(source)
     from forebay._compat.gunicorn.translate import translate
 
@@ -179,6 +179,6 @@ def _take(flag: str, value: str | None, left: deque[str], source: Source, origin
     else:
         raw = _value(value, left, origin)
     converted = convert(name, raw, origin)
-    if kind == "list" and name in source.said:
-        converted = source.said[name].value + converted
-    source.said[name] = Said(name, converted, origin)
+    if kind == "list" and name in source.settings:
+        converted = source.settings[name].value + converted
+    source.settings[name] = Setting(name, converted, origin)

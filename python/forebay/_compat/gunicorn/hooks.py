@@ -5,7 +5,7 @@ from typing import Any
 
 from forebay._compat.gunicorn.names import GUNICORN
 from forebay._compat.gunicorn.reading import Reading
-from forebay._compat.gunicorn.source import Said, Source
+from forebay._compat.gunicorn.source import Setting, Source
 
 # With what each one is given.
 _RUN = {
@@ -17,8 +17,12 @@ _RUN = {
     "post_worker_init": "worker",
     "worker_exit": "server, worker",
 }
-_IN_WORKERS = ("post_fork", "post_worker_init", "worker_exit")
-_IN_TOML = {"post_fork": "post-fork", "post_worker_init": "post-fork", "worker_exit": "worker-exit"}
+# Those that run in the workers, each with its key under `[hooks]`.
+_IN_WORKERS = {
+    "post_fork": "post-fork",
+    "post_worker_init": "post-fork",
+    "worker_exit": "worker-exit",
+}
 # Others may guard or prepare something. These follow events that forebay does not have.
 _NEVER_CALLED = {
     "pre_exec": "forebay never replaces itself",
@@ -57,8 +61,8 @@ live: list[Source] = []
 def translate_hooks(reading: Reading, interface: str | None) -> None:
     if (file := reading.file) is None:
         return
-    for said in filter(None, [reading.take(it) for it in GUNICORN if GUNICORN[it][0] == "hook"]):
-        _judge(reading, said)
+    for setting in filter(None, [reading.take(it) for it in GUNICORN if GUNICORN[it][0] == "hook"]):
+        _judge(reading, setting)
     for call, place in file.source.calls:
         if _CARRIED.fullmatch(call) or (interface == "gevent" and call.endswith("patch_all")):
             continue
@@ -68,13 +72,13 @@ def translate_hooks(reading: Reading, interface: str | None) -> None:
                 f"{call}() in {place} runs once, outside the workers; "
                 "if it sets up Python for them, move it to post_fork"
             )
-    if "post_fork" in reading.said:
+    if "post_fork" in reading.settings:
         # So that it still comes before the app's import.
         reading.set_default("preload", False)
     reading.extras["cfg"] = {
-        name: said.value
-        for name, said in reading.said.items()
-        if name in GUNICORN and isinstance(said.value, str | int | list)
+        name: setting.value
+        for name, setting in reading.settings.items()
+        if name in GUNICORN and isinstance(setting.value, str | int | list)
     }
 
 
@@ -82,33 +86,35 @@ def pack_for_workers(source: Source, data: dict[str, Any]) -> list[str]:
     """Put the hooks, as they now stand, in the extension's data. Return notes."""
     live[:] = [source]
     names = (*_IN_WORKERS, "logconfig_dict")
-    values = {name: source.said[name].value for name in names if name in source.said}
+    values = {name: source.settings[name].value for name in names if name in source.settings}
     if not values or source.pack is None:
         return []
     data["packed"], notes = source.pack(values)
-    data["origins"] = {name: source.said[name].origin for name in values}
+    data["origins"] = {name: source.settings[name].origin for name in values}
     return notes
 
 
-def _judge(reading: Reading, said: Said) -> None:
+def _judge(reading: Reading, setting: Setting) -> None:
     import inspect
 
     from forebay._app.detect import accepts
 
-    if said.name in _NEVER_CALLED:
-        reading.note(said, f"is never called, as {_NEVER_CALLED[said.name]}")
-    elif said.name in _REFUSED and _only_logs(said.value):
-        reading.note(said, "is never called; it only logs, so remove it")
-    elif said.name in _REFUSED:
-        reading.refuse(said, f"cannot be run: {_REFUSED[said.name]}")
-    elif inspect.iscoroutinefunction(said.value):
-        reading.refuse(said, "is async, so it would never run; make it a plain function")
-    elif not accepts(said.value, len(_RUN[said.name].split())):
-        reading.refuse(said, f"has the wrong arguments; write {said.name}({_RUN[said.name]})")
+    if setting.name in _NEVER_CALLED:
+        reading.note(setting, f"is never called, as {_NEVER_CALLED[setting.name]}")
+    elif setting.name in _REFUSED and _only_logs(setting.value):
+        reading.note(setting, "is never called; it only logs, so remove it")
+    elif setting.name in _REFUSED:
+        reading.refuse(setting, f"cannot be run: {_REFUSED[setting.name]}")
+    elif inspect.iscoroutinefunction(setting.value):
+        reading.refuse(setting, "is async, so it would never run; make it a plain function")
+    elif not accepts(setting.value, len(_RUN[setting.name].split())):
+        reading.refuse(
+            setting, f"has the wrong arguments; write {setting.name}({_RUN[setting.name]})"
+        )
     else:
-        key = _IN_TOML.get(said.name)
+        key = _IN_WORKERS.get(setting.name)
         advice = f"; move it to a function with no arguments, named as {key} under [hooks]"
-        reading.result_of(said).hooks.append(said.origin + (advice if key else ""))
+        reading.result_of(setting).hooks.append(setting.origin + (advice if key else ""))
 
 
 def _only_logs(function: Any) -> bool:

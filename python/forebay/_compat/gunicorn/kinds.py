@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from types import FunctionType
 from typing import Any
 
 from forebay._compat.gunicorn.names import SETTINGS
 from forebay._settings import values
-from forebay._settings.given import bad_value
+from forebay._settings.given import parse_value
 from forebay._settings.values import BadValue
 
 
@@ -18,10 +19,7 @@ def convert(name: str, raw: object, origin: str) -> Any:
     kind = SETTINGS[name][0]
     if raw is None and kind not in ("number", "mode"):
         return None
-    try:
-        return _KINDS[kind](raw)
-    except BadValue as fix:
-        raise bad_value(origin, raw, fix) from None
+    return parse_value(_KINDS[kind], raw, origin)
 
 
 def _text(raw: object) -> str:
@@ -96,8 +94,6 @@ def _version(raw: object) -> str:
 
 def _hook(raw: object) -> Callable[..., object]:
     if isinstance(raw, str) and "." in raw:
-        from importlib import import_module
-
         module, _, name = raw.rpartition(".")
         try:
             raw = getattr(import_module(module), name)

@@ -2,7 +2,7 @@
 
 from forebay._compat.gunicorn.names import SETTINGS
 from forebay._compat.gunicorn.reading import Reading
-from forebay._compat.gunicorn.source import Said
+from forebay._compat.gunicorn.source import Setting
 from forebay._compat.gunicorn.worker_classes import name_of
 
 _STRICT = "forebay parses HTTP strictly; fix the client or put a proxy in front, and remove it"
@@ -65,26 +65,26 @@ _NOTED_VALUES = {
 
 
 def explain_leftovers(reading: Reading) -> None:
-    for said in reading.left.values():
-        value = name_of(said.value) if isinstance(said.value, type) else said.value
+    for setting in reading.left.values():
+        value = name_of(setting.value) if isinstance(setting.value, type) else setting.value
         word = value.lower() if isinstance(value, str) else "" if value == [] else None
-        predicate = _NOTED_VALUES.get((said.name, word)) if word is not None else None
+        predicate = _NOTED_VALUES.get((setting.name, word)) if word is not None else None
         if predicate:
-            reading.note(said, predicate)
-        elif predicate == "" or value in (SETTINGS[said.name][2], ""):
-            reading.unneeded.append(said)
-        elif said.name in _REFUSED:
-            reading.refuse(said, f"cannot be honoured: {_REFUSED[said.name]}")
-        elif said.name in _NOTED:
-            reading.note(said, _NOTED[said.name])
+            reading.note(setting, predicate)
+        elif predicate == "" or value in (SETTINGS[setting.name][2], ""):
+            reading.unneeded.append(setting)
+        elif setting.name in _REFUSED:
+            reading.refuse(setting, f"cannot be honoured: {_REFUSED[setting.name]}")
+        elif setting.name in _NOTED:
+            reading.note(setting, _NOTED[setting.name])
         else:
-            reading.unneeded.append(said)
+            reading.unneeded.append(setting)
     for result in reading.results:
         if unneeded := [it for it in reading.unneeded if reading.result_of(it) is result]:
             result.notes.append(_one_note(unneeded, result.path))
 
 
-def _one_note(unneeded: list[Said], path: str) -> str:
+def _one_note(unneeded: list[Setting], path: str) -> str:
     names = [it.origin for it in unneeded]
     if path:
         names = [name.replace(f" in {path},", "").replace(" line ", " on line ") for name in names]

@@ -43,14 +43,16 @@ _LEVELS = ("debug", "info", "warning", "error")
 
 
 def translate_logs(reading: Reading) -> None:
-    if said := reading.take("errorlog"):
-        is_stderr = said.value in ("-", "/dev/stderr")
-        reading.set("log-file", "-" if is_stderr else reading.path(said.value), said)
-    if said := reading.take("loglevel"):
-        level = log_level(said.value).lower()
+    if setting := reading.take("errorlog"):
+        is_stderr = setting.value in ("-", "/dev/stderr")
+        reading.set("log-file", "-" if is_stderr else reading.path(setting.value), setting)
+    if setting := reading.take("loglevel"):
+        level = log_level(setting.value).lower()
         if level not in _LEVELS:
-            reading.note(said, f"is read as info, as in gunicorn; give one of {', '.join(_LEVELS)}")
-        reading.set("log-level", level if level in _LEVELS else "info", said)
+            reading.note(
+                setting, f"is read as info, as in gunicorn; give one of {', '.join(_LEVELS)}"
+            )
+        reading.set("log-level", level if level in _LEVELS else "info", setting)
     has_config = _logging_config(reading)
     _access_log(reading, has_config and reading.is_gunicorn)
 
@@ -80,16 +82,16 @@ def _access_log(reading: Reading, has_config: bool) -> None:
     if file := reading.take("accesslog"):
         is_stdout = file.value in ("-", "/dev/stdout")
         reading.set("access-log-file", "-" if is_stdout else reading.path(file.value), file)
-    if said := reading.take("access_log_format"):
-        text, lacking = _convert_format(said.value)
-        reading.set("access-log-format", text, said)
+    if setting := reading.take("access_log_format"):
+        text, lacking = _convert_format(setting.value)
+        reading.set("access-log-format", text, setting)
         if lacking:
-            reading.note(said, f"has fields that are written as a dash: {', '.join(lacking)}")
+            reading.note(setting, f"has fields that are written as a dash: {', '.join(lacking)}")
     is_json = "log-format" in reading.own and reading.own["log-format"].value == "json"
     if file or has_config:
         if not is_json:
             reading.set_default("access-log-format", _convert_format(DEFAULT_FORMAT)[0])
-    elif said and not reading.own.keys() & {"access-log-file", "access-log-format"}:
+    elif setting and not reading.own.keys() & {"access-log-file", "access-log-format"}:
         # In gunicorn a format alone does not turn the log on.
         reading.set_default("access-log", False)
 
@@ -97,22 +99,22 @@ def _access_log(reading: Reading, has_config: bool) -> None:
 def _logging_config(reading: Reading) -> bool:
     """It sets up the app's loggers too, so it is applied in the app's processes."""
     names = ("logconfig_dict", "logconfig_json", "logconfig")
-    given = [said for name in names if (said := reading.take(name)) and said.value]
+    given = [setting for name in names if (setting := reading.take(name)) and setting.value]
     if not given:
         return False
-    said = given[0]
+    setting = given[0]
     reading.unneeded += given[1:]
-    if said.name == "logconfig_dict":
+    if setting.name == "logconfig_dict":
         reading.extras["logging"] = {"form": "dict"}
-    elif os.path.isfile(path := reading.path(said.value)):
+    elif os.path.isfile(path := reading.path(setting.value)):
         by_ending = {".json": "json", ".yaml": "yaml", ".yml": "yaml"}
         form = by_ending.get(os.path.splitext(path)[1], "ini")
-        form = "json" if said.name == "logconfig_json" else form
+        form = "json" if setting.name == "logconfig_json" else form
         reading.extras["logging"] = {"form": form, "path": path}
     else:
-        reading.refuse(said, f"cannot be {said.value!r}: there is no {path}; give a file")
+        reading.refuse(setting, f"cannot be {setting.value!r}: there is no {path}; give a file")
         return False
-    reading.extras["logging"]["origin"] = said.origin
-    reading.note(said, "sets up only the app's loggers; forebay's own lines go by --log-format")
-    reading.result_of(said).hooks.append(f"{said.origin}; set up logging in the app")
+    reading.extras["logging"]["origin"] = setting.origin
+    reading.note(setting, "sets up only the app's loggers; forebay's own lines go by --log-format")
+    reading.result_of(setting).hooks.append(f"{setting.origin}; set up logging in the app")
     return True

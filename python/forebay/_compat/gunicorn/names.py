@@ -3,7 +3,7 @@
 from typing import Any
 
 # Each has a kind, which `kinds.py` reads, its flags, and its default.
-Setting = tuple[str, str, Any]
+Definition = tuple[str, str, Any]
 
 # Of the gunicorn whose settings these are.
 VERSION = "27.0.1"
@@ -20,7 +20,7 @@ _HOOKS = (
     "ssl_context on_dirty_starting dirty_post_fork dirty_worker_init dirty_worker_exit"
 )
 
-GUNICORN: dict[str, Setting] = {
+GUNICORN: dict[str, Definition] = {
     "config": ("text", "-c --config", None),
     "wsgi_app": ("text", "", None),
     "bind": ("list", "-b --bind", ["127.0.0.1:8000"]),
@@ -124,7 +124,7 @@ GUNICORN: dict[str, Setting] = {
     **dict.fromkeys(_HOOKS.split(), ("hook", "", None)),
 }
 
-UVICORN: dict[str, Setting] = {
+UVICORN: dict[str, Definition] = {
     "uds": ("text", "--uds", None),
     "fd": ("number", "--fd", None),
     "reload_dirs": ("list", "--reload-dir", []),
@@ -169,5 +169,5 @@ SETTINGS = GUNICORN | UVICORN
 SHARED = ("backlog", "logconfig", "ssl_version")
 
 
-def by_flag(settings: dict[str, Setting]) -> dict[str, str]:
+def by_flag(settings: dict[str, Definition]) -> dict[str, str]:
     return {flag: name for name, (_, flags, _) in settings.items() for flag in flags.split()}

@@ -56,24 +56,24 @@ def _address(reading: Reading, text: str) -> str:
 
 def _proxies(reading: Reading) -> None:
     """gunicorn has one list for forwarding headers, and another for PROXY headers."""
-    if said := reading.take("forwarded_allow_ips"):
-        reading.set("forwarded-allow-ips", proxies(said.value), said)
+    if setting := reading.take("forwarded_allow_ips"):
+        reading.set("forwarded-allow-ips", proxies(setting.value), setting)
     own = reading.own.get("forwarded-allow-ips")
     # The flag is forebay's too, but here it is a part of the other server's line.
     if own and own.origin == "--forwarded-allow-ips":
         value = Value(proxies(sum(own.value, ())), own.origin)
-        reading.put(reading.results[0], "forwarded-allow-ips", value)
+        reading.results[0].put("forwarded-allow-ips", value)
     if not reading.value("proxy_headers") and (off := reading.take("proxy_headers")):
         reading.set("forwarded-allow-ips", ["none"], off)
-        if "uds" in reading.said:
+        if "uds" in reading.settings:
             reading.note(off, "does not apply to a Unix socket, whose proxy is always believed")
     if not _proxy_protocol(reading):
         return
 
     senders = reading.take("proxy_allow_ips")
-    believed = set(sum(own.value, ())) if own else _networks(said.value) if said else None
+    believed = set(sum(own.value, ())) if own else _networks(setting.value) if setting else None
     wanted = _networks(reading.value("proxy_allow_ips"))
-    if (culprit := senders or (None if own else said)) and believed not in (None, wanted):
+    if (culprit := senders or (None if own else setting)) and believed not in (None, wanted):
         reading.refuse(
             culprit,
             "cannot be honoured, as forebay has one list of proxies for PROXY and for forwarding "
@@ -115,21 +115,21 @@ def _networks(texts: list[str]) -> set[str]:
 
 
 def _scheme_headers(reading: Reading) -> None:
-    if (said := reading.take("secure_scheme_headers")) is None:
+    if (setting := reading.take("secure_scheme_headers")) is None:
         return
-    headers = {str(name).upper().replace("_", "-"): it for name, it in said.value.items()}
+    headers = {str(name).upper().replace("_", "-"): it for name, it in setting.value.items()}
     if headers == SCHEME_HEADERS or _runs_uvicorn(reading):
-        reading.unneeded.append(said)
+        reading.unneeded.append(setting)
     else:
         # The first decides, and a proxy that sets this one may pass on a client's others.
         names = sorted(headers, key=lambda name: name != "X-FORWARDED-PROTO")
         pairs = [f"{name.title()}={headers[name]}" for name in names]
-        reading.set("scheme-headers", pairs or ["none"], said)
+        reading.set("scheme-headers", pairs or ["none"], setting)
 
 
 def _protocol(reading: Reading) -> None:
-    if said := reading.take("protocol"):
-        reading.set("protocol", said.value, said)
+    if setting := reading.take("protocol"):
+        reading.set("protocol", setting.value, setting)
     if reading.effective("protocol", "protocol") != "uwsgi":
         return
     allowed = reading.take("uwsgi_allow_ips")
@@ -143,13 +143,10 @@ def _protocol(reading: Reading) -> None:
         reading.refuse(allowed, f"cannot be honoured: {advice}")
     elif reading.is_gunicorn and (exposed := _exposed_to_uwsgi(reading)):
         refusal = f"would open {exposed[0]} to everyone, where gunicorn let in only loopback"
-        if said:
-            reading.refuse(said, f"{refusal}: {advice}")
-        else:
-            origin = reading.own["protocol"].origin
-            reading.results[-1].refusals.append(f"{origin} {refusal}: {advice}")
-    elif said:
-        reading.note(said, "believes whoever connects, so keep it on loopback or a Unix socket")
+        result = reading.result_of(setting) if setting else reading.results[-1]
+        result.refusals.append(f"{(setting or reading.own['protocol']).origin} {refusal}: {advice}")
+    elif setting:
+        reading.note(setting, "believes whoever connects, so keep it on loopback or a Unix socket")
 
 
 def _exposed_to_uwsgi(reading: Reading) -> list[Address]:
@@ -184,42 +181,48 @@ def _head_size(reading: Reading) -> None:
     if size := reading.take("h11_max_incomplete_event_size"):
         reading.set("max-header-size", min(max(size.value, _SMALLEST_HEAD), _LARGEST_HEAD), size)
     names = ("limit_request_line", "limit_request_field_size")
-    given = [said for name in (*names, "limit_request_fields") if (said := reading.take(name))]
+    given = [
+        setting for name in (*names, "limit_request_fields") if (setting := reading.take(name))
+    ]
     # Room for the longest line and the longest header together. 0 is no limit.
     wanted = min(sum(reading.value(name) or _LARGEST_HEAD for name in names), _LARGEST_HEAD)
     if wanted > _USUAL_HEAD:
-        said = max((it for it in given if it.name in names), key=lambda it: it.value or wanted)
-        given.remove(said)
-        reading.set("max-header-size", f"{min((wanted + _USUAL_HEAD) >> 10, 1024)}K", said)
-    for said in given:
-        reading.note(said, "is not used, as --max-header-size limits a request's whole head")
+        setting = max((it for it in given if it.name in names), key=lambda it: it.value or wanted)
+        given.remove(setting)
+        reading.set("max-header-size", f"{min((wanted + _USUAL_HEAD) >> 10, 1024)}K", setting)
+    for setting in given:
+        reading.note(setting, "is not used, as --max-header-size limits a request's whole head")
 
 
 def _message_size(reading: Reading) -> None:
-    for said in filter(None, map(reading.take, ("ws_max_size", "websocket_max_message_size"))):
-        if said.value == _LARGEST_MESSAGE:
-            reading.unneeded.append(said)
-        elif 0 < said.value < _LARGEST_MESSAGE:
-            reading.note(said, "is not used: a message may be up to 16 MB, so check it in the app")
+    for setting in filter(None, map(reading.take, ("ws_max_size", "websocket_max_message_size"))):
+        if setting.value == _LARGEST_MESSAGE:
+            reading.unneeded.append(setting)
+        elif 0 < setting.value < _LARGEST_MESSAGE:
+            reading.note(
+                setting, "is not used: a message may be up to 16 MB, so check it in the app"
+            )
         else:
-            reading.refuse(said, "is above the limit of 16 MB; split larger messages and remove it")
+            reading.refuse(
+                setting, "is above the limit of 16 MB; split larger messages and remove it"
+            )
 
 
 def _reply_headers(reading: Reading) -> None:
-    if (said := reading.take("headers")) is None:
+    if (setting := reading.take("headers")) is None:
         return
-    pairs = [text.partition(":") for text in said.value]
+    pairs = [text.partition(":") for text in setting.value]
     if bad := [name for name, colon, _ in pairs if not colon]:
-        reading.refuse(said, f"cannot be {bad[0]!r}: give NAME:VALUE")
+        reading.refuse(setting, f"cannot be {bad[0]!r}: give NAME:VALUE")
         return
     headers: dict[str, str] = {}
     for name, _, text in pairs:
         key = name.strip().lower()
         headers[key] = f"{headers[key]}, {text.strip()}" if key in headers else text.strip()
-    route, result = {"path": "/", "headers": headers}, reading.result_of(said)
+    route, result = {"path": "/", "headers": headers}, reading.result_of(setting)
     try:
-        read_routes([route], said.origin)
+        read_routes([route], setting.origin)
     except SettingsError as error:
-        reading.refuse(said, f"cannot be used: {str(error).rpartition('}: ')[2]}")
+        reading.refuse(setting, f"cannot be used: {str(error).rpartition('}: ')[2]}")
     else:
-        result.routes.append(Value(route, said.origin))
+        result.routes.append(Value(route, setting.origin))

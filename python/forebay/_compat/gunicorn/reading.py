@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forebay._compat.gunicorn.names import GUNICORN, SETTINGS, SHARED
-from forebay._compat.gunicorn.source import Said, Source, Translated
+from forebay._compat.gunicorn.source import Setting, Source, Translated
 from forebay._compat.translation import Value
-from forebay._errors import SettingsError
-from forebay._settings.given import Layer, parse_given
+from forebay._settings.given import Layer
 from forebay._settings.paths import absolute, working_directory
-from forebay._settings.table import OPTIONS
 
 
 class Reading:
@@ -21,21 +19,23 @@ class Reading:
         self.results = [Translated(source, _server(source)) for source in sources]
         self.file = next((it for it in self.results if it.path), None)
         self.is_gunicorn = any(it.server == "gunicorn" for it in self.results)
-        self.said = {name: it for source in sources[::-1] for name, it in source.said.items()}
-        self.left = dict(self.said)
-        self.unneeded: list[Said] = []
+        self.settings = {
+            name: it for source in sources[::-1] for name, it in source.settings.items()
+        }
+        self.left = dict(self.settings)
+        self.unneeded: list[Setting] = []
         # What `extension.py` is to do, which no setting can.
         self.extras: dict[str, Any] = {}
         chdir = own["chdir"].value if "chdir" in own else self.value("chdir")
         self.directory = absolute(chdir) if chdir else working_directory()
 
-    def take(self, name: str) -> Said | None:
+    def take(self, name: str) -> Setting | None:
         """Empty text counts as not given, as it does for most of gunicorn's settings."""
-        said = self.left.pop(name, None)
-        return None if said is None or said.value == "" else said
+        setting = self.left.pop(name, None)
+        return None if setting is None or setting.value == "" else setting
 
     def value(self, name: str) -> Any:
-        return self.said[name].value if name in self.said else SETTINGS[name][2]
+        return self.settings[name].value if name in self.settings else SETTINGS[name][2]
 
     def effective(self, option: str, name: str) -> Any:
         return self.own[option].value if option in self.own else self.value(name)
@@ -44,46 +44,36 @@ class Reading:
         """gunicorn enters `chdir` before it opens anything."""
         return absolute(text, self.directory)
 
-    def result_of(self, said: Said) -> Translated:
-        return next(it for it in self.results if said.name in it.source.said)
+    def result_of(self, setting: Setting) -> Translated:
+        return next(it for it in self.results if setting.name in it.source.settings)
 
-    def set(self, option: str, raw: object, said: Said, comment: str = "") -> None:
-        self.put(self.result_of(said), option, Value(raw, said.origin, comment))
-
-    def set_sizing(self, option: str, raw: object, said: Said, comment: str = "") -> None:
-        self.put(self.result_of(said), option, Value(raw, said.origin, comment, is_sizing=True))
+    def set(
+        self, option: str, raw: object, setting: Setting, comment: str = "", is_sizing: bool = False
+    ) -> None:
+        self.result_of(setting).put(option, Value(raw, setting.origin, comment, is_sizing))
 
     def set_default(
         self, option: str, raw: object, origin: str = "gunicorn's default", sizes: bool = False
     ) -> None:
         if option not in self.own and not any(option in it.values for it in self.results):
-            value = Value(raw, origin, is_sizing=sizes, is_default=True)
-            self.put(self.results[-1], option, value)
-
-    def put(self, result: Translated, option: str, value: Value) -> None:
-        try:
-            parse_given(OPTIONS[option], value.raw, value.origin)
-        except SettingsError as error:
-            result.refusals.append(str(error))
-        else:
-            result.values[option] = value
+            self.results[-1].put(option, Value(raw, origin, is_sizing=sizes, is_default=True))
 
     def copy(self, name: str, option: str, unit: str = "") -> None:
-        if said := self.take(name):
-            self.set(option, f"{said.value}{unit}" if unit else said.value, said)
+        if setting := self.take(name):
+            self.set(option, f"{setting.value}{unit}" if unit else setting.value, setting)
 
     def copy_path(self, name: str, option: str) -> None:
-        if said := self.take(name):
-            self.set(option, self.path(said.value), said)
+        if setting := self.take(name):
+            self.set(option, self.path(setting.value), setting)
 
-    def note(self, said: Said, predicate: str) -> None:
-        self.result_of(said).notes.append(f"{said.origin} {predicate}")
+    def note(self, setting: Setting, predicate: str) -> None:
+        self.result_of(setting).notes.append(f"{setting.origin} {predicate}")
 
-    def refuse(self, said: Said, predicate: str) -> None:
-        self.result_of(said).refusals.append(f"{said.origin} {predicate}")
+    def refuse(self, setting: Setting, predicate: str) -> None:
+        self.result_of(setting).refusals.append(f"{setting.origin} {predicate}")
 
 
 def _server(source: Source) -> str:
-    if source.path or any(name in GUNICORN and name not in SHARED for name in source.said):
+    if source.path or any(name in GUNICORN and name not in SHARED for name in source.settings):
         return "gunicorn"
-    return "uvicorn" if source.said else ""
+    return "uvicorn" if source.settings else ""

@@ -21,13 +21,9 @@ class Script:
         return "".join(self._lines[number - 1 : number])
 
     def maker_of(self, name: str) -> ast.stmt | None:
-        """The last top-level statement that ran and gave the name a value."""
-        found = [it for it in self._statements(self._tree) if name in _names_bound(it)]
-        return found[-1] if found else None
-
-    def line_of(self, name: str) -> int | None:
-        maker = self.maker_of(name) or self.maker_of("*")
-        return maker.lineno if maker else None
+        """The last top-level statement that ran and gave the name a value, else an `import *`."""
+        makers = {bound: it for it in self._statements(self._tree) for bound in _names_bound(it)}
+        return makers.get(name) or makers.get("*")
 
     def calls(self) -> list[tuple[str, str]]:
         """The top-level calls that were made for their effect, each with its place."""

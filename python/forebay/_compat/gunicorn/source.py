@@ -9,7 +9,7 @@ from forebay._compat.translation import Translation
 from forebay._settings.paths import absolute
 
 
-class Said(NamedTuple):
+class Setting(NamedTuple):
     name: str  # A key of `names.GUNICORN` or `names.UVICORN`.
     value: Any
     origin: str
@@ -18,7 +18,7 @@ class Said(NamedTuple):
 class Source:
     def __init__(self, path: str = "") -> None:
         self.path = path  # Only a file has one.
-        self.said: dict[str, Said] = {}
+        self.settings: dict[str, Setting] = {}
         # forebay's own --timeout is among the arguments, in the only form that gunicorn takes.
         self.has_bare_timeout = False
         # Of a file: its top-level calls with their places, what it put in `os.environ` and on

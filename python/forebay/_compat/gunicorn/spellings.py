@@ -7,6 +7,13 @@ from forebay._settings.edge import EVERYONE, NEAREST
 
 PROXY_VERSIONS = ("auto", "v1", "v2", "off")
 _LEVELS = {"critical": "error", "fatal": "error", "warn": "warning", "trace": "debug"}
+_SYNONYMS = {
+    ("interface", "auto"): None,
+    ("interface", "asgi3"): "asgi",
+    ("loop", "none"): "asyncio",
+    ("forwarded-allow-ips", ""): "none",
+    ("root-path", ""): "/",
+}
 
 
 def address(text: str) -> str:
@@ -34,12 +41,4 @@ def respell(option: str, text: str) -> str | None:
         return address(text)
     if option == "log-level":
         return log_level(text)
-    if option == "interface":
-        return {"auto": None, "asgi3": "asgi"}.get(text, text)
-    if option == "loop":
-        return "asyncio" if text == "none" else text
-    if option == "forwarded-allow-ips":
-        return text or "none"
-    if option == "root-path":
-        return text or "/"
-    return text
+    return _SYNONYMS.get((option, text), text)

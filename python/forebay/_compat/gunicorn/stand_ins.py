@@ -41,7 +41,7 @@ class Handler(logging.Handler):
 
 
 def make_server(
-    settings: Settings, said: Mapping[str, Any], pid: int, load: Callable[[], Any]
+    settings: Settings, given: Mapping[str, Any], pid: int, load: Callable[[], Any]
 ) -> StandIn:
     logger = logging.getLogger("gunicorn.error")
     methods = ("debug", "info", "warning", "error", "critical", "exception")
@@ -58,7 +58,7 @@ def make_server(
         error_log=logger,
         access_log=logging.getLogger("gunicorn.access"),
     )
-    cfg = _make_cfg(settings, said)
+    cfg = _make_cfg(settings, given)
     app = StandIn("app", cfg=cfg, app_uri=settings.app, wsgi=load, callable=None)
     return StandIn(
         "server",
@@ -79,8 +79,8 @@ def make_worker(server: StandIn, pid: int, number: int) -> StandIn:
     return StandIn("worker", pid=pid, ppid=server.pid, age=number, alive=True, **shared)
 
 
-def _make_cfg(settings: Settings, said: Mapping[str, Any]) -> StandIn:
-    values = {name: default for name, (_, _, default) in GUNICORN.items()} | dict(said)
+def _make_cfg(settings: Settings, given: Mapping[str, Any]) -> StandIn:
+    values = {name: default for name, (_, _, default) in GUNICORN.items()} | dict(given)
     values.update(
         bind=list(settings.bind),
         workers=most_workers(settings) or settings.min_workers,

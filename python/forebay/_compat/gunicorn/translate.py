@@ -17,6 +17,13 @@ from forebay._settings.paths import absolute
 _EXTENSION = "forebay._compat.gunicorn.extension"
 
 
+def read_file(path: str, environ: Mapping[str, str]) -> Translated:
+    from forebay._compat.gunicorn.config_file import read_config
+
+    before = dict(environ)  # Running the file may change it.
+    return translate([read_config(path)], {}, before)[0]
+
+
 def translate(
     sources: Sequence[Source], own: Layer, environ: Mapping[str, str]
 ) -> list[Translated]:
@@ -73,10 +80,10 @@ def _environment(reading: Reading) -> None:
         return
     if variables := [f"{name}={text}" for name, text in file.source.variables.items()]:
         given = file.values.get("env") or Value([], f"os.environ in {file.path}")
-        reading.put(file, "env", given._replace(raw=[*variables, *given.raw]))
+        file.put("env", given._replace(raw=[*variables, *given.raw]))
     if added := file.source.import_paths:
         given = file.values.get("pythonpath") or Value([], f"sys.path in {file.path}")
-        reading.put(file, "pythonpath", given._replace(raw=[*given.raw, *added]))
+        file.put("pythonpath", given._replace(raw=[*given.raw, *added]))
 
 
 def _root_path(reading: Reading, interface: str | None) -> None:
@@ -92,5 +99,5 @@ def _root_path(reading: Reading, interface: str | None) -> None:
     names = {name.upper() for name in reading.value("forwarder_headers")}
     if reading.is_gunicorn and "SCRIPT_NAME" in names:
         reading.set_default("script-name-header", True)
-    if names <= {"SCRIPT_NAME", "PATH_INFO"} and (said := reading.take("forwarder_headers")):
-        reading.unneeded.append(said)
+    if names <= {"SCRIPT_NAME", "PATH_INFO"} and (setting := reading.take("forwarder_headers")):
+        reading.unneeded.append(setting)

@@ -1,7 +1,7 @@
 """The worker class, the sizing, and the limits whose meaning depends on them."""
 
 from forebay._compat.gunicorn.reading import Reading
-from forebay._compat.gunicorn.source import Said
+from forebay._compat.gunicorn.source import Setting
 from forebay._compat.gunicorn.worker_classes import SYNC, Kind, advise, find_kind, name_of
 from forebay._compat.translation import Value
 from forebay._settings import Interface, values
@@ -39,23 +39,23 @@ def translate_workers(reading: Reading) -> Interface | None:
 
 
 def _worker_class(reading: Reading) -> Kind | None:
-    if (said := reading.take("worker_class")) is None:
+    if (setting := reading.take("worker_class")) is None:
         return None
-    if (kind := find_kind(said.value)) is None:
-        reading.refuse(said, f"cannot be {name_of(said.value)!r}: {advise(said.value)}")
+    if (kind := find_kind(setting.value)) is None:
+        reading.refuse(setting, f"cannot be {name_of(setting.value)!r}: {advise(setting.value)}")
         return None
-    reading.set("interface", kind.interface, said)
+    reading.set("interface", kind.interface, setting)
     if kind.loop:
-        reading.set("loop", kind.loop, said)
+        reading.set("loop", kind.loop, setting)
     return kind
 
 
 def _workers(reading: Reading) -> int:
     """Return how many the old server would run."""
     count = read_web_concurrency(reading.environ)[0]
-    if said := reading.take("workers"):
-        reading.set_sizing("workers", said.value, said)
-        count = said.value
+    if setting := reading.take("workers"):
+        reading.set("workers", setting.value, setting, is_sizing=True)
+        count = setting.value
     elif reading.file and count:
         reading.set_default("workers", count, "WEB_CONCURRENCY", sizes=True)
     elif reading.file:
@@ -67,43 +67,44 @@ def _workers(reading: Reading) -> int:
 
 
 def _threads(reading: Reading, kind: Kind, is_promised: bool) -> None:
-    if kind.has_threads and (said := reading.take("threads")):
-        reading.set_sizing("threads", max(said.value, 1), said)
+    if kind.has_threads and (setting := reading.take("threads")):
+        reading.set("threads", max(setting.value, 1), setting, is_sizing=True)
     elif kind.interface == "wsgi" and is_promised:
         reading.set_default("threads", 1, sizes=True)
 
 
-def _concurrency(reading: Reading, said: Said | None, workers: int) -> None:
-    if said:
-        most = min(said.value * workers, 1_000_000)
-        reading.set_sizing("max-concurrency", most, said, f"It is {said.value} for each worker.")
+def _concurrency(reading: Reading, setting: Setting | None, workers: int) -> None:
+    if setting:
+        most = min(setting.value * workers, 1_000_000)
+        comment = f"It is {setting.value} for each worker."
+        reading.set("max-concurrency", most, setting, comment, is_sizing=True)
 
 
 def _keep_alive(reading: Reading, is_sync: bool) -> None:
     """A sync worker ignores it. A short one would race with a load balancer's next request."""
     if not is_sync:
         reading.copy("keepalive", "keep-alive", "s")
-    elif said := reading.take("keepalive"):
-        reading.unneeded.append(said)
+    elif setting := reading.take("keepalive"):
+        reading.unneeded.append(setting)
 
 
 def _timeout(reading: Reading, is_sync: bool) -> None:
     """Where it only watched a worker's heartbeat, it must not begin to cut requests off."""
-    said = reading.take("timeout")
+    setting = reading.take("timeout")
     if is_sync:
-        if said:
-            reading.set("timeout", f"{said.value}s", said)
+        if setting:
+            reading.set("timeout", f"{setting.value}s", setting)
         elif reading.file:
             reading.set_default("timeout", "30s")
         return
 
     # With forebay's own --threads alone, its own --timeout keeps its meaning.
-    is_named = "worker_class" in reading.said or "threads" in reading.said
+    is_named = "worker_class" in reading.settings or "threads" in reading.settings
     flags = reading.results[0]
     if flags.source.has_bare_timeout and is_named and "timeout" in reading.own:
         result, origin, seconds = flags, "--timeout", int(reading.own["timeout"].value)
-    elif said and "timeout" not in reading.own:
-        result, origin, seconds = reading.result_of(said), said.origin, said.value
+    elif setting and "timeout" not in reading.own:
+        result, origin, seconds = reading.result_of(setting), setting.origin, setting.value
     else:
         return
     if 0 < seconds < _USUAL_TIMEOUT:
@@ -112,17 +113,17 @@ def _timeout(reading: Reading, is_sync: bool) -> None:
             f"{_USUAL_TIMEOUT:g}s to begin its reply; for a limit, give --timeout {seconds}s"
         )
         seconds = int(_USUAL_TIMEOUT)
-    reading.put(result, "timeout", Value(f"{seconds}s", origin))
+    result.put("timeout", Value(f"{seconds}s", origin))
 
 
-def _lifespan(reading: Reading, said: Said | None) -> None:
-    if said is None:
+def _lifespan(reading: Reading, setting: Setting | None) -> None:
+    if setting is None:
         return
     effects = {"off": "keeps lifespan from the app", "on": "fails the start if lifespan raises"}
-    if (mode := said.value.lower()) in effects:
+    if (mode := setting.value.lower()) in effects:
         reading.extras["lifespan"] = mode
-        reading.result_of(said).hooks.append(f"{said.origin}, which {effects[mode]}")
+        reading.result_of(setting).hooks.append(f"{setting.origin}, which {effects[mode]}")
     elif mode == "auto":
-        reading.unneeded.append(said)
+        reading.unneeded.append(setting)
     else:
-        reading.refuse(said, f"cannot be {said.value!r}: give auto, on or off")
+        reading.refuse(setting, f"cannot be {setting.value!r}: give auto, on or off")

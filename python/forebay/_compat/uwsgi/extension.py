@@ -14,7 +14,7 @@ from forebay._settings import Interface, Settings
 
 
 class _Uwsgi(Extension):
-    def __init__(self, data: dict[str, Any]) -> None:
+    def __init__(self, data: dict[str, Any], settings: Settings) -> None:
         self._umask = data["umask"]
         self._rules = [Rule(**rule) for rule in data["offloads"]]
         self._api = Api(data["opt"], data["numproc"], bool(self._rules))
@@ -40,5 +40,4 @@ class _Uwsgi(Extension):
             self._api.run_assigned("atexit")
 
 
-def create(data: dict[str, Any], settings: Settings) -> Extension:
-    return _Uwsgi(data)
+create = _Uwsgi

@@ -2,6 +2,7 @@
 
 import re
 
+from forebay._compat.translation import look_up
 from forebay._compat.uwsgi.entry import Entry, is_true, without_comment
 from forebay._compat.uwsgi.names import OPTION_NAMES
 from forebay._compat.uwsgi.options import Options
@@ -85,7 +86,8 @@ _USUAL_PLUGINS = re.compile(
 _GRACEFUL_STOP = re.compile(r"unix_signal:(1|2|3|15) gracefully_kill_them_all")
 
 
-def explain_leftovers(options: Options, used: set[str], is_strict: bool) -> None:
+def explain_leftovers(options: Options, used: set[str]) -> None:
+    is_strict = options.switch("strict")
     without_equal: dict[str, list[Entry]] = {}
     for entry in options.left:
         key = entry.key
@@ -97,12 +99,12 @@ def explain_leftovers(options: Options, used: set[str], is_strict: bool) -> None
         elif key not in OPTION_NAMES:
             if key not in used:
                 _note_unknown(options, entry)
-        elif (advice := _find(_WITHOUT_EQUAL, key)) is not None:
+        elif (advice := look_up(key, _WITHOUT_EQUAL)) is not None:
             without_equal.setdefault(advice, []).append(entry)
         elif entry.value.endswith("fixpathinfo:"):
             options.refuse(entry, "cannot be honoured; remove it, and give --root-path /PREFIX")
         else:
-            advice = _find(_ADVICE, key) or "remove it if the app can do without"
+            advice = look_up(key, _ADVICE) or "remove it if the app can do without"
             options.refuse(entry, f"cannot be honoured; {advice}")
 
     path = options.result.path
@@ -134,10 +136,6 @@ def _note_unknown(options: Options, entry: Entry) -> None:
     suggestion = None if is_variable else did_you_mean(entry.key, OPTION_NAMES)
     ending = f"; {suggestion}" if suggestion else ""
     options.note(entry, f"is not an option of uWSGI, so only uwsgi.opt has it{ending}")
-
-
-def _find(table: dict[str, str], key: str) -> str | None:
-    return next((text for pattern, text in table.items() if re.fullmatch(pattern, key)), None)
 
 
 def _names(entries: list[Entry]) -> str:

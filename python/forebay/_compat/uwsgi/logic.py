@@ -25,7 +25,7 @@ _TESTS: dict[str, Callable[[str], object]] = {
 }
 
 
-def turns(
+def block_values(
     block: Entry, environ: Mapping[str, str], options: Mapping[str, str]
 ) -> Iterable[str | None]:
     """Each value of `%(_)` for which a line of the block counts. None leaves `%(_)` as it is.

@@ -36,7 +36,7 @@ def translate_offloads(options: Options) -> list[dict[str, str]]:
             taken += [entry, silencers[variable, value]]
             url = f"http://127.0.0.1{address}" if address.startswith(":") else f"http://{address}"
             is_filled = options.check_filled(entry._replace(value=address))
-            if is_filled and options.accepts("upstream", f"poller={url}", entry):
+            if is_filled and options.result.accepts("upstream", f"poller={url}", entry.origin):
                 name = upstreams.setdefault(url, f"poller{len(upstreams) + 1 if upstreams else ''}")
                 rules.append({"variable": variable, "value": value, "target": name + path})
                 options.result.hooks.append(

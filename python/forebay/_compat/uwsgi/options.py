@@ -4,12 +4,8 @@ import re
 
 from forebay._compat.translation import Translation, Value
 from forebay._compat.uwsgi.entry import Entry, excerpt, is_true, leading_number, without_comment
-from forebay._errors import SettingsError
-from forebay._settings.given import parse_given
 from forebay._settings.paths import absolute, working_directory
-from forebay._settings.table import OPTIONS
 
-DEFAULT = "uWSGI's default"
 _UNFILLED = re.compile(r"[$%]\([^()]+\)|\$\{[^{}]+\}")
 _PLAINLY_TRUE = ("", "true", "yes", "on", "1")
 
@@ -17,8 +13,8 @@ _PLAINLY_TRUE = ("", "true", "yes", "on", "1")
 class Options:
     """Taking an option removes it, so that none can be overlooked."""
 
-    def __init__(self, entries: list[Entry], result: Translation) -> None:
-        self.left = entries
+    def __init__(self, result: Translation) -> None:
+        self.left: list[Entry] = []
         self.result = result
         self.unneeded: list[Entry] = []
         # uWSGI opens some files before it obeys `chdir`, and others after.
@@ -106,26 +102,18 @@ class Options:
         return absolute(path, self.directory)
 
     def set(self, name: str, raw: object, *entries: Entry, is_sizing: bool = False) -> None:
-        if self.accepts(name, raw, entries[0]):
+        if self.result.accepts(name, raw, entries[0].origin):
             more = f", and {len(entries) - 1} more" if len(entries) > 1 else ""
             self.result.values[name] = Value(raw, entries[0].origin + more, is_sizing=is_sizing)
 
     def set_list(self, name: str, items: list[tuple[Entry, str]]) -> None:
         """A bad item is refused with its own line, and the others stay."""
-        if good := [(entry, raw) for entry, raw in items if self.accepts(name, raw, entry)]:
+        if good := [(it, raw) for it, raw in items if self.result.accepts(name, raw, it.origin)]:
             entries = dict.fromkeys(entry for entry, _ in good)
             self.set(name, list(dict.fromkeys(raw for _, raw in good)), *entries)
 
     def set_default(self, name: str, raw: object, comment: str = "", sizes: bool = False) -> None:
-        self.result.values[name] = Value(raw, DEFAULT, comment, sizes, is_default=True)
-
-    def accepts(self, name: str, raw: object, entry: Entry) -> bool:
-        try:
-            parse_given(OPTIONS[name], raw, entry.origin)
-        except SettingsError as error:
-            self.result.refusals.append(str(error))
-            return False
-        return True
+        self.result.values[name] = Value(raw, "uWSGI's default", comment, sizes, is_default=True)
 
     def note(self, entry: Entry, rest: str) -> None:
         self.result.notes.append(f"{entry.origin} {rest}")

@@ -7,9 +7,9 @@ filled in. `$(VARIABLE)` and then `%(key)` are expanded once the whole list is k
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from forebay._compat.uwsgi import logic, split_section
+from forebay._compat.detection import split_section
+from forebay._compat.uwsgi import logic
 from forebay._compat.uwsgi.entry import Entry, excerpt, without_comment
 from forebay._compat.uwsgi.expansion import Expander, evaluate
 from forebay._compat.uwsgi.lines import MAX_VALUE, read_lines, read_section
@@ -33,30 +33,15 @@ _NOT_OPTIONS = re.compile(
 )
 
 
-class Config(NamedTuple):
-    entries: list[Entry]
-    used: set[str]  # The keys that other lines refer to.
-    notes: list[str]
-
-
-def read_config(path: str, environ: Mapping[str, str]) -> Config:
-    reader = _Reader(environ)
-    reader.read_variables(path)
-    reader.load(path, None)
-    reader.expand()
-    reader.inherit()
-    return Config(reader.entries, reader.used, list(dict.fromkeys(reader.notes)))
-
-
 def is_structure(key: str) -> bool:
     """Whether the reader has done all that this option asks."""
     return key in _OWN_KEYS or bool(logic.OPENINGS.fullmatch(key))
 
 
-class _Reader:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+class Config:
+    def __init__(self, path: str, environ: Mapping[str, str]) -> None:
         self.entries: list[Entry] = []
-        self.used: set[str] = set()
+        self.used: set[str] = set()  # The keys that other lines refer to.
         self.notes: list[str] = []
         self._environ = environ
         self._first: dict[str, str] = {}
@@ -66,7 +51,12 @@ class _Reader:
         self._block: Entry | None = None
         self._files = self._characters = self._count = 0
 
-    def read_variables(self, path: str) -> None:
+        self._read_variables(path)
+        self._load(path, None)
+        self._expand()
+        self._inherit()
+
+    def _read_variables(self, path: str) -> None:
         for name, value in self._environ.items():
             if name.startswith("UWSGI_") and not _NOT_OPTIONS.fullmatch(name):
                 key = name.removeprefix("UWSGI_").lower().replace("_", "-")
@@ -74,7 +64,7 @@ class _Reader:
                 if key != "ini" or os.path.realpath(value) != os.path.realpath(path):
                     self._add(Entry(key, value, f"{ENVIRONMENT} ({name})"))
 
-    def load(self, given: str, by: Entry | None) -> None:
+    def _load(self, given: str, by: Entry | None) -> None:
         named, section = split_section(given)
         path, wanted = named or self._last_path, section or "uwsgi"
         identity = (os.path.realpath(path), wanted)
@@ -102,7 +92,7 @@ class _Reader:
         if is_empty and by:
             self.notes.append(f"{by.origin} adds nothing, as {path} has nothing under [{wanted}]")
 
-    def expand(self) -> None:
+    def _expand(self) -> None:
         expander = Expander()
         passes = {"$": self._environ.get, "%": lambda it: evaluate(it, self._first, self.used)}
         for symbol, look_up in passes.items():
@@ -114,7 +104,7 @@ class _Reader:
                     seen.add(entry.key)
                     self._first[entry.key] = entry.value
 
-    def inherit(self) -> None:
+    def _inherit(self) -> None:
         """These files come last, and are not expanded. The list grows as they are read."""
         read = set()
         for entry in self.entries:
@@ -125,7 +115,7 @@ class _Reader:
                 self._include(entry)
 
     def _take(self, entry: Entry, is_in_outer_block: bool) -> None:
-        self._charge(entry)
+        self._check_size(entry)
         block = self._block
         if block and logic.OPENINGS.fullmatch(entry.key):
             raise entry.fault(f"uWSGI cannot nest {entry.key} in {block.origin}; close that first")
@@ -137,14 +127,14 @@ class _Reader:
         else:
             # It may be meant for other lines, even if this time it does not count.
             self.used.update(re.findall(r"%\(([\w.-]+)\)", entry.value))
-            for turn in logic.turns(block, self._environ, self._first):
-                if turn and entry.value.count("%(_)") * len(turn) > MAX_VALUE:
+            for item in logic.block_values(block, self._environ, self._first):
+                if item and entry.value.count("%(_)") * len(item) > MAX_VALUE:
                     raise entry.fault(f"{entry.key} expands too far; shorten it")
-                value = entry.value if turn is None else entry.value.replace("%(_)", turn)
+                value = entry.value if item is None else entry.value.replace("%(_)", item)
                 self._add(entry._replace(value=value))
 
     def _add(self, entry: Entry) -> None:
-        self._charge(entry)
+        self._check_size(entry)
         self.entries.append(entry)
         self._first.setdefault(entry.key, entry.value)
         if entry.is_placeholder:
@@ -191,9 +181,9 @@ class _Reader:
                 f"uWSGI does not expand {excerpt(entry.value)} in {entry.key}; "
                 "use %d, or %(_) within if-env"
             )
-        self.load(entry.value, entry)
+        self._load(entry.value, entry)
 
-    def _charge(self, entry: Entry) -> None:
+    def _check_size(self, entry: Entry) -> None:
         """A line counts when it is read, and again for each option that it makes."""
         self._count += 1
         self._characters += len(entry.value)

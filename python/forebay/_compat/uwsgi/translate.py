@@ -1,6 +1,7 @@
 """From uWSGI's options to forebay's."""
 
 import re
+from collections.abc import Mapping
 
 from forebay._compat.translation import Translation
 from forebay._compat.uwsgi.app import translate_app
@@ -17,10 +18,11 @@ from forebay._compat.uwsgi.workers import translate_workers
 _EXTENSION = "forebay._compat.uwsgi.extension"
 
 
-def translate(config: Config, path: str) -> Translation:
+def read_file(path: str, environ: Mapping[str, str]) -> Translation:
+    config = Config(path, environ)
     result = Translation("uWSGI", path)
     result.notes += config.notes
-    options = Options([], result)
+    options = Options(result)
     for entry in config.entries:
         if re.search(r"@\([^)].*\)", entry.value):
             options.refuse(entry, "has @(...), which is never read, fetched or run; give the value")
@@ -34,8 +36,7 @@ def translate(config: Config, path: str) -> Translation:
     translate_logs(options)
     translate_site(options)
     offloads = translate_offloads(options)
-    stricts = options.take_all("strict")
-    explain_leftovers(options, config.used, bool(stricts) and options.is_on(stricts[-1]))
+    explain_leftovers(options, config.used)
 
     result.hooks.append("the uwsgi and uwsgidecorators modules, if the app imports them")
     data = {"opt": _opt(config.entries), "numproc": processes, "umask": umask, "offloads": offloads}

@@ -57,7 +57,11 @@ def pack(script: Script, values: dict[str, Any]) -> tuple[str, list[str]]:
             codes = _Pickler(script.module, homes).pickle(value)[1]
             copies[name] = value
         except Exception as error:
-            maker = _maker(script, name, error)
+            if (maker := script.maker_of(name)) is None:
+                raise SettingsError(
+                    f"{name} in {script.path} cannot be copied to the workers ({error}); "
+                    "make it inside the hook that uses it"
+                ) from None
             tree = ast.Module([maker], [])
             codes = [compile(tree, namespace["__file__"], "exec", dont_inherit=True)]
             makers[maker] = codes[0]
@@ -153,15 +157,6 @@ def _fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
     for cell, content in zip(function.__closure__ or (), cells, strict=True):
         cell.cell_contents = content
     vars(function).update(attributes)
-
-
-def _maker(script: Script, name: str, error: Exception) -> ast.stmt:
-    if maker := script.maker_of(name) or script.maker_of("*"):
-        return maker
-    raise SettingsError(
-        f"{name} in {script.path} cannot be copied to the workers ({error}); "
-        "make it inside the hook that uses it"
-    )
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:

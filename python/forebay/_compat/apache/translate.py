@@ -18,7 +18,7 @@ _DIFFERENCES = (
 )
 
 
-def translate(path: str, environ: Mapping[str, str]) -> Translation:
+def read_file(path: str, environ: Mapping[str, str]) -> Translation:
     translation = Translation("Apache", path)
     parser = Parser(translation, environ)
     site = choose_site(parser.read(), translation, parser.root)
