@@ -4,8 +4,8 @@ import errno
 import os
 import socket
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from forebay import _procfs
@@ -15,7 +15,7 @@ from forebay._settings.address import InheritedAddress, TcpAddress, UnixAddress,
 # The kernel lowers this to its own limit.
 _BACKLOG = 65535
 # The smaller of Linux's limit and macOS's.
-_MAX_UNIX_PATH = 103
+MAX_UNIX_PATH = 103
 # As in gunicorn and uvicorn: the proxy in front usually runs as another user.
 _SOCKET_MODE = 0o666
 # A bit that means nothing else on a socket.
@@ -85,30 +85,26 @@ def open_listeners(binds: Sequence[str], access: Access | None = None) -> list[L
         if isinstance(address, TcpAddress) and address.port and ":" not in address.host
     }
     with ExitStack() as on_failure:
-
-        def keep(listener: Listener) -> Listener:
-            on_failure.callback(listener.close)
-            return listener
-
         # First, or a socket opened here could take a missing descriptor's number.
         inherited = {
-            address: keep(_adopt(address))
+            address: on_failure.enter_context(closing(_adopt(address)))
             for address in dict.fromkeys(addresses)
             if isinstance(address, InheritedAddress)
         }
         listeners = []
         for address, scheme in parsed:
             if isinstance(address, InheritedAddress):
-                opened = [inherited[address]]
+                opened: Iterable[Listener] = [inherited[address]]
             elif isinstance(address, UnixAddress):
-                opened = [keep(_open_unix(address, access or Access()))]
+                opened = [_open_unix(address, access or Access())]
             else:
                 # `[::]` takes IPv4 too, unless another address is there to do so.
                 dual_stack = not address.host or address.port not in ipv4_ports
-                opened = list(map(keep, _open_tcp(address, dual_stack)))
+                opened = _open_tcp(address, dual_stack)
             for listener in opened:
+                on_failure.callback(listener.close)
                 listener.scheme = scheme or "http"
-            listeners += opened
+                listeners.append(listener)
         on_failure.pop_all()
     return listeners
 
@@ -246,13 +242,11 @@ def _change_owner(address: UnixAddress, name: str, access: Access) -> None:
 
 def _short_name(path: str) -> str:
     """Return a name for `path` that fits in a socket address."""
-    if len(os.fsencode(path)) <= _MAX_UNIX_PATH:
-        return path
-    relative = os.path.relpath(path)
-    if len(os.fsencode(relative)) <= _MAX_UNIX_PATH:
-        return relative
+    name = path if len(os.fsencode(path)) <= MAX_UNIX_PATH else os.path.relpath(path)
+    if len(os.fsencode(name)) <= MAX_UNIX_PATH:
+        return name
     raise SettingsError(
-        f"cannot listen on unix:{path}: the path is too long; use at most {_MAX_UNIX_PATH} bytes"
+        f"cannot listen on unix:{path}: the path is too long; use at most {MAX_UNIX_PATH} bytes"
     )
 
 

@@ -188,7 +188,7 @@ def test_one_thread_that_hangs_is_noticed_while_others_answer(capacity, tmp_path
 @pytest.mark.parametrize(("ran", "waited", "left"), [(0.5, 0, 19.5), (0.5, 2, 17.5), (900, 0, 15)])
 def test_pythons_own_start_counts_towards_the_duration(monkeypatch, ran, waited, left):
     monkeypatch.setattr("time.process_time", lambda: ran)
-    monkeypatch.setattr(_procfs, "waits_for_a_core", lambda pid: {pid: waited})
+    monkeypatch.setattr("forebay._native.waits_for_a_core", lambda pid: {pid: waited})
 
     seconds_left, time_to_end = _divide_time(20)
 

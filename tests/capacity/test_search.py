@@ -51,7 +51,7 @@ def test_it_finds_a_known_capacity(seed):
     search = search_model(places, service, objective, seconds, refuses=choose([False, True]))
 
     assert search.capacity == pytest.approx(places / service, rel=0.12)
-    assert search.beyond
+    assert search.failed_above_best
 
 
 @pytest.mark.parametrize("places", [1, 4, 10, 20, 50])
@@ -176,7 +176,7 @@ def test_without_the_time_to_reach_a_limit_it_claims_none():
     search = search_model(1000, 0.2, 0.25, 3)
 
     assert 0 < search.capacity < 5000
-    assert find_bottleneck(search.beyond, search.capacity, 0.2, 0.25) == "none"
+    assert find_bottleneck(search.failed_above_best, search.capacity, 0.2, 0.25) == "none"
 
 
 @pytest.mark.parametrize(

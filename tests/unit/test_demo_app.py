@@ -8,7 +8,7 @@ import pytest
 from werkzeug.test import Client
 
 from forebay._demo import app
-from forebay._demo.load import generating_load
+from forebay._demo.command import generating_load
 from forebay._demo.sender import send
 from forebay._demo.tour import LAP_SECONDS, Arrival, arrivals
 from tests.server import PATIENCE, eventually, is_alive
@@ -132,7 +132,7 @@ def test_load_is_silent_and_ends_with_its_context(listener, program, capfd):
 def test_load_ends_when_its_parent_is_killed(listener, program):
     program("ps")
     script = (
-        "from forebay._demo.load import generating_load\n"
+        "from forebay._demo.command import generating_load\n"
         f"with generating_load({listener.getsockname()}): input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as parent:

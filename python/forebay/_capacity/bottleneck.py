@@ -18,25 +18,25 @@ _OF_THE_POOL = ("workers", "threads", "memory")
 
 
 def find_bottleneck(
-    beyond: Sequence[Step], capacity: float, usual_latency: float, objective: float
+    failed_steps: Sequence[Step], capacity: float, usual_latency: float, objective: float
 ) -> str:
     """One of the causes of `forebay_bottleneck`, or `generator`, `latency` or `unknown`."""
-    if not beyond:
+    if not failed_steps:
         return "none"
-    if _has_outrun_the_generator(min(beyond, key=lambda step: step.load.rate), objective):
+    if _has_outrun_the_generator(min(failed_steps, key=lambda step: step.load.rate), objective):
         return "generator"
 
     def pressure(step: Step) -> float:
         excess = min(step.load.rate / max(capacity, 1e-9), _PLAIN_OVERLOAD) - 1
         return excess * len(step.samples)
 
-    step = max(reversed(beyond), key=pressure)
+    step = max(reversed(failed_steps), key=pressure)
     # Requests pile up as a step goes on.
     samples = step.samples[len(step.samples) // 2 :]
     last, cores = samples[-1], _native.cpu_budget()
     budget = min(last.cores or cores, cores)
     beside = step.generator.ran if budget == cores else 0
-    has_failed = 2 * sum(map(_has_failed, beyond)) >= len(beyond) or _has_failed(step)
+    has_failed = 2 * sum(map(_has_failed, failed_steps)) >= len(failed_steps) or _has_failed(step)
     named = Counter(it.cause for it in samples if it.cause != "none")
     limit = named.most_common(1)[0][0] if named else last.nearest_limit
     # Other programs can make a server wait for a core, but that fills no cap and brings no errors.

@@ -46,7 +46,7 @@ def _of_trial(trial: Trial) -> Findings:
     else:
         latency = search.usual_latency
         bottleneck = find_bottleneck(search.limits, search.capacity, latency, study.objective)
-    is_measured = best or trial.too_slow or any(step.load.is_held for step in search.beyond)
+    is_measured = best or trial.too_slow or any(it.load.is_held for it in search.failed_above_best)
     failure = next((step.first_error for step in search.steps if step.first_error), None)
     return {
         "capacity_rps": round(search.capacity, 2) if is_measured else None,

@@ -78,8 +78,8 @@ class Search:
         return min(rate, best.load.rate / (1 + waited / max(middle, self._latency)))
 
     @property
-    def beyond(self) -> list[Step]:
-        """The steps that failed above the best. With none, the limit has not been found."""
+    def failed_above_best(self) -> list[Step]:
+        """With none, the limit has not been found."""
         floor = self.best.load.rate if self.best else 0
         return [step for step in self._failed() if step.load.rate > floor]
 
@@ -131,7 +131,7 @@ class Search:
         """It begins again if only stalls had ended it."""
         if not (self.steps and self.steps[-1].load.is_held):
             return True
-        return bool(self.beyond) and not self.limits
+        return bool(self.failed_above_best) and not self.limits
 
     def _next_climb(self, room: float) -> float | None:
         if not self.steps:
@@ -181,7 +181,7 @@ class Search:
             met = (step.load.rate for step in self.steps if self.is_met(step))
             return math.sqrt(max(rate for rate in met if rate < ceiling) * ceiling)
         middle = math.sqrt(floor * ceiling) if floor else ceiling / 2
-        is_near = is_sure and len(limits) == len(self.beyond)
+        is_near = is_sure and len(limits) == len(self.failed_above_best)
         return min(middle, _NEXT_GUESS * floor) if is_near else middle
 
     @property
@@ -189,9 +189,9 @@ class Search:
         """Of the steps that failed above the best, those that a stall does not explain."""
         # A long step that is met with no stall ends a period.
         periods: list[list[Step]] = [[]]
-        beyond = self.beyond
+        failed = self.failed_above_best
         for step in self.steps:
-            if step in beyond:
+            if step in failed:
                 periods[-1].append(step)
             elif step.load.is_held and self.is_met(step) and not step.has_stalled(self._latency):
                 periods.append([])

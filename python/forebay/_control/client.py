@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from forebay import _procfs
 from forebay._channel import Message
@@ -22,9 +22,8 @@ _EXIT_PATIENCE = 5.0
 def run_command(command: Message, path: str | None, as_json: bool = False) -> None:
     """Wait for the result and print it. A failure is a `ForebayError` with the server's status."""
     path = path or find_server()
-    with closing(_connect(path)) as connection:
-        # The greeting comes first, so that a frozen server cannot obey long after we gave up.
-        _await_greeting(connection, path)
+    with ExitStack() as stack:
+        connection = _connect(path, stack)
         connection.send(command)
         answer = connection.receive(MAX_ANSWER)
         if answer is None:
@@ -40,44 +39,34 @@ def run_command(command: Message, path: str | None, as_json: bool = False) -> No
         print_text(text)
 
 
-def _connect(path: str) -> Connection:
+def _connect(path: str, stack: ExitStack) -> Connection:
+    """The greeting comes first, so that a frozen server cannot obey long after we gave up."""
     try:
-        connection = Connection(path)
+        connection = stack.enter_context(closing(Connection(path)))
+        if os.geteuid() != 0 and connection.peer.uid not in (0, os.geteuid()):
+            raise ForebayError(
+                f"{path} belongs to uid {connection.peer.uid}; run this as that user or as root"
+            )
+        greeting = connection.receive(MAX_GREETING, time.monotonic() + _GREETING_PATIENCE)
     except (FileNotFoundError, ConnectionRefusedError):
         raise ForebayError(f"no server is running at {path}") from None
-    except BlockingIOError:
-        raise _not_answering(path) from None
+    except (BlockingIOError, TimeoutError):
+        raise ForebayError(
+            f"no answer from {path}, so the command was not sent; "
+            "its server may be frozen, or it is not a control socket"
+        ) from None
     except PermissionError:
         raise ForebayError(
             f"cannot use {path}: permission denied; run this as the server's user or as root"
         ) from None
     except OSError as error:
         raise ForebayError(f"cannot use {path}: {error.strerror}") from None
-    if os.geteuid() != 0 and connection.peer.uid not in (0, os.geteuid()):
-        connection.close()
-        raise ForebayError(
-            f"{path} belongs to uid {connection.peer.uid}; run this as that user or as root"
-        )
-    return connection
-
-
-def _await_greeting(connection: Connection, path: str) -> None:
-    try:
-        greeting = connection.receive(MAX_GREETING, time.monotonic() + _GREETING_PATIENCE)
-    except TimeoutError:
-        raise _not_answering(path) from None
     if greeting is None or greeting.get("type") != "greeting":
         raise ForebayError(
             f"no greeting from {path}; it is not a control socket, "
             "or its server is ending or is another user's"
         )
-
-
-def _not_answering(path: str) -> ForebayError:
-    return ForebayError(
-        f"no answer from {path}, so the command was not sent; "
-        "its server may be frozen, or it is not a control socket"
-    )
+    return connection
 
 
 def _read_answer(answer: Message, command: str, as_json: bool) -> tuple[str, int]:

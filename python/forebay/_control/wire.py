@@ -11,12 +11,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from forebay._channel import Message
+from forebay._listeners import MAX_UNIX_PATH, new_socket
 
 MAX_COMMAND = 4 * 1024
 MAX_GREETING = 128 * 1024
 MAX_ANSWER = 8 * 1024 * 1024
-# The smaller of Linux's limit and macOS's.
-_MAX_ADDRESS = 103
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2
 
 
@@ -50,7 +49,7 @@ def peer_of(connection: socket.socket) -> Peer:
 @contextmanager
 def address_of(path: str) -> Iterator[str]:
     """Yield a name for `path` that fits in a socket address."""
-    if len(os.fsencode(path)) <= _MAX_ADDRESS:
+    if len(os.fsencode(path)) <= MAX_UNIX_PATH:
         yield path
         return
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
@@ -58,22 +57,17 @@ def address_of(path: str) -> Iterator[str]:
         directory = os.open(parent, os.O_PATH | os.O_DIRECTORY)
         try:
             short = f"/proc/self/fd/{directory}/{name}"
-            if len(os.fsencode(short)) <= _MAX_ADDRESS:
+            if len(os.fsencode(short)) <= MAX_UNIX_PATH:
                 yield short
                 return
         finally:
             os.close(directory)
-    raise OSError(errno.ENAMETOOLONG, f"a socket's path can have at most {_MAX_ADDRESS} bytes")
+    raise OSError(errno.ENAMETOOLONG, f"a socket's path can have at most {MAX_UNIX_PATH} bytes")
 
 
 def connect(path: str) -> socket.socket:
     """Never waits. A server whose backlog is full gives `BlockingIOError`."""
-    connection = socket.socket(socket.AF_UNIX)
-    try:
+    with new_socket(socket.AF_UNIX) as connection, address_of(path) as address:
         connection.setblocking(False)
-        with address_of(path) as address:
-            connection.connect(address)
-    except OSError:
-        connection.close()
-        raise
-    return connection
+        connection.connect(address)
+        return connection

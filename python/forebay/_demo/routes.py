@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
@@ -12,6 +13,7 @@ import forebay
 
 _DEFAULT_MILLISECONDS = 100
 _MAX_MILLISECONDS = 10_000
+_POLL_SECONDS = 0.1
 
 _INDEX = """\
 <!doctype html>
@@ -37,37 +39,6 @@ body {{ font: 1rem/1.6 system-ui; max-width: 40rem; margin: 3rem auto; padding: 
 """
 
 
-def _index() -> str:
-    url = os.environ.get("_FOREBAY_STATUS_URL")
-    link = url and f'<p>The <a href="{html.escape(url)}">status page</a> shows what it is doing.'
-    return _INDEX.format(status_link=link or "")
-
-
-def _compute(milliseconds: int) -> str:
-    # Thread time, so that the work stays the same when threads compete for the interpreter.
-    deadline = time.thread_time() + milliseconds / 1000
-    while time.thread_time() < deadline:
-        sum(number * number for number in range(1000))
-    return f"computed for {milliseconds} ms\n"
-
-
-def _block(milliseconds: int) -> str:
-    time.sleep(milliseconds / 1000)
-    return f"waited for {milliseconds} ms\n"
-
-
-_TIMED_ROUTES = {"/cpu": _compute, "/block": _block}
-_POLL_SECONDS = 0.1
-
-
-def _milliseconds(query: str) -> int | None:
-    try:
-        milliseconds = int(parse_qs(query).get("ms", [_DEFAULT_MILLISECONDS])[-1])
-    except ValueError:
-        return None
-    return milliseconds if 0 <= milliseconds <= _MAX_MILLISECONDS else None
-
-
 class _Reply(NamedTuple):
     status: str
     text: str
@@ -75,10 +46,32 @@ class _Reply(NamedTuple):
     headers: Mapping[str, str] = {}
 
 
+def _index() -> str:
+    url = os.environ.get("_FOREBAY_STATUS_URL")
+    link = url and f'<p>The <a href="{html.escape(url)}">status page</a> shows what it is doing.'
+    return _INDEX.format(status_link=link or "")
+
+
+def _compute(milliseconds: int) -> _Reply:
+    # Thread time, so that the work stays the same when threads compete for the interpreter.
+    deadline = time.thread_time() + milliseconds / 1000
+    while time.thread_time() < deadline:
+        sum(number * number for number in range(1000))
+    return _Reply("200 OK", f"computed for {milliseconds} ms\n")
+
+
+def _block(milliseconds: int) -> _Reply:
+    time.sleep(milliseconds / 1000)
+    return _Reply("200 OK", f"waited for {milliseconds} ms\n")
+
+
 def _park(milliseconds: int) -> _Reply:
     # The time stands in for a job's id, so that any worker can answer the polls.
     due = time.time_ns() // 10**6 + milliseconds
     return _Reply("202 Accepted", "", headers=forebay.park(f"/jobs/{due}", every=_POLL_SECONDS))
+
+
+_TIMED_ROUTES = {"/cpu": _compute, "/block": _block, "/park": _park}
 
 
 def _route(path: str, query: str) -> _Reply:
@@ -91,14 +84,14 @@ def _route(path: str, query: str) -> _Reply:
     if job := re.fullmatch("/jobs/([0-9]{1,20})", path):
         is_done = time.time_ns() // 10**6 >= int(job[1])
         return _Reply("200 OK", "waited in the front\n") if is_done else _Reply("202 Accepted", "")
-    if path not in (*_TIMED_ROUTES, "/park"):
+    if path not in _TIMED_ROUTES:
         return _Reply("404 Not Found", "not found; try /fast, /cpu, /block, /park or /fail\n")
-    milliseconds = _milliseconds(query)
-    if milliseconds is None:
+    milliseconds = -1
+    with suppress(ValueError):
+        milliseconds = int(parse_qs(query).get("ms", [_DEFAULT_MILLISECONDS])[-1])
+    if not 0 <= milliseconds <= _MAX_MILLISECONDS:
         return _Reply("400 Bad Request", f"ms must be from 0 to {_MAX_MILLISECONDS}\n")
-    if path == "/park":
-        return _park(milliseconds)
-    return _Reply("200 OK", _TIMED_ROUTES[path](milliseconds))
+    return _TIMED_ROUTES[path](milliseconds)
 
 
 def app(

@@ -21,12 +21,7 @@ _ATTEMPTS = 10
 def pid_file(path: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         if path is not None:
-            try:
-                _create(path, stack)
-            except OSError as error:
-                raise ForebayError(
-                    f"cannot write the pid file {path}: {_explain(error, path)}"
-                ) from None
+            _create(path, stack)
         yield
 
 
@@ -43,9 +38,17 @@ def _create(path: str, at_exit: ExitStack) -> None:
         if not any(_publish(draft, path) for _ in range(_ATTEMPTS)):
             raise OSError(errno.EBUSY, "something else keeps replacing it")
         at_exit.callback(_remove, path, held)
+        return
+    except FileNotFoundError:
+        problem = f"there is no directory {os.path.dirname(path)}; create it"
+    except PermissionError:
+        problem = "permission denied; choose a directory that this user can write to"
+    except OSError as error:
+        problem = f"{error.strerror}; choose another path"
     finally:
         with suppress(OSError):
             os.unlink(draft)
+    raise ForebayError(f"cannot write the pid file {path}: {problem}")
 
 
 def _publish(draft: str, path: str) -> bool:
@@ -105,11 +108,3 @@ def _remove(path: str, held: int) -> None:
     with suppress(OSError):
         if _is_at(path, held) and os.pread(held, 32, 0) == b"%d\n" % os.getpid():
             os.unlink(path)
-
-
-def _explain(error: OSError, path: str) -> str:
-    if isinstance(error, FileNotFoundError):
-        return f"there is no directory {os.path.dirname(path)}; create it"
-    if isinstance(error, PermissionError):
-        return "permission denied; choose a directory that this user can write to"
-    return f"{error.strerror}; choose another path"
