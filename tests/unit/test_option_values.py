@@ -218,6 +218,6 @@ def test_settings_survive_json(workspace):
 def test_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs" / "options.md"
 
-    assert page.read_text() == render_reference(), (
-        "run: python -m forebay._settings.reference > docs/options.md"
+    assert page.read_text() == render_reference(page.read_text()), (
+        "run: python -m forebay._settings.reference docs/options.md"
     )
