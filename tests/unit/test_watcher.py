@@ -2,7 +2,7 @@ import os
 import py_compile
 import shutil
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
@@ -14,14 +14,13 @@ from tests.unit.loop import open_loop
 
 class Watch:
     def __init__(self, workspace, stack):
-        self._workspace, self._stack = workspace, stack
+        self._workspace = workspace
         self.loop = stack.enter_context(open_loop())
         self.reported = []
 
     def source(self, *flags, app="main:app"):
         settings = self._workspace.settings(*flags, app=app)
-        watcher = SourceWatcher(settings, self.loop, self.reported.append)
-        return self._stack.enter_context(closing(watcher))
+        return SourceWatcher(settings, self.loop, self.reported.append)
 
     def touches(self, *paths):
         watch_touches(list(map(os.path.abspath, paths)), self.loop, self.reported.append)

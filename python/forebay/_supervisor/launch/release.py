@@ -8,7 +8,7 @@ from typing import NamedTuple
 from forebay._procfs import first_variable
 from forebay._settings import Settings
 from forebay._settings.app_spec import parse_app_spec
-from forebay._settings.paths import working_directory
+from forebay._settings.paths import is_under, working_directory
 
 # Read now, as it cannot be after `--user`.
 _FIRST_PYTHONPATH = first_variable("PYTHONPATH")
@@ -65,10 +65,10 @@ class Releases:
     def _follow(self, path: str) -> str:
         """Return what stands in the latest release where `path` stood in the first."""
         for first, link in self._links:
-            if _is_within(path, first):
+            if is_under(path, first):
                 moved = link + path.removeprefix(first)
                 # A release need not bring an environment of its own.
-                is_pythons = any(_is_within(path, prefix) for prefix in self._prefixes)
+                is_pythons = any(is_under(path, prefix) for prefix in self._prefixes)
                 return os.path.realpath(path if is_pythons and not os.path.exists(moved) else moved)
         return os.path.realpath(path)
 
@@ -94,7 +94,3 @@ def _is_here(directory: str) -> bool:
     with suppress(OSError):
         return os.getcwd() == directory
     return False
-
-
-def _is_within(path: str, directory: str) -> bool:
-    return f"{path}/".startswith(f"{directory}/")

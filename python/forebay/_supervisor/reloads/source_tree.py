@@ -5,7 +5,7 @@ import stat
 import time
 import zlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class SourceTree:
                 if path not in self._versions:
                     self.has_changed(path)
 
-    def scan(self) -> Generator[str | None, None, None]:
+    def scan(self) -> Iterator[str | None]:
         """Go over everything once. Yield each changed path, and None for any other step."""
         self._is_whole = True
         unseen = set(self._versions)

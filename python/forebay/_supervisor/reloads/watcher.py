@@ -76,14 +76,10 @@ class SourceWatcher:
         self._first_change = self._last_change = 0.0
         self._scan = self._tree.scan()
         self._scan_for(_FIRST_SLICE)
-        self._timer = events.call_later(_SOURCE_PERIOD, self._poll)
+        events.call_later(_SOURCE_PERIOD, self._poll)
 
     def add(self, paths: Iterable[str]) -> None:
         self._tree.add(paths)
-
-    def close(self) -> None:
-        self._timer.cancel()
-        self._scan.close()
 
     def _poll(self) -> None:
         began = time.thread_time()
@@ -92,7 +88,7 @@ class SourceWatcher:
                 self._note(path)
         self._scan_for(_SLICE)
         rest = max(_SOURCE_PERIOD, _REST_PER_WORK * (time.thread_time() - began))
-        self._timer = self._events.call_later(rest, self._poll)
+        self._events.call_later(rest, self._poll)
 
         now = self._events.now()
         is_over = now - self._last_change >= _QUIET or now - self._first_change >= _LONGEST_BURST
