@@ -44,7 +44,7 @@ def resolve(
         if server := _servable(named.value):
             file = read_file(server, named.value, environ)
     if aliases.server or variable.server or (file and file.server == "gunicorn"):
-        from forebay._compat.gunicorn.combine import combine
+        from forebay._compat.gunicorn.translate import combine
 
         explicit, aliases, variable, file = combine(explicit, aliases, variable, file, environ)
     if networks := environ.get(_PROXIES, "").strip():

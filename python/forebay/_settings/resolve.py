@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from forebay._errors import SettingsError
@@ -51,7 +52,8 @@ def resolve_settings(
         if option.keyword in Settings._fields
     }
     chdir = _directory(chosen["chdir"]) if "chdir" in chosen else None
-    env = assigned = dict(pair for it in layers[::-1] if "env" in it for pair in it["env"].value)
+    assignments = (layer["env"].value for layer in reversed(layers) if "env" in layer)
+    env = assigned = dict(chain.from_iterable(assignments))
     if env_file := chosen.get("env-file"):
         env = _with_env_file(assigned, _path(env_file), env_file.origin, environ)
     check_accounts(chosen.get("user"), chosen.get("group"), chosen.get("socket-owner"))

@@ -17,12 +17,8 @@ _RUN = {
     "post_worker_init": "worker",
     "worker_exit": "server, worker",
 }
-# Those that run in the workers, each with its key under `[hooks]`.
-_IN_WORKERS = {
-    "post_fork": "post-fork",
-    "post_worker_init": "post-fork",
-    "worker_exit": "worker-exit",
-}
+_IN_WORKERS = ("post_fork", "post_worker_init", "worker_exit")
+_IN_TOML = {"post_fork": "post-fork", "post_worker_init": "post-fork", "worker_exit": "worker-exit"}
 # Others may guard or prepare something. These follow events that forebay does not have.
 _NEVER_CALLED = {
     "pre_exec": "forebay never replaces itself",
@@ -112,7 +108,7 @@ def _judge(reading: Reading, setting: Setting) -> None:
             setting, f"has the wrong arguments; write {setting.name}({_RUN[setting.name]})"
         )
     else:
-        key = _IN_WORKERS.get(setting.name)
+        key = _IN_TOML.get(setting.name)
         advice = f"; move it to a function with no arguments, named as {key} under [hooks]"
         reading.result_of(setting).hooks.append(setting.origin + (advice if key else ""))
 

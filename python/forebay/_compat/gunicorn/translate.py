@@ -3,16 +3,19 @@
 import glob
 from collections.abc import Mapping, Sequence
 
-from forebay._compat.gunicorn.hooks import translate_hooks
+from forebay._compat.gunicorn.hooks import pack_for_workers, translate_hooks
 from forebay._compat.gunicorn.leftovers import explain_leftovers
 from forebay._compat.gunicorn.logs import translate_logs
 from forebay._compat.gunicorn.network import translate_network
 from forebay._compat.gunicorn.reading import Reading
 from forebay._compat.gunicorn.source import Source, Translated
 from forebay._compat.gunicorn.workers import translate_workers
-from forebay._compat.translation import Value, is_assignment
+from forebay._compat.translation import Translation, Value, is_assignment
+from forebay._errors import SettingsError
+from forebay._settings.config_file import read_config_file
 from forebay._settings.given import Layer
 from forebay._settings.paths import absolute
+from forebay._settings.sources import read_environment
 
 _EXTENSION = "forebay._compat.gunicorn.extension"
 
@@ -22,6 +25,29 @@ def read_file(path: str, environ: Mapping[str, str]) -> Translated:
 
     before = dict(environ)  # Running the file may change it.
     return translate([read_config(path)], {}, before)[0]
+
+
+def combine(
+    explicit: Layer,
+    aliases: Translation,
+    variable: Translation,
+    file: Translation | None,
+    environ: Mapping[str, str],
+) -> tuple[Layer, Translation, Translation, Translation | None]:
+    """Translate the flags, the variable and the file together, as each may bear on the others."""
+    sources = [it.source if isinstance(it, Translated) else Source() for it in (aliases, variable)]
+    if isinstance(file, Translated):
+        sources.append(file.source)
+    aliases, variable, *rest = translate(sources, read_environment(environ)[0] | explicit, environ)
+    if rest:
+        file = rest[0]
+        assert file.extension is not None
+        file.notes += pack_for_workers(file.source, file.extension[1])
+    elif file and variable.extension and variable.extension[1].keys() - {"is_gunicorn", "cfg"}:
+        raise SettingsError(
+            f"--app-dir, --lifespan and --log-config cannot be used with {file.path}; remove them"
+        )
+    return _with_aliases(explicit, aliases, file), aliases, variable, file
 
 
 def translate(
@@ -101,3 +127,22 @@ def _root_path(reading: Reading, interface: str | None) -> None:
         reading.set_default("script-name-header", True)
     if names <= {"SCRIPT_NAME", "PATH_INFO"} and (setting := reading.take("forwarder_headers")):
         reading.unneeded.append(setting)
+
+
+def _with_aliases(explicit: Layer, aliases: Translation, file: Translation | None) -> Layer:
+    """Where an alias and one of forebay's own flags meet, do as the other server would."""
+    layer, explicit = aliases.layer(), dict(explicit)
+    for name in {"timeout", "forwarded-allow-ips"} & layer.keys():
+        explicit[name] = layer[name]
+    for name in {"bind", "pythonpath", "touch-reload"} & layer.keys() & explicit.keys():
+        explicit[name] = layer[name]._replace(value=layer[name].value + explicit[name].value)
+    for name in ("host", "port"):
+        if "bind" in layer and name in explicit:
+            del explicit[name]
+            aliases.notes.append(f"--{name} is not used, as {layer['bind'].origin} is the address")
+    if "route" in layer:
+        # The file's routes may guard something, so these must not take their place.
+        others = (file.layer() if file else read_config_file(explicit.get("config"))).get("route")
+        if others:
+            explicit["route"] = others._replace(value=[*others.value, *layer["route"].value])
+    return explicit
