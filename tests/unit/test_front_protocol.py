@@ -180,7 +180,7 @@ def test_the_front_is_told_the_limits_and_the_plan(serve):
         "max_workers": None,
         "threads": [1, 256, 1024],
         "is_preloaded": True,
-        "is_exclusive": False,
+        "cannot_overlap": False,
         "is_serial": False,
         "findings": {"all": [], "one_process": None, "one_at_a_time": None},
     }

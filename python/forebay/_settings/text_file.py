@@ -5,7 +5,7 @@ import re
 from forebay._errors import SettingsError
 from forebay._settings.given import bad_value
 
-_MOST_CHARACTERS = 1024 * 1024
+_MOST_CHARACTERS = 16 * 1024 * 1024
 _CONFLICT = r"(<{7}|\|{7}|>{7})( .*)?|={7}"
 # Jinja's and Go's, and ERB's.
 _HOLE = r"\{\{-?\s*[.$]?[A-Za-z_][^{}]{0,80}\}\}|\{%-?\s+\w.{0,80}?%\}|<%[=-]?\s.{0,80}?%>"
@@ -16,7 +16,7 @@ def read_any_text(path: str, newline: str | None = None) -> str:
     with open(path, encoding="utf-8-sig", errors="surrogateescape", newline=newline) as file:
         text = file.read(_MOST_CHARACTERS + 1)
     if len(text) > _MOST_CHARACTERS:
-        raise SettingsError(f"cannot read {path}: it is over 1 MB; give a settings file")
+        raise SettingsError(f"cannot read {path}: it is over 16 MB; give a settings file")
     _refuse("\0", text, path, "a NUL character; save the file as UTF-8 text")
     return text
 

@@ -51,7 +51,7 @@ fn the_app_may_finish_a_head_that_it_has_parked() {
         let call = worker.start().await;
         worker.send_head(&call, 202, &[("forebay-park", "/job; every=1h; timeout=2h")]);
 
-        assert_eq!(timed(worker.wait_for(Frame::Cancel)).await.1, 10);
+        assert_eq!(timed(worker.wait_for(Frame::Gone)).await.1, 10);
     });
 }
 
