@@ -24,7 +24,7 @@ use tokio::time::timeout;
 
 use super::Log;
 use super::line::{Format, Level, Source, is_unsafe};
-use super::writer::{Share, Writer};
+use super::writer::Writer;
 
 const MARK: char = '\x1e';
 /// In bytes. A longer line becomes several.
@@ -113,13 +113,11 @@ impl AppOutput {
     }
 
     fn handle_printed(&self, pipe: &Pipe, lines: &[u8]) {
-        if lines.is_empty() {
-            return;
+        match &pipe.stream {
+            _ if lines.is_empty() => {}
+            Some(stream) => stream.push(Source::App, lines),
+            None => String::from_utf8_lossy(lines).lines().for_each(|line| self.handle_text(line)),
         }
-        if let Some(stream) = &pipe.stream {
-            return stream.push(Share::App, lines);
-        }
-        String::from_utf8_lossy(lines).lines().for_each(|line| self.handle_text(line));
     }
 
     fn handle_text(&self, text: &str) {
@@ -157,6 +155,6 @@ impl AppOutput {
             }
             _ => format.line(level, Source::App, text),
         };
-        self.log.writer.push(Share::App, &line);
+        self.log.writer.push(Source::App, &line);
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use line::Level;
 use line::{Format, Source};
 use repeats::Repeats;
 use serde::Deserialize;
-use writer::{Share, Writer};
+use writer::Writer;
 
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -47,14 +47,13 @@ impl Log {
         mut files: HashMap<LogFile, OwnedFd>,
     ) -> io::Result<Self> {
         let writer = Writer::start(format, files.remove(&LogFile::Main))?;
-        let access_writer =
-            files.remove(&LogFile::Access).map(|file| Writer::start(format, Some(file)));
+        let access_file = files.remove(&LogFile::Access);
         Ok(Self {
             level,
             format,
             repeats: Arc::default(),
             writer,
-            access_writer: access_writer.transpose()?,
+            access_writer: access_file.map(|it| Writer::start(format, Some(it))).transpose()?,
             stdout_writer: Arc::default(),
         })
     }
@@ -62,7 +61,7 @@ impl Log {
     pub(crate) fn write(&self, level: Level, message: impl Display) {
         if level >= self.level {
             let line = self.format.line(level, Source::Server, &message.to_string());
-            self.writer.push(Share::Server, &line);
+            self.writer.push(Source::Server, &line);
         }
     }
 
@@ -88,28 +87,20 @@ impl Log {
         level: Level,
         message: impl Display,
     ) {
-        self.write_unless_said_within(Duration::from_secs(60), topic, level, message);
+        if self.repeats().admit_once_in(Duration::from_secs(60), topic, Instant::now()) {
+            self.write(level, message);
+        }
     }
 
     pub(crate) fn write_once(&self, topic: &'static str, level: Level, message: impl Display) {
-        self.write_unless_said_within(Duration::MAX, topic, level, message);
-    }
-
-    fn write_unless_said_within(
-        &self,
-        period: Duration,
-        topic: &'static str,
-        level: Level,
-        message: impl Display,
-    ) {
-        if self.repeats().admit_once_in(period, topic, Instant::now()) {
+        if self.repeats().admit_once_in(Duration::MAX, topic, Instant::now()) {
             self.write(level, message);
         }
     }
 
     /// For a whole line in the log's format.
     pub(crate) fn write_access(&self, line: &[u8]) {
-        self.writer_for_access().push(Share::Access, line);
+        self.writer_for_access().push(Source::Access, line);
     }
 
     pub(crate) fn switch_to(&self, which: LogFile, file: OwnedFd) {

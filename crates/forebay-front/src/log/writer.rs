@@ -13,14 +13,6 @@ use super::line::{Format, Level, Source};
 /// Lines that come with every request gather for this long, so that each costs no wake-up.
 const GATHERING: Duration = Duration::from_millis(10);
 
-/// Each has its own room in the backlog, so that traffic cannot crowd out an error.
-#[derive(Clone, Copy)]
-pub(super) enum Share {
-    Server,
-    App,
-    Access,
-}
-
 #[derive(Default)]
 struct Backlog {
     text: Vec<u8>,
@@ -28,7 +20,7 @@ struct Backlog {
     app_bytes: usize,
     access_bytes: usize,
     /// The log has yet to be told of these.
-    untold: u64,
+    unreported: u64,
     dropped: u64,
     is_writing: bool,
     next_file: Option<OwnedFd>,
@@ -50,19 +42,20 @@ impl Writer {
         Ok(writer)
     }
 
-    /// The lines are dropped, and counted, if their share is full.
-    pub(super) fn push(&self, share: Share, lines: &[u8]) {
+    /// Each source has its own room in the backlog, so that traffic cannot crowd out an error.
+    /// The lines are dropped, and counted, if that is full.
+    pub(super) fn push(&self, source: Source, lines: &[u8]) {
         let backlog = &mut *self.backlog();
-        let (used, most) = match share {
-            Share::Server => (&mut backlog.server_bytes, 1 << 20),
+        let (used, most) = match source {
+            Source::Server => (&mut backlog.server_bytes, 1 << 20),
             // An app can print faster than this thread gets a core.
-            Share::App => (&mut backlog.app_bytes, 8 << 20),
-            Share::Access => (&mut backlog.access_bytes, 4 << 20),
+            Source::App => (&mut backlog.app_bytes, 8 << 20),
+            Source::Access => (&mut backlog.access_bytes, 4 << 20),
         };
         if *used >= most {
             let count = memchr::memchr_iter(b'\n', lines).count() as u64;
-            let count = if matches!(share, Share::App) { count.max(1) } else { 1 };
-            backlog.untold += count;
+            let count = if source == Source::App { count.max(1) } else { 1 };
+            backlog.unreported += count;
             backlog.dropped += count;
             return;
         }
@@ -109,27 +102,27 @@ impl Writer {
             std::mem::swap(&mut text, &mut backlog.text);
             (backlog.server_bytes, backlog.app_bytes) = (0, 0);
             let has_traffic = std::mem::take(&mut backlog.access_bytes) > 0;
-            let (mut untold, next_file) =
-                (std::mem::take(&mut backlog.untold), backlog.next_file.take());
+            let (mut unreported, next_file) =
+                (std::mem::take(&mut backlog.unreported), backlog.next_file.take());
             drop(backlog);
 
             if next_file.is_some() {
                 sink.file = next_file;
             }
             let lost = sink.write(&text);
-            if untold > 0 && lost == 0 && !text.is_empty() {
+            if unreported > 0 && lost == 0 && !text.is_empty() {
                 let cause = match sink.error.take() {
                     Some(error) => format!("the log could not be written: {error}"),
                     None => "the log is not being read fast enough".into(),
                 };
-                let note = format!("{untold} log lines were dropped: {cause}");
+                let note = format!("{unreported} log lines were dropped: {cause}");
                 if sink.write(&format.line(Level::Warning, Source::Server, &note)) == 0 {
-                    untold = 0;
+                    unreported = 0;
                 }
             }
             text.clear();
             let mut backlog = self.backlog();
-            backlog.untold += untold + lost;
+            backlog.unreported += unreported + lost;
             backlog.dropped += lost;
             drop(backlog);
             if has_traffic {
