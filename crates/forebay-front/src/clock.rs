@@ -8,34 +8,26 @@ use std::time::{Duration, Instant};
 /// The front reads the clock at least once a second, so a longer gap means that it was frozen.
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-struct Clock {
-    last_read: Instant,
-    now: Instant,
-}
-
 thread_local! {
-    static CLOCK: Cell<Option<Clock>> = const { Cell::new(None) };
+    /// The real time at the latest reading, and the time that was given for it.
+    static CLOCK: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
     static FROZEN_FOR: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
 pub(crate) fn now() -> Instant {
     let real = tokio::time::Instant::now().into_std();
-    CLOCK.with(|clock| {
-        let Clock { last_read, mut now } =
-            clock.get().unwrap_or(Clock { last_read: real, now: real });
-        match real.duration_since(last_read) {
-            gap if gap < LONGEST_GAP => now += gap,
-            gap => FROZEN_FOR.set(Some(gap)),
-        }
-        clock.set(Some(Clock { last_read: real, now }));
-        now
-    })
+    let (last_read, mut now) = CLOCK.get().unwrap_or((real, real));
+    match real.duration_since(last_read) {
+        gap if gap < LONGEST_GAP => now += gap,
+        gap => FROZEN_FOR.set(Some(gap)),
+    }
+    CLOCK.set(Some((real, now)));
+    now
 }
 
 /// What [`now`] gave last, which saves a reading.
 pub(crate) fn latest() -> Instant {
-    CLOCK.get().map_or_else(now, |clock| clock.now)
+    CLOCK.get().map_or_else(now, |(_, latest)| latest)
 }
 
 /// About how long the latest freeze lasted, if there has been one since this was last asked.

@@ -26,16 +26,13 @@ enum Phase {
 pub(crate) enum Verdict {
     /// It is not in use, and can simply be closed.
     Unused,
-    /// The same, and its descriptor is needed.
-    Evicted,
+    /// It is closed at once, though not for being slow: its descriptor is needed, its reply has
+    /// no end and the server is stopping, or it seems to have left.
+    Unwanted,
     HeadTooSlow,
     TransferTooSlow,
     /// Its upload is waiting in memory, with too many others.
     Overfull,
-    /// Its reply has no end, and the server is stopping.
-    Endless,
-    /// It sends no more, and there has long been nothing to write that would show if it has left.
-    Departed,
 }
 
 #[derive(Clone, Copy)]
@@ -132,9 +129,8 @@ impl Activity {
     ) -> Option<Verdict> {
         if is_write_blocked || self.is_awaiting_body.get() {
             self.age.set(None);
-            return self
-                .is_too_slow(period, limits.transfer, moved())
-                .then_some(Verdict::TransferTooSlow);
+            let is_too_slow = self.is_too_slow(period, limits.transfer, moved());
+            return is_too_slow.then_some(Verdict::TransferTooSlow);
         }
         let is_half_closed = self.half_closed_at.get().is_some();
         if is_half_closed && matches!(self.phase.get(), Phase::Request | Phase::Reply) {
@@ -149,8 +145,9 @@ impl Activity {
             Phase::New if age >= limits.new => Some(Verdict::Unused),
             Phase::Idle if age >= limits.idle => Some(Verdict::Unused),
             Phase::Head if age >= limits.head => Some(Verdict::HeadTooSlow),
-            Phase::Request if is_half_closed && age >= limits.transfer => Some(Verdict::Departed),
-            Phase::Reply if is_half_closed && age >= limits.pause => Some(Verdict::Departed),
+            // It sends no more, and there has long been nothing to write that would show if it left.
+            Phase::Request if is_half_closed && age >= limits.transfer => Some(Verdict::Unwanted),
+            Phase::Reply if is_half_closed && age >= limits.pause => Some(Verdict::Unwanted),
             _ => None,
         }
     }

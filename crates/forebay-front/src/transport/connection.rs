@@ -5,11 +5,12 @@ use std::os::fd::OwnedFd;
 use std::pin::pin;
 use std::rc::Rc;
 
+use http::Version;
 use tokio::task::spawn_local;
 
 use super::client::{Busy, Client};
 use super::clients::Clients;
-use super::greeting::{Speaks, greet};
+use super::greeting::greet;
 use super::linger::linger;
 use super::presence::Presence;
 use super::socket::Socket;
@@ -34,7 +35,7 @@ pub(super) fn spawn(
 async fn serve(presence: Presence) {
     let Presence { clients, client, .. } = &presence;
     {
-        let life = pin!(live(&presence));
+        let life = pin!(serve_protocol(clients, client));
         if presence.run(life).await {
             if client.is_write_blocked() {
                 client.reset_on_close();
@@ -47,17 +48,16 @@ async fn serve(presence: Presence) {
     clients.connections.update(|count| count - 1);
 }
 
-async fn live(presence: &Presence) {
-    let Presence { clients, client, .. } = presence;
+async fn serve_protocol(clients: &Rc<Clients>, client: &Rc<Client>) {
     match greet(clients, client).await {
-        Some(Speaks::Http1) => {
+        Some(Version::HTTP_2) => Box::pin(http2::serve(clients, client)).await,
+        Some(_) => {
             if let Some((upgrade, unread)) = http1::serve(clients, client).await {
                 let _busy = Busy::new(client);
                 client.activity.handle_reply();
                 upgrade(client.clone(), unread).await;
             }
         }
-        Some(Speaks::Http2) => Box::pin(http2::serve(clients, client)).await,
         None => {}
     }
     client.cancel_work();

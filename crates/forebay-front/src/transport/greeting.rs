@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 
 use forebay_uwsgi::packet_length;
+use http::Version;
 use proxy_header::{Error, ParseConfig, ProxyHeader};
 
 use super::client::Client;
@@ -16,13 +17,8 @@ const READ_SIZE: usize = 16 * 1024;
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 const PROXY_SIGNATURES: [&[u8]; 2] = [b"PROXY ", b"\r\n\r\n\0\r\nQUIT\n"];
 
-pub(super) enum Speaks {
-    Http1,
-    Http2,
-}
-
 /// `None` if there is nothing to serve. The sweeper bounds the time that this takes.
-pub(super) async fn greet(clients: &Clients, client: &Client) -> Option<Speaks> {
+pub(super) async fn greet(clients: &Clients, client: &Client) -> Option<Version> {
     let mut greeting = Greeting { clients, client, input: Vec::new() };
     greeting.read_more().await?;
     if client.speaks_uwsgi.get() {
@@ -48,7 +44,7 @@ pub(super) async fn greet(clients: &Clients, client: &Client) -> Option<Speaks> 
     }
     let is_http2 = greeting.begins_with(&[HTTP2_PREFACE]).await?;
     client.wire.socket.put_back(greeting.input);
-    Some(if is_http2 { Speaks::Http2 } else { Speaks::Http1 })
+    Some(if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 })
 }
 
 struct Greeting<'a> {
@@ -77,15 +73,14 @@ impl Greeting<'_> {
     /// The format bounds it at 64 KB.
     async fn take_proxy_header(&mut self) -> Option<()> {
         let config = ParseConfig { include_tlvs: false, ..ParseConfig::default() };
-        let (source, length) = loop {
+        let (header, length) = loop {
             match ProxyHeader::parse(&self.input, config) {
-                Ok((header, length)) => {
-                    break (header.proxied_address().map(|it| it.source), length);
-                }
+                Ok(parsed) => break parsed,
                 Err(Error::BufferTooShort) => self.read_more().await?,
                 Err(_) => return self.refuse("the PROXY header is malformed"),
             }
         };
+        let source = header.proxied_address().map(|it| it.source);
         self.input.drain(..length.min(self.input.len()));
         if let Some(source) = source {
             let proxy = self.client.peer();
@@ -96,7 +91,7 @@ impl Greeting<'_> {
     }
 
     /// Whoever can connect is believed, as the protocol has no other way to name a client.
-    async fn take_packet(mut self) -> Option<Speaks> {
+    async fn take_packet(mut self) -> Option<Version> {
         let length = loop {
             match packet_length(&self.input) {
                 Ok(Some(length)) if length > self.clients.site().max_header_size => {
@@ -119,10 +114,10 @@ impl Greeting<'_> {
         self.client.peer.replace(Rc::new(peer));
         self.input.splice(..length, request.head);
         self.client.wire.socket.put_back(self.input);
-        Some(Speaks::Http1)
+        Some(Version::HTTP_11)
     }
 
-    async fn start_tls(mut self) -> Option<Speaks> {
+    async fn start_tls(mut self) -> Option<Version> {
         if self.input.is_empty() {
             self.read_more().await?;
         }
@@ -133,7 +128,7 @@ impl Greeting<'_> {
         client.wire.socket.put_back(input);
         client.activity.handle_head_begun();
         let config = clients.tls.borrow().clone()?;
-        let is_http2 = client.wire.shake_hands(config).await.inspect_err(|error| {
+        let version = client.wire.handshake(config).await.inspect_err(|error| {
             if error.kind() == ErrorKind::InvalidData {
                 let message =
                     format_args!("a TLS handshake with {} failed: {error}", client.peer());
@@ -141,7 +136,7 @@ impl Greeting<'_> {
             }
         });
         client.activity.handle_handshake_done();
-        Some(if is_http2.ok()? { Speaks::Http2 } else { Speaks::Http1 })
+        version.ok()
     }
 
     fn refuse<T>(&self, cause: &str) -> Option<T> {

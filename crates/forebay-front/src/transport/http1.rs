@@ -72,18 +72,10 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         Poll::Pending => poll_departure(client, context).map(|()| None),
         Poll::Ready(result) => Poll::Ready(Some(result)),
     });
-    match result.await? {
-        Ok(()) => {
-            let upgrade = client.upgrade.take()?;
-            let unread =
-                [http.into_parts().read_buf, client.filter.borrow_mut().take_held().freeze()];
-            Some((upgrade, unread.concat().into()))
-        }
-        Err(error) => {
-            explain(clients, client, &error, max_header_size);
-            None
-        }
-    }
+    result.await?.inspect_err(|error| explain(clients, client, error, max_header_size)).ok()?;
+    let upgrade = client.upgrade.take()?;
+    let unread = [http.into_parts().read_buf, client.filter.borrow_mut().take_held().freeze()];
+    Some((upgrade, unread.concat().into()))
 }
 
 /// Looks after the request in progress while hyper waits.

@@ -81,11 +81,8 @@ impl Listener {
 
     async fn accept_for_ever(&self, clients: &Rc<Clients>) {
         loop {
-            let Err(error) =
-                self.socket.async_io(Interest::READABLE, |_| self.accept(clients)).await
-            else {
-                continue;
-            };
+            let accepted = self.socket.async_io(Interest::READABLE, |_| self.accept(clients)).await;
+            let Err(error) = accepted else { continue };
             match Errno::from_io_error(&error) {
                 Some(Errno::CONNABORTED | Errno::INTR) => continue,
                 Some(Errno::MFILE | Errno::NFILE) => {

@@ -46,10 +46,7 @@ impl Presence {
             Poll::Ready(Some(verdict))
         });
         let cause = match verdict.await {
-            None
-            | Some(Verdict::Unused | Verdict::Evicted | Verdict::Endless | Verdict::Departed) => {
-                return false;
-            }
+            None | Some(Verdict::Unused | Verdict::Unwanted) => return false,
             Some(Verdict::HeadTooSlow) => {
                 "its head or handshake did not arrive within --header-timeout"
             }
@@ -57,11 +54,8 @@ impl Presence {
             Some(Verdict::TransferTooSlow) => "it moved under 1 KB/s for --io-timeout",
         };
         let what = if client.flow.is_some() { "stream" } else { "connection" };
-        self.clients.log.write_limited(
-            "slow",
-            Level::Info,
-            format_args!("closed a {what}: {cause}"),
-        );
+        let message = format_args!("closed a {what}: {cause}");
+        self.clients.log.write_limited("slow", Level::Info, message);
         true
     }
 }

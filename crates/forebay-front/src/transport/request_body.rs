@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::linger::{LINGER_TIME, discard_input};
+use crate::message::body::Chunk;
 use crate::message::refusal::Refusal;
 
 const BROKEN: Refusal = Refusal::Malformed("the body is malformed or cut off");
@@ -96,10 +97,7 @@ impl RequestBody {
     }
 
     /// Trailers are dropped.
-    pub(crate) fn poll_next(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<Option<Bytes>, Refusal>> {
+    pub(crate) fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
         match self {
             Self::Http1(body) => {
                 let frame = ready!(Pin::new(body).poll_frame(context)).transpose();
@@ -113,10 +111,7 @@ impl RequestBody {
     }
 }
 
-fn poll_data(
-    stream: &mut RecvStream,
-    context: &mut Context<'_>,
-) -> Poll<Result<Option<Bytes>, Refusal>> {
+fn poll_data(stream: &mut RecvStream, context: &mut Context<'_>) -> Poll<Chunk> {
     let bytes = ready!(stream.poll_data(context)).transpose().map_err(|_| BROKEN)?;
     let _ = stream.flow_control().release_capacity(bytes.as_ref().map_or(0, Bytes::len));
     Poll::Ready(Ok(bytes))

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
+use http::Version;
 use rustls::ServerConfig;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsAcceptor;
@@ -19,31 +20,27 @@ pub(crate) struct Wire {
     pub(crate) socket: Socket,
     tls: OnceCell<Box<RefCell<TlsStream<Records>>>>,
     /// Nothing can be said to it yet.
-    is_shaking_hands: Cell<bool>,
+    is_in_handshake: Cell<bool>,
     is_cut_off: Cell<bool>,
 }
 
 impl Wire {
     pub(super) fn new(socket: Socket) -> Rc<Self> {
-        Rc::new(Self {
-            socket,
-            tls: OnceCell::new(),
-            is_shaking_hands: Cell::new(false),
-            is_cut_off: Cell::new(false),
-        })
+        let (tls, is_in_handshake, is_cut_off) = Default::default();
+        Rc::new(Self { socket, tls, is_in_handshake, is_cut_off })
     }
 
-    /// Returns whether the client has chosen HTTP/2.
-    pub(super) async fn shake_hands(
+    /// Returns the protocol that the client has chosen.
+    pub(super) async fn handshake(
         self: &Rc<Self>,
         config: Arc<ServerConfig>,
-    ) -> io::Result<bool> {
-        self.is_shaking_hands.set(true);
+    ) -> io::Result<Version> {
+        self.is_in_handshake.set(true);
         let tls = TlsAcceptor::from(config).accept(Records(Rc::downgrade(self))).await?;
         let is_http2 = tls.get_ref().1.alpn_protocol() == Some(HTTP2);
         self.tls.get_or_init(|| Box::new(tls.into()));
-        self.is_shaking_hands.set(false);
-        Ok(is_http2)
+        self.is_in_handshake.set(false);
+        Ok(if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 })
     }
 
     /// Passes up to `limit` bytes to `deliver`; none at the end of the input.
@@ -92,7 +89,7 @@ impl Wire {
 
     /// Sends what fits without waiting.
     pub(super) fn try_write(&self, bytes: &[u8]) {
-        if !self.is_shaking_hands.get() {
+        if !self.is_in_handshake.get() {
             let _ =
                 self.poll_write(&mut Context::from_waker(Waker::noop()), &[IoSlice::new(bytes)]);
         }

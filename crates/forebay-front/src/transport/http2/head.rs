@@ -18,14 +18,12 @@ thread_local! {
 }
 
 /// By the size that the head would have in HTTP/1.
-pub(super) fn check_size(parts: &request::Parts, max_size: usize) -> Result<(), Refusal> {
+pub(super) fn size_fault(parts: &request::Parts, max_size: usize) -> Option<Refusal> {
     let fields = parts.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4);
     let target = parts.uri.path_and_query().map_or(0, |target| target.as_str().len());
     let host = parts.uri.authority().map_or(0, |host| host.as_str().len());
     let size = parts.method.as_str().len() + target + host + fields.sum::<usize>();
-    (size <= max_size && parts.headers.len() <= MAX_HEADERS)
-        .then_some(())
-        .ok_or(Refusal::HeadTooLarge)
+    (size > max_size || parts.headers.len() > MAX_HEADERS).then_some(Refusal::HeadTooLarge)
 }
 
 /// `length` is that of the body, if it is known and will be sent.

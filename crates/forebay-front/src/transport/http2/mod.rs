@@ -11,7 +11,7 @@ use std::task::{Poll, ready};
 use bytes::Bytes;
 use h2::Reason;
 use h2::server::{Builder, Connection};
-use resets::Resets;
+use resets::{MAX_QUICK, PERIOD, Resets};
 
 use super::client::{Busy, Client};
 use super::clients::Clients;
@@ -88,7 +88,8 @@ async fn accept_streams(
     client.activity.handle_reply();
     let closed = poll_fn(|context| connection.poll_closed(context)).await;
     if resets.is_flood() {
-        let message = format_args!("closed an HTTP/2 connection from {}: {resets}", client.peer());
+        let cause = format_args!("it reset over {MAX_QUICK} new streams in {PERIOD:?}");
+        let message = format_args!("closed an HTTP/2 connection from {}: {cause}", client.peer());
         clients.log.write_limited("resets", Level::Warning, message);
         return Ok(());
     }

@@ -4,13 +4,12 @@
 //! streams alone would not bound the work that one connection can cause.
 
 use std::cell::Cell;
-use std::fmt;
 use std::time::{Duration, Instant};
 
 /// A stream that lasts longer has been held back by the limit on streams.
 const QUICK: Duration = Duration::from_millis(500);
-const MAX_QUICK: u32 = 1000;
-const PERIOD: Duration = Duration::from_secs(10);
+pub(super) const MAX_QUICK: u32 = 1000;
+pub(super) const PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Resets {
@@ -32,12 +31,6 @@ impl Resets {
 
     pub(super) fn is_flood(&self) -> bool {
         self.count.get() > MAX_QUICK
-    }
-}
-
-impl fmt::Display for Resets {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "it reset over {MAX_QUICK} new streams in {PERIOD:?}")
     }
 }
 

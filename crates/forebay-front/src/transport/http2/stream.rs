@@ -91,7 +91,7 @@ impl Stream<'_> {
         }
         let (body, mut upload) = RequestBody::http2(body, &mut parts.headers);
         let (mut head, mut body) = {
-            let fault = head::check_size(&parts, self.clients.site().max_header_size).err();
+            let fault = head::size_fault(&parts, self.clients.site().max_header_size);
             let mut request = Request { fault, ..Request::new(self.client, parts, body) };
             let mut response = pin!(answer(self.clients, &mut request));
             let response = poll_fn(|context| match self.responder.poll_reset(context) {
