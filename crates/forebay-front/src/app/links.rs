@@ -29,7 +29,7 @@ pub(crate) struct SharedMemoryLinks {
     pub(super) workers: FxHashMap<WorkerId, UnboundedSender<NewLink>>,
     links_opened: u64,
     ring_size: usize,
-    doorbells: Doorbells,
+    pub(super) doorbells: Doorbells,
     /// Their workers have been promised that they are looked at on every tick.
     polled: Vec<LinkId>,
     spares: Rc<Spares>,
@@ -60,9 +60,9 @@ struct Link {
 
 /// One doorbell serves all the frames that a turn of the event loop has sent down a link.
 #[derive(Default)]
-struct Doorbells {
+pub(super) struct Doorbells {
     due: Vec<LinkId>,
-    wanted: Rc<Notify>,
+    pub(super) wanted: Rc<Notify>,
 }
 
 impl Doorbells {
@@ -98,10 +98,6 @@ impl SharedMemoryLinks {
         let ring_size = (2 * max_header_size + MAX_INLINE_BODY + 4096).max(MIN_RING_SIZE);
         let (links, workers, doorbells, polled) = Default::default();
         Self { links, workers, links_opened: 0, ring_size, doorbells, polled, spares, log }
-    }
-
-    pub(super) fn doorbells_wanted(&self) -> Rc<Notify> {
-        self.doorbells.wanted.clone()
     }
 
     pub(super) fn ring_doorbells(&mut self) {

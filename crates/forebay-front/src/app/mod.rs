@@ -76,9 +76,9 @@ impl App {
         let mut handshake = None;
         match opener {
             Some(Opener::Front(offered)) => handshake = Some(offered),
-            Some(Opener::App(handover)) => {
-                if let Some((response, app)) = Box::pin(handover.wait(&exchange)).await? {
-                    websocket::splice_after_reply(&request.client, exchange, app);
+            Some(Opener::App(mut handover)) => {
+                if let Some(response) = Box::pin(handover.wait(&exchange)).await? {
+                    websocket::splice_after_reply(&request.client, exchange, handover);
                     return Ok(response);
                 }
             }
@@ -142,7 +142,10 @@ impl App {
             None if apps_socket.is_some() => (writer.finish(Body::Socket), apps_socket, None),
             None => (writer.finish(Body::Whole(b"")), None, None),
             Some(upload) => {
-                let received = Box::pin(upload.receive(&self.spool, interface)).await?;
+                let received = match interface {
+                    Interface::Wsgi => Box::pin(upload.receive_whole(&self.spool)).await?,
+                    Interface::Asgi => Box::pin(upload.receive_beginning()).await?,
+                };
                 if let Some(length) = received.undeclared_length {
                     writer.header("content-length", length.to_string().as_bytes());
                 }

@@ -10,7 +10,8 @@ use forebay_sys::Watched;
 use forebay_sys::sensors::own_cpu_time;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -26,13 +27,6 @@ use crate::spares::Spares;
 const LIFE_CHECK: Duration = Duration::from_secs(1);
 const EXIT_CHECK: Duration = Duration::from_millis(50);
 
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-enum ToWorker {
-    /// With the link's socket and its shared memory.
-    Link,
-}
-
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 enum FromWorker {
@@ -41,7 +35,7 @@ enum FromWorker {
 
 /// Runs after the connections that woke with it, so that they share a doorbell.
 pub(crate) async fn ring_doorbells(workers: Rc<Workers>) {
-    let wanted = workers.dispatcher().links().doorbells_wanted();
+    let wanted = workers.dispatcher().links().doorbells.wanted.clone();
     loop {
         wanted.notified().await;
         workers.dispatcher().links().ring_doorbells();
@@ -57,18 +51,15 @@ pub(crate) async fn tick(workers: Rc<Workers>) {
             // tokio rounds a deadline up to its next whole millisecond.
             tokio::time::sleep(period.saturating_sub(TICK / 2)).await;
             workers.with(|dispatcher, now| {
-                dispatcher
-                    .links()
-                    .handle_tick()
-                    .into_iter()
-                    .for_each(|it| dispatcher.collect(it, now));
+                for link in dispatcher.links().handle_tick() {
+                    dispatcher.collect(link, now);
+                }
                 dispatcher.scheduler_mut().handle_tick(now);
             });
             let mut dispatcher = workers.dispatcher();
-            workers
-                .ticks
-                .is_set
-                .set(dispatcher.scheduler().wants_ticks() || dispatcher.links().wants_ticks());
+            let is_wanted =
+                dispatcher.scheduler().wants_ticks() || dispatcher.links().wants_ticks();
+            workers.ticks.is_set.set(is_wanted);
             period = dispatcher.scheduler().tick_period();
         }
     }
@@ -133,11 +124,11 @@ pub(crate) fn enrol(
         }
     });
     workers.memory_reading.set_if(|| true);
-    Some(attend(workers.clone(), output.clone(), worker, control.ok()?, new_links))
+    Some(serve_worker(workers.clone(), output.clone(), worker, control.ok()?, new_links))
 }
 
 /// Hands a worker its links and relays its log.
-async fn attend(
+async fn serve_worker(
     workers: Rc<Workers>,
     output: Rc<AppOutput>,
     worker: WorkerId,
@@ -153,8 +144,9 @@ async fn attend(
                 Some(NewLink { id, serial, doorbell, socket_and_memory: [socket, memory] }) => {
                     while doorbells.try_join_next().is_some() {}
                     doorbells.spawn_local(answer_doorbell(workers.clone(), id, serial, doorbell));
+                    let message = json!({ "type": "link" });
                     // If this fails the link closes, and the dispatcher hears of that.
-                    let _ = control.send(&ToWorker::Link, &[socket.as_fd(), memory.as_fd()]).await;
+                    let _ = control.send(&message, &[socket.as_fd(), memory.as_fd()]).await;
                 }
                 None => {
                     is_leaving = true;

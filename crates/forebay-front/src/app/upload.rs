@@ -11,7 +11,6 @@ use http::Version;
 use tokio::time::timeout;
 
 use super::exchange::Exchange;
-use super::loading::Interface;
 use crate::message::refusal::Refusal;
 use crate::spool::{BodyFile, Spool};
 use crate::transport::client::Busy;
@@ -64,9 +63,8 @@ impl Upload {
         if declared_length.is_some_and(|length| length > max_size) {
             return Err(Refusal::BodyTooLarge);
         }
-        client
-            .is_withholding_body
-            .set(parts.version == Version::HTTP_11 && expects_continue(parts));
+        let is_withheld = parts.version == Version::HTTP_11 && expects_continue(parts);
+        client.is_withholding_body.set(is_withheld);
         let pending = Vec::with_capacity(declared_length.unwrap_or(0).min(16 * 1024) as usize);
         Ok(Some(Box::new(Self {
             body,
@@ -79,30 +77,24 @@ impl Upload {
         })))
     }
 
-    pub(super) async fn receive(
-        self: Box<Self>,
+    pub(super) async fn receive_whole(
+        mut self: Box<Self>,
         spool: &Spool,
-        interface: Interface,
     ) -> Result<Received, Refusal> {
-        match interface {
-            Interface::Wsgi => self.receive_whole(spool).await,
-            Interface::Asgi => self.receive_beginning().await,
-        }
-    }
-
-    async fn receive_whole(mut self: Box<Self>, spool: &Spool) -> Result<Received, Refusal> {
         let is_large = |length: u64| length > MAX_INLINE_BODY as u64;
-        if self
-            .declared_length
-            .is_some_and(|length| is_large(length) && !spool.has_room_for_upload(length))
-        {
+        let declared = self.declared_length.unwrap_or(0);
+        if is_large(declared) && !spool.has_room_for_upload(declared) {
             return Err(Refusal::SpoolFull);
         }
         let mut file = None;
         loop {
             let is_complete = !self.read_more().await?;
             if is_large(self.received) && (is_complete || self.pending.len() >= SPOOL_BLOCK) {
-                file = Some(spool_block(spool, file, std::mem::take(&mut self.pending)).await?);
+                if !spool.has_room_for_upload(self.pending.len() as u64) {
+                    return Err(Refusal::SpoolFull);
+                }
+                let written = spool.append(file, std::mem::take(&mut self.pending).into()).await;
+                file = Some(written.ok_or(Refusal::NoResources)?.file);
             }
             if is_complete {
                 let undeclared_length = self.declared_length.is_none().then_some(self.received);
@@ -112,7 +104,7 @@ impl Upload {
         }
     }
 
-    async fn receive_beginning(mut self: Box<Self>) -> Result<Received, Refusal> {
+    pub(super) async fn receive_beginning(mut self: Box<Self>) -> Result<Received, Refusal> {
         // Whether to ask for a withheld body is the app's decision.
         let is_worth_waiting = !self.busy.client().is_withholding_body.get()
             && self.declared_length.is_none_or(|length| length <= MAX_INLINE_BODY as u64);
@@ -121,11 +113,8 @@ impl Upload {
         self.busy.client().activity.is_awaiting_body.set(false);
         let fits = self.pending.len() <= MAX_INLINE_BODY;
         let bytes = if fits { std::mem::take(&mut self.pending) } else { Vec::new() };
-        Ok(Received {
-            bytes,
-            remainder: (!is_complete || !fits).then_some(self),
-            ..Received::default()
-        })
+        let remainder = (!is_complete || !fits).then_some(self);
+        Ok(Received { bytes, remainder, ..Received::default() })
     }
 
     /// Returns whether the body ended before it outgrew a request's first frame.
@@ -141,26 +130,24 @@ impl Upload {
     /// Sends the rest of the body as fast as the app takes it.
     pub(super) async fn stream(mut self: Box<Self>, exchange: Rc<Exchange>) {
         while poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
-            let next = match std::mem::take(&mut self.pending) {
-                held_back if !held_back.is_empty() => Ok(Some(held_back.into())),
-                _ => {
-                    exchange.handle_upload_wait(true);
-                    let next = tokio::select! {
-                        biased;
-                        next = self.next() => Some(next),
-                        () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => None,
-                    };
-                    exchange.handle_upload_wait(false);
-                    let Some(next) = next else { break };
-                    next
+            let bytes = if self.pending.is_empty() {
+                exchange.handle_upload_wait(true);
+                let next = tokio::select! {
+                    biased;
+                    next = self.next() => Some(next),
+                    () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => None,
+                };
+                exchange.handle_upload_wait(false);
+                match next {
+                    Some(Ok(next)) => next.unwrap_or_default(),
+                    Some(Err(refusal)) => return exchange.fail(refusal),
+                    None => break,
                 }
-            };
-            let bytes = match next {
-                Ok(bytes) => bytes,
-                Err(refusal) => return exchange.fail(refusal),
+            } else {
+                std::mem::take(&mut self.pending).into()
             };
             let last = self.is_complete();
-            exchange.upload(Piece { bytes: &bytes.unwrap_or_default(), last, text: false });
+            exchange.upload(Piece { bytes: &bytes, last, text: false });
             if last {
                 return;
             }
@@ -211,15 +198,4 @@ impl Drop for Upload {
             client.has_unread_input.set(true);
         }
     }
-}
-
-async fn spool_block(
-    spool: &Spool,
-    file: Option<Arc<BodyFile>>,
-    block: Vec<u8>,
-) -> Result<Arc<BodyFile>, Refusal> {
-    if !spool.has_room_for_upload(block.len() as u64) {
-        return Err(Refusal::SpoolFull);
-    }
-    spool.append(file, block.into()).await.map(|range| range.file).ok_or(Refusal::NoResources)
 }

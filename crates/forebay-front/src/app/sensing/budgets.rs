@@ -21,7 +21,7 @@ const PERIOD_WHEN_TIGHT: Duration = Duration::from_millis(250);
 const PERIOD_WHEN_AMPLE: Duration = Duration::from_secs(3);
 const PERIOD_WHEN_IDLE: Duration = Duration::from_secs(10);
 /// Reading may take no more than one part in this many of a core.
-const THRIFT: u32 = 30;
+const PAUSE_PER_COST: u32 = 30;
 /// A quota that holds the server back for more than this share of the time is used up.
 const THROTTLED: f64 = 0.05;
 
@@ -63,7 +63,7 @@ pub(crate) async fn watch_budgets(
         });
 
         let pause = async {
-            sleep(period.max(cost * THRIFT)).await;
+            sleep(period.max(cost * PAUSE_PER_COST)).await;
             let is_idle = || !workers.short_windows.is_set.get() && !watches_sizes;
             while is_idle() && clock::now() < began + PERIOD_WHEN_IDLE {
                 sleep(period).await;
@@ -109,9 +109,8 @@ impl Reader {
             // It may have exited since it was listed.
             let Ok(size) = process_memory(pid) else { continue };
             memory.own += size.proportional;
-            memory
-                .workers
-                .extend(workers.iter().find(|id| id.0 == pid).map(|id| (*id, size.private)));
+            let worker = workers.iter().find(|id| id.0 == pid);
+            memory.workers.extend(worker.map(|id| (*id, size.private)));
         }
 
         let fallback = "--memory-limit sets the budget";

@@ -1,5 +1,6 @@
 //! Each worker's use of the CPU, window by window.
 
+use std::io;
 use std::time::Duration;
 
 use forebay_sched::{CpuUse, Scheduler, WorkerId};
@@ -46,24 +47,12 @@ impl CpuMeter {
         let waited = if with_run_queue { self.run_queue.waited() } else { Ok(Duration::ZERO) };
         self.failures =
             if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
-        let (total, waited) = if self.failures < FAILURES_TO_TELL {
-            (total.ok(), waited.ok())
-        } else {
-            (
-                or_explain(
-                    total,
-                    log,
-                    "the workers' CPU time",
-                    "going by what their requests take",
-                ),
-                or_explain(
-                    waited,
-                    log,
-                    "the workers' wait for a core",
-                    "going by their CPU time alone",
-                ),
-            )
+        let read = |reading: io::Result<Duration>, subject, fallback| match self.failures {
+            ..FAILURES_TO_TELL => reading.ok(),
+            _ => or_explain(reading, log, subject, fallback),
         };
+        let total = read(total, "the workers' CPU time", "going by what their requests take");
+        let waited = read(waited, "the workers' wait for a core", "going by their CPU time alone");
         let before = std::mem::replace(&mut self.ran, total?);
         Some(CpuUse { ran: self.ran.saturating_sub(before), waited: waited.unwrap_or_default() })
     }

@@ -11,11 +11,8 @@ pub(super) fn or_explain<T>(
     fallback: &str,
 ) -> Option<T> {
     let explain = |error: &io::Error| {
-        log.write_once(
-            subject,
-            Level::Warning,
-            format_args!("cannot read {subject}: {error}; {fallback}"),
-        );
+        let message = format_args!("cannot read {subject}: {error}; {fallback}");
+        log.write_once(subject, Level::Warning, message);
     };
     reading.inspect_err(explain).ok()
 }

@@ -28,22 +28,19 @@ pub(crate) struct Handover {
 impl Handover {
     /// Also returns the app's end. The request loses its extensions, as the size of a compressed
     /// message could not be limited.
-    pub(crate) fn offer(headers: &mut HeaderMap) -> Result<(Box<Self>, Arc<BodyFile>), Refusal> {
+    pub(crate) fn offer(headers: &mut HeaderMap) -> io::Result<(Box<Self>, Arc<BodyFile>)> {
         headers.remove(SEC_WEBSOCKET_EXTENSIONS);
-        let open = || {
-            let (ours, theirs) = UnixStream::pair()?;
-            ours.set_nonblocking(true)?;
-            let handover = Self { socket: Socket::new(ours.into())?, output: Vec::new() };
-            io::Result::Ok((Box::new(handover), BodyFile::outside_the_spool(theirs)))
-        };
-        open().map_err(|_| Refusal::NoResources)
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let handover = Self { socket: Socket::new(ours.into())?, output: Vec::new() };
+        Ok((Box::new(handover), BodyFile::outside_the_spool(theirs)))
     }
 
     /// `None` if the app has answered in the ordinary way.
     pub(in crate::app) async fn wait(
-        mut self: Box<Self>,
+        &mut self,
         exchange: &Exchange,
-    ) -> Result<Option<(Response, Box<Self>)>, Refusal> {
+    ) -> Result<Option<Response>, Refusal> {
         let response = poll_fn(|context| {
             let is_answered = exchange.mailbox().poll_answered(context).is_ready();
             // A short conversation may be over before the event loop has heard of its start.
@@ -56,10 +53,7 @@ impl Handover {
             }
         });
         let response = tokio::task::coop::unconstrained(response).await?;
-        if response.is_some() {
-            exchange.handle_websocket();
-        }
-        Ok(response.map(|response| (response, self)))
+        Ok(response.inspect(|_| exchange.handle_websocket()))
     }
 
     fn poll_head(&mut self, context: &mut Context<'_>) -> Result<Option<Response>, Refusal> {

@@ -37,7 +37,8 @@ impl Opener {
     ) -> Result<(Option<Self>, Option<Arc<BodyFile>>), Refusal> {
         Ok(match (Handshake::detect(&request.parts, request.body.is_none()), interface) {
             (Ok(Some(_)), Interface::Wsgi) => {
-                let (handover, socket) = Handover::offer(&mut request.parts.headers)?;
+                let offer = Handover::offer(&mut request.parts.headers);
+                let (handover, socket) = offer.map_err(|_| Refusal::NoResources)?;
                 (Some(Self::App(handover)), Some(socket))
             }
             (_, Interface::Wsgi) => (None, None),

@@ -56,7 +56,7 @@ struct Buffers {
 
 impl Buffers {
     /// Ask once tungstenite has handed over every whole message and flushed its output.
-    fn are_worth_shedding(&self) -> bool {
+    fn are_worth_replacing(&self) -> bool {
         (self.input.largest_size > LARGE as u64 || self.has_written_much)
             && self.input.is_between_messages()
     }
@@ -121,7 +121,7 @@ impl Session<'_> {
         }
         if is_listening
             && is_flushed
-            && self.socket.get_ref().observer.are_worth_shedding()
+            && self.socket.get_ref().observer.are_worth_replacing()
             && let Some(socket) = open(self.client, &[])
         {
             self.socket = socket;
@@ -205,19 +205,16 @@ impl Session<'_> {
     }
 
     async fn close(mut self, ending: Ending) {
-        let (code, reason) = match &ending {
-            Ending::ByClient(code, reason) | Ending::ByServer(code, reason) => {
-                (*code, reason.as_str())
-            }
-            Ending::Lost => (CloseCode::Abnormal, ""),
-        };
-        self.exchange.close_websocket(code.into(), reason);
         match ending {
-            Ending::Lost => {}
-            // tungstenite has the answer ready.
-            Ending::ByClient(..) => _ = timeout(CLOSE_TIMEOUT, self.socket.flush()).await,
+            Ending::Lost => self.exchange.close_websocket(CloseCode::Abnormal.into(), ""),
+            Ending::ByClient(code, reason) => {
+                self.exchange.close_websocket(code.into(), &reason);
+                // tungstenite has the answer ready.
+                let _ = timeout(CLOSE_TIMEOUT, self.socket.flush()).await;
+            }
             // The messages before the close may take as long as the I/O timeout allows.
             Ending::ByServer(code, reason) => {
+                self.exchange.close_websocket(code.into(), &reason);
                 let frame = code.is_allowed().then(|| CloseFrame { code, reason: reason.into() });
                 if self.socket.send(Message::Close(frame)).await.is_ok() {
                     let answered = async { while let Some(Ok(_)) = self.socket.next().await {} };

@@ -4,7 +4,6 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::ops::ControlFlow::{self, Break, Continue};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
@@ -51,28 +50,25 @@ pub(super) async fn serve(client: &Client, exchange: &Exchange, app: Handover, u
     };
     splice.from_app.handle_input(&splice.to_client);
     splice.take_input(unread);
-    poll_fn(|it| splice.relay(it).break_value().map_or(Poll::Pending, Poll::Ready)).await;
+    poll_fn(|context| splice.poll_relay(context)).await;
     // The client may yet answer the close.
     client.has_unread_input.set(splice.is_over);
 }
 
 impl Splice<'_> {
-    fn relay(&mut self, context: &mut Context<'_>) -> ControlFlow<()> {
-        let is_listening = self.pass_to_app(context)?;
+    fn poll_relay(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let Some(is_listening) = self.pass_to_app(context) else { return Poll::Ready(()) };
         if !self.heartbeat.is_alive(context, is_listening)
             || (!is_listening && self.client.check_hangup(context) == Some(Hangup::Gone))
         {
-            return Break(());
+            return Poll::Ready(());
         }
         self.watch_worker(context);
-        match self.poll_pass_to_client(context) {
-            Poll::Ready(_) => Break(()),
-            Poll::Pending => Continue(()),
-        }
+        self.poll_pass_to_client(context).map(|_| ())
     }
 
-    /// Continues with whether the app has room for more.
-    fn pass_to_app(&mut self, context: &mut Context<'_>) -> ControlFlow<(), bool> {
+    /// Returns whether the app has room for more, or `None` once the client has gone.
+    fn pass_to_app(&mut self, context: &mut Context<'_>) -> Option<bool> {
         while self.closing.is_none() {
             if !self.to_app.is_empty() {
                 match self.app.poll_write(context, &[IoSlice::new(&self.to_app)]) {
@@ -84,11 +80,11 @@ impl Splice<'_> {
             }
             match self.client.wire.poll_read(context, READ_SIZE, Bytes::copy_from_slice) {
                 Poll::Ready(Ok(bytes)) if !bytes.is_empty() => self.take_input(bytes),
-                Poll::Ready(_) => return Break(()),
-                Poll::Pending => return Continue(true),
+                Poll::Ready(_) => return None,
+                Poll::Pending => return Some(true),
             }
         }
-        Continue(false)
+        Some(false)
     }
 
     fn take_input(&mut self, bytes: Bytes) {
