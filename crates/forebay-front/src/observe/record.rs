@@ -26,9 +26,7 @@ use crate::transport::work::Timing;
 /// nginx's status for a client that left before its reply.
 const CLIENT_LEFT: u16 = 499;
 
-pub(crate) struct Recorder(Rc<Books>);
-
-struct Books {
+pub(crate) struct Recorder {
     metrics: Rc<RefCell<Metrics>>,
     access_log: Option<AccessLog>,
     log: Log,
@@ -36,7 +34,7 @@ struct Books {
 
 /// It is entered when it is dropped, so also if the client leaves.
 struct Record {
-    books: Rc<Books>,
+    recorder: Rc<Recorder>,
     arrived: Instant,
     is_counted: bool,
     status: u16,
@@ -47,9 +45,9 @@ struct Record {
 }
 
 /// Gives the record the request's handler, however the request ends.
-struct Following<'a>(&'a mut Record, &'a mut Request);
+struct HandlerGuard<'a>(&'a mut Record, &'a mut Request);
 
-impl Drop for Following<'_> {
+impl Drop for HandlerGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.handler = std::mem::take(&mut self.1.handler);
@@ -61,34 +59,28 @@ impl Recorder {
         settings: &Settings,
         metrics: &Rc<RefCell<Metrics>>,
         log: &Log,
-    ) -> io::Result<Self> {
-        let format = settings.get("access_log_format")?;
-        let access_log =
-            settings.get::<bool>("access_log")?.then(|| AccessLog::new(log.clone(), format));
-        Ok(Self(Rc::new(Books { metrics: metrics.clone(), access_log, log: log.clone() })))
+    ) -> io::Result<Rc<Self>> {
+        let access_log = AccessLog::new(settings, log)?;
+        Ok(Rc::new(Self { metrics: metrics.clone(), access_log, log: log.clone() }))
     }
 }
 
-impl Stage for Recorder {
+impl Stage for Rc<Recorder> {
     #[inline]
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
         let mut record = Record {
-            books: self.0.clone(),
+            recorder: self.clone(),
             arrived: clock::now(),
             is_counted: false,
             status: CLIENT_LEFT,
             refusal: Some(Refusal::Departed),
             bytes: 0,
             handler: Handler::Nobody,
-            line: self
-                .0
-                .access_log
-                .as_ref()
-                .map(|log| log.begin(&mut request.parts, &request.peer)),
+            line: self.access_log.as_ref().map(|log| log.begin(&mut request.parts, &request.peer)),
         };
         let mut response = {
-            let following = Following(&mut record, request);
-            next.call(following.1).await
+            let guard = HandlerGuard(&mut record, request);
+            next.call(guard.1).await
         };
         record.follow(request, &mut response);
         response
@@ -100,7 +92,7 @@ impl Record {
     #[inline]
     fn follow(mut self, request: &Request, response: &mut Response) {
         self.refusal = refusal_of(response);
-        let (log, cause) = (&self.books.log, || response.extensions().get());
+        let (log, cause) = (&self.recorder.log, || response.extensions().get());
         let status = response.status();
         match self.refusal {
             None if status.is_server_error()
@@ -116,14 +108,14 @@ impl Record {
             Some(refusal) => refusal.log(log, &request.label, cause()),
         }
         if self.refusal != Some(Refusal::Departed) {
-            self.status = response.status().as_u16();
+            self.status = status.as_u16();
         }
-        if let (Some(line), Some(log)) = (&mut self.line, &self.books.access_log) {
+        if let (Some(line), Some(log)) = (&mut self.line, &self.recorder.access_log) {
             log.handle_reply(line, response.headers(), response.body().length());
         }
         match response.body() {
             _ if request.parts.method == Method::HEAD => {}
-            _ if response.status() == StatusCode::SWITCHING_PROTOCOLS => {}
+            _ if status == StatusCode::SWITCHING_PROTOCOLS => {}
             Body::Whole(_) if self.refusal == Some(Refusal::Departed) => {}
             Body::Whole(bytes) => self.bytes = bytes.len() as u64,
             Body::Stream(_) => {
@@ -159,7 +151,7 @@ impl Record {
         if std::mem::replace(&mut self.is_counted, true) {
             return;
         }
-        let metrics = &mut *self.books.metrics.borrow_mut();
+        let metrics = &mut *self.recorder.metrics.borrow_mut();
         let has_run = timing.is_some_and(|timing| timing.app.is_some());
         let route = self.route(timing);
         let is_known = route == STATIC || (has_run && route != OTHER);
@@ -184,7 +176,7 @@ impl Drop for Record {
         let now = clock::now();
         let timing = self.timing(now);
         self.count(timing.as_ref(), now);
-        if let (Some(line), Some(log)) = (&self.line, &self.books.access_log) {
+        if let (Some(line), Some(log)) = (&self.line, &self.recorder.access_log) {
             let (queue, app) = timing.as_ref().map(|it| (it.queue, it.app)).unwrap_or_default();
             let (pid, app) = app.unzip();
             let ending = Ending {

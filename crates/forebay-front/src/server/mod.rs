@@ -109,11 +109,8 @@ impl Server {
         match order {
             Order::Start { .. } => return Err(io::Error::other("the front was started twice")),
             Order::Listen { scheme } => {
-                self.bound.push(Listener::new(
-                    supervisor.take_descriptor()?,
-                    scheme,
-                    parts.spares.clone(),
-                )?);
+                let socket = supervisor.take_descriptor()?;
+                self.bound.push(Listener::new(socket, scheme, parts.spares.clone())?);
             }
             Order::Admin => admin::listen(monitor, supervisor.take_descriptor()?)?,
             Order::Output { to } => {
@@ -128,7 +125,7 @@ impl Server {
             Order::Certificate { chain, key } => {
                 clients.tls.replace(Some(tls::configure(&chain, &key).map_err(io::Error::other)?));
             }
-            Order::Wakes => listen_for_wakes(&shared.lot, supervisor.take_descriptor()?)?,
+            Order::Wakes => listen_for_wakes(&shared.parked, supervisor.take_descriptor()?)?,
             Order::Plan(plan) => {
                 let (slow_request, timeout) =
                     (settings.seconds("slow_request")?, settings.seconds("timeout")?);
@@ -136,14 +133,9 @@ impl Server {
                 workers.with(|it, _| it.handle_policy(policy, Timeouts { slow_request, timeout }));
                 monitor.findings.replace(plan.findings);
             }
-            Order::Worker { pid, fresh_size, max_requests, max_age, max_memory } => {
+            Order::Worker { pid, fresh_size, requests, age, memory } => {
                 while self.workers.try_join_next().is_some() {}
-                let lifetime = Lifetime {
-                    fresh_size,
-                    requests: max_requests,
-                    age: max_age,
-                    memory: max_memory,
-                };
+                let lifetime = Lifetime { fresh_size, requests, age, memory };
                 let socket = supervisor.take_descriptor();
                 if let Some(attend) =
                     enrol(workers, &parts.app_output, WorkerId(pid), lifetime, socket)
@@ -187,7 +179,7 @@ impl Server {
                 shared.health.loading.traceback.replace(text.map(Into::into));
             }
             Order::Log { level, text } => shared.log.write(level, text),
-            Order::Decision { text } => monitor.decisions.borrow_mut().add(text),
+            Order::Decision { text } => monitor.add_decision(text),
             Order::Tallies(tallies) => shared.metrics.borrow_mut().tallies = tallies,
             Order::Ask { number, question } => {
                 parts.reporter.send(Report::Answer { number, answer: answer(parts, question) })
@@ -206,16 +198,16 @@ impl Server {
 }
 
 fn answer(parts: &Parts, question: Question) -> serde_json::Value {
-    let lot = &parts.shared.lot;
+    let parked = &parts.shared.parked;
     let listing = match question {
         Question::Status => return status(&parts.monitor),
         Question::Nothing => Listing::default(),
         Question::InFlight => {
             let mut listing = parts.workers.dispatcher().list(clock::now());
-            lot.add_to(&mut listing, clock::now());
+            parked.add_to(&mut listing, clock::now());
             listing
         }
-        Question::LastParked => Listing { omitted: lot.close(), ..Listing::default() },
+        Question::LastParked => Listing { omitted: parked.close(), ..Listing::default() },
         Question::LostWith(pid) => parts.reporter.take_loss(WorkerId(pid)),
     };
     serde_json::json!(listing)

@@ -7,9 +7,8 @@ use forebay_sched::{Policy, Threads};
 use serde::Deserialize;
 
 use crate::app::loading::Interface;
-use crate::log::Level;
-use crate::log::LogFile;
 use crate::log::app_output::Outlet;
+use crate::log::{Level, LogFile};
 use crate::observe::admin::monitor::Findings;
 use crate::observe::metrics::Tallies;
 use crate::settings::{Settings, some_seconds};
@@ -51,10 +50,12 @@ pub(super) enum Order {
     Worker {
         pid: u32,
         fresh_size: u64,
-        max_requests: Option<u64>,
-        #[serde(deserialize_with = "some_seconds")]
-        max_age: Option<Duration>,
-        max_memory: Option<u64>,
+        #[serde(rename = "max_requests")]
+        requests: Option<u64>,
+        #[serde(rename = "max_age", deserialize_with = "some_seconds")]
+        age: Option<Duration>,
+        #[serde(rename = "max_memory")]
+        memory: Option<u64>,
     },
     /// One that the front has had.
     Exited {
@@ -139,14 +140,12 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn policy(&self, settings: &Settings) -> io::Result<Policy> {
+        let max_concurrency =
+            if self.is_serial { Some(1) } else { settings.get("max_concurrency")? };
         Ok(Policy {
             queue_timeout: settings.seconds("queue_timeout")?,
             graceful_timeout: settings.seconds("graceful_timeout")?,
-            max_concurrency: if self.is_serial {
-                Some(1)
-            } else {
-                settings.get("max_concurrency")?
-            },
+            max_concurrency,
             min_workers: self.min_workers,
             max_workers: self.max_workers,
             threads: self.threads.map(|(min, max, total)| Threads { min, max, total }),

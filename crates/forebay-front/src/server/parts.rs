@@ -1,6 +1,6 @@
 //! Builds the front's parts, and starts their tasks.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
@@ -9,22 +9,21 @@ use tokio::task::spawn_local;
 
 use super::reports::Reporter;
 use crate::app::sensing::budgets::watch_budgets;
+use crate::app::tasks;
 use crate::app::workers::Workers;
-use crate::app::{App, tasks};
 use crate::control::Control;
 use crate::log::app_output::AppOutput;
 use crate::log::{Level, Log};
-use crate::observe::admin::monitor::{Decisions, Monitor};
+use crate::observe::admin::monitor::Monitor;
 use crate::observe::health::Health;
-use crate::observe::metrics::keep_history;
+use crate::observe::metrics::{Metrics, keep_history};
 use crate::settings::Settings;
-use crate::site::parking::lot::Lot;
+use crate::site::parking::registry::Registry;
 use crate::site::{self, Shared};
 use crate::spares::Spares;
 use crate::spool::Spool;
 use crate::transport::clients::Clients;
 use crate::transport::listener::max_connections;
-use crate::transport::site::Site;
 use crate::transport::sweeper::sweep;
 
 pub(super) struct Parts {
@@ -35,7 +34,6 @@ pub(super) struct Parts {
     pub(super) reporter: Rc<Reporter>,
     pub(super) app_output: Rc<AppOutput>,
     pub(super) spares: Rc<Spares>,
-    spool: Rc<Spool>,
 }
 
 impl Parts {
@@ -45,72 +43,58 @@ impl Parts {
         log: &Log,
         trim_memory: fn(),
     ) -> io::Result<Self> {
-        let (spares, reporter) =
-            (Rc::<Spares>::default(), Reporter::start(supervisor, log.clone()));
-        let workers =
-            Workers::new(settings.get("max_header_size")?, spares.clone(), log.clone(), {
-                let reporter = reporter.clone();
-                move |notice| reporter.handle_notice(notice)
-            });
-        let health = Health {
-            workers: workers.clone(),
-            loading: Rc::default(),
-            is_stopping: Cell::new(false),
-        };
-        let lot = Rc::new(Lot::new(settings.get("max_parked")?, max_connections()));
+        let spares = Rc::<Spares>::default();
+        let reporter = Reporter::start(supervisor, log.clone());
+        let (receiver, max_head) = (reporter.clone(), settings.get("max_header_size")?);
+        let on_notice = move |notice| receiver.handle_notice(notice);
+        let workers = Workers::new(max_head, spares.clone(), log.clone(), on_notice);
+        let (loading, is_stopping) = Default::default();
+        let health = Health { workers: workers.clone(), loading, is_stopping };
+        let parked = Rc::new(Registry::new(settings.get("max_parked")?, max_connections()));
         let shared = Shared {
             log: log.clone(),
-            metrics: Rc::default(),
+            metrics: Rc::new(Metrics::new().into()),
             health: health.into(),
-            lot: lot.clone(),
+            parked: parked.clone(),
+            spool: Rc::new(Spool::new(settings.get("max_spool_size")?, log.clone())),
         };
-        let spool = Rc::new(Spool::new(settings.get("max_spool_size")?, log.clone()));
-        let clients = Clients::new(build_site(settings, &shared, &spool)?, log.clone());
+        let clients = Clients::new(site::join(settings, &shared)?, log.clone());
         let monitor = Rc::new(Monitor {
             about: settings.get("about")?,
             findings: RefCell::default(),
-            decisions: Rc::default(),
+            decisions: RefCell::default(),
             metrics: shared.metrics.clone(),
             health: shared.health.clone(),
             clients: clients.clone(),
-            count_parked: Box::new(move || lot.len()),
+            count_parked: Box::new(move || parked.len()),
             log: log.clone(),
         });
 
-        let on_decision = announce(log.clone(), monitor.decisions.clone());
+        let announcer = monitor.clone();
+        let on_decision = move |decision| announce(&announcer, decision);
         spawn_local(tasks::ring_doorbells(workers.clone()));
         spawn_local(tasks::tick(workers.clone()));
         spawn_local(tasks::end_windows(workers.clone(), spares.clone(), trim_memory, on_decision));
-        spawn_local(watch_budgets(
-            workers.clone(),
-            settings.get("cpu_limit")?,
-            settings.get("memory_limit")?,
-        ));
+        let (cpu, memory) = (settings.get("cpu_limit")?, settings.get("memory_limit")?);
+        spawn_local(watch_budgets(workers.clone(), cpu, memory));
         spawn_local(keep_history(shared.metrics.clone(), workers.clone()));
         spawn_local(sweep(clients.clone()));
         let app_output = AppOutput::start(log.clone());
-        Ok(Self { shared, clients, workers, monitor, reporter, app_output, spares, spool })
+        Ok(Self { shared, clients, workers, monitor, reporter, app_output, spares })
     }
 
     /// Requests that have begun keep the settings that they had.
     pub(super) fn swap_site(&self, settings: &Settings) -> io::Result<()> {
-        self.clients.site.replace(build_site(settings, &self.shared, &self.spool)?.into());
+        self.clients.site.replace(site::join(settings, &self.shared)?.into());
         Ok(())
     }
 }
 
-fn build_site(settings: &Settings, shared: &Shared, spool: &Rc<Spool>) -> io::Result<Site> {
-    let app = App::new(settings, &shared.health.workers, &shared.health.loading, spool)?;
-    site::join(settings, shared, app)
-}
-
-fn announce(log: Log, decisions: Rc<RefCell<Decisions>>) -> impl Fn(Decision) {
-    move |Decision { topic, text }| {
-        match topic {
-            REPLACING => log.write(Level::Info, &text),
-            UNRESPONSIVE => log.write(Level::Warning, &text),
-            _ => log.write_limited(topic, Level::Info, &text),
-        }
-        decisions.borrow_mut().add(text);
+fn announce(monitor: &Monitor, Decision { topic, text }: Decision) {
+    match topic {
+        REPLACING => monitor.log.write(Level::Info, &text),
+        UNRESPONSIVE => monitor.log.write(Level::Warning, &text),
+        _ => monitor.log.write_limited(topic, Level::Info, &text),
     }
+    monitor.add_decision(text);
 }

@@ -66,7 +66,7 @@ async fn drain(parts: &Parts, listeners: &mut JoinSet<()>, workers: &mut JoinSet
         }
         sleep(CHECK).await;
     }
-    parts.shared.lot.close();
+    parts.shared.parked.close();
     parts.workers.with(|dispatcher, now| dispatcher.close(now));
     while workers.join_next().await.is_some() {}
     while !parts.clients.is_empty() {

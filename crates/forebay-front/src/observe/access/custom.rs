@@ -74,11 +74,11 @@ pub(super) fn keep_headers(
         let own = headers.get(name).and_then(|it| HeaderValue::from_bytes(it.as_bytes()).ok());
         own.or(length.filter(|_| name == CONTENT_LENGTH).map(HeaderValue::from))
     };
-    let names = pieces.iter().filter_map(|piece| match piece {
-        Piece::Reply(name) => Some(name),
+    let values = pieces.iter().filter_map(|piece| match piece {
+        Piece::Reply(name) => Some(find(name)),
         _ => None,
     });
-    names.map(|name| find(name)).collect()
+    values.collect()
 }
 
 pub(super) fn finish(
@@ -129,10 +129,7 @@ fn write_date(time: SystemTime, line: &mut Pieces) {
 /// Who the request claims to be, by Basic authentication.
 fn user(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, credentials) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let mut text = STANDARD
-        .decode(credentials.trim())
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let mut text = STANDARD.decode(credentials.trim()).ok()?;
     text.truncate(memchr::memchr(b':', &text)?);
-    Some(text)
+    scheme.eq_ignore_ascii_case("basic").then_some(text)
 }

@@ -8,6 +8,7 @@ mod pieces;
 mod standard;
 
 use std::cell::RefCell;
+use std::io;
 use std::time::SystemTime;
 
 use custom::Piece;
@@ -21,6 +22,7 @@ use crate::log::Log;
 use crate::log::line::{Format, Level, Source};
 use crate::message::headers::{REQUEST_ID, new_request_id};
 use crate::message::peer::Peer;
+use crate::settings::Settings;
 
 const MAX_REQUEST_ID: usize = 200;
 
@@ -47,8 +49,10 @@ struct Latest {
 }
 
 impl AccessLog {
-    pub(crate) fn new(log: Log, custom: Vec<Piece>) -> Self {
-        Self { log, custom, latest: RefCell::default() }
+    pub(crate) fn new(settings: &Settings, log: &Log) -> io::Result<Option<Self>> {
+        let custom = settings.get("access_log_format")?;
+        let access_log = Self { log: log.clone(), custom, latest: RefCell::default() };
+        Ok(settings.get::<bool>("access_log")?.then_some(access_log))
     }
 
     /// A request with no id that is fit for use gets one, so that the app can name it too.
@@ -94,17 +98,13 @@ impl AccessLog {
 
     pub(crate) fn write(&self, begun: &AccessLine, ending: &Ending<'_>) {
         let (latest, format) = (&mut *self.latest.borrow_mut(), self.log.format);
-        if self.custom.is_empty() {
-            latest.begin_line(format);
-        } else {
-            latest.line.clear();
-        }
         let mut line = self.pieces(std::mem::take(&mut latest.line));
-        match self.custom.is_empty() {
-            true => standard::finish(&begun.text, begun.gap, ending, &mut line),
-            false => {
-                custom::finish(&self.custom, &begun.text, &begun.reply_headers, ending, &mut line)
-            }
+        if self.custom.is_empty() {
+            latest.begin_line(&mut line.text, format);
+            standard::finish(&begun.text, begun.gap, ending, &mut line);
+        } else {
+            line.text.clear();
+            custom::finish(&self.custom, &begun.text, &begun.reply_headers, ending, &mut line);
         }
         latest.line = match format == Format::Json && !self.custom.is_empty() {
             true => format.line(Level::Info, Source::Access, &String::from_utf8_lossy(&line.text)),
@@ -120,15 +120,16 @@ impl AccessLog {
 }
 
 impl Latest {
-    fn begin_line(&mut self, format: Format) {
+    /// `line` is the previous one.
+    fn begin_line(&mut self, line: &mut Vec<u8>, format: Format) {
         let now = SystemTime::now();
         let millisecond =
             now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis();
         if self.millisecond.replace(millisecond) != Some(millisecond) {
-            self.line.clear();
-            format.begin(&mut self.line, now, Level::Info, Source::Access);
-            self.shared = self.line.len();
+            line.clear();
+            format.begin(line, now, Level::Info, Source::Access);
+            self.shared = line.len();
         }
-        self.line.truncate(self.shared);
+        line.truncate(self.shared);
     }
 }

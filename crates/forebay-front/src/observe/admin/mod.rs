@@ -56,18 +56,13 @@ pub(crate) fn listen(monitor: &Rc<Monitor>, socket: OwnedFd) -> io::Result<()> {
 
 async fn serve(monitor: Rc<Monitor>, stream: TcpStream) {
     let _ = stream.set_nodelay(true);
-    let service = service_fn(|request| {
-        let monitor = &monitor;
-        async move {
-            // A client that pipelines must not keep the app's requests from the thread.
-            tokio::task::yield_now().await;
-            let mut response = answer(monitor, &request);
-            keep_from_caches(&mut response);
-            response
-                .headers_mut()
-                .insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
-            Ok::<_, Infallible>(response)
-        }
+    let service = service_fn(async |request| {
+        // A client that pipelines must not keep the app's requests from the thread.
+        tokio::task::yield_now().await;
+        let mut response = answer(&monitor, &request);
+        keep_from_caches(&mut response);
+        response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        Ok::<_, Infallible>(response)
     });
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use forebay_dispatch::Survey;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::clock;
@@ -20,7 +20,8 @@ const KEPT_DECISIONS: usize = 50;
 pub(crate) struct Monitor {
     pub(crate) about: About,
     pub(crate) findings: RefCell<Findings>,
-    pub(crate) decisions: Rc<RefCell<Decisions>>,
+    /// Newest first.
+    pub(crate) decisions: RefCell<VecDeque<Value>>,
     pub(crate) metrics: Rc<RefCell<Metrics>>,
     pub(crate) health: Rc<Health>,
     pub(crate) clients: Rc<Clients>,
@@ -29,6 +30,12 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
+    pub(crate) fn add_decision(&self, text: String) {
+        let mut decisions = self.decisions.borrow_mut();
+        decisions.truncate(KEPT_DECISIONS - 1);
+        decisions.push_front(json!({"time": unix_time(), "text": text}));
+    }
+
     pub(super) fn survey(&self) -> Survey {
         self.health.workers.dispatcher().survey(clock::now())
     }
@@ -48,15 +55,4 @@ pub(crate) struct Findings {
     pub(super) all: Vec<String>,
     pub(super) one_process: Option<String>,
     pub(super) one_at_a_time: Option<String>,
-}
-
-/// Newest first.
-#[derive(Default, Serialize)]
-pub(crate) struct Decisions(VecDeque<Value>);
-
-impl Decisions {
-    pub(crate) fn add(&mut self, text: String) {
-        self.0.truncate(KEPT_DECISIONS - 1);
-        self.0.push_front(json!({"time": unix_time(), "text": text}));
-    }
 }

@@ -44,16 +44,13 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
     let help = "Requests turned away, or given up in the queue.";
     add(COUNTER, "requests_shed_total", help, counters("reason", &metrics.shed));
     let threads = survey.workers.iter().map(|worker| worker.threads.unwrap_or(1)).sum();
+    let threads_help = "Threads or greenlets that take requests. An event loop counts as one.";
     for (name, help, value) in [
         ("requests_queued", "Requests waiting for a worker.", survey.queued),
         ("requests_running", "Requests inside the app.", survey.running),
         ("requests_parked", "Requests waiting outside Python.", (monitor.count_parked)()),
         ("workers", "Worker processes, with those that are draining.", survey.workers.len()),
-        (
-            "threads",
-            "Threads or greenlets that take requests. An event loop counts as one.",
-            threads,
-        ),
+        ("threads", threads_help, threads),
         ("connections", "Open client connections.", monitor.clients.connections.get()),
     ] {
         add(GAUGE, name, help, vec![gauge(&[], value as f64)]);
@@ -61,12 +58,8 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
     let used = survey.memory.iter().map(|(used, _)| gauge(&[], *used as f64)).collect();
     add(GAUGE, "memory_bytes", "Proportional set size of all the server's processes.", used);
     let Tallies { worker_exits, reloads, cut_off } = &metrics.tallies;
-    add(
-        COUNTER,
-        "worker_exits_total",
-        "Workers that have ended.",
-        counters("reason", worker_exits),
-    );
+    let help = "Workers that have ended.";
+    add(COUNTER, "worker_exits_total", help, counters("reason", worker_exits));
     add(COUNTER, "reloads_total", "Reloads that have ended.", counters("result", reloads));
     let help = "Requests and background work that the end of a worker cut off.";
     add(COUNTER, "cut_off_total", help, counters("kind", cut_off));

@@ -20,6 +20,7 @@ use crate::message::refusal::SHED_REASONS;
 
 const SECOND: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub(crate) struct Metrics {
     pub(crate) routes: RouteCounts,
     pub(crate) errors: u64,
@@ -38,18 +39,11 @@ pub(crate) struct Tallies {
     pub(crate) cut_off: BTreeMap<String, u64>,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        Self {
-            routes: RouteCounts::default(),
-            errors: 0,
-            duration: Histogram::default(),
-            queue: Histogram::default(),
-            // A rate needs a first sample, or it would miss the first that are shed.
-            shed: SHED_REASONS.iter().map(|(_, reason)| (*reason, 0)).collect(),
-            history: History::new(),
-            tallies: Tallies::default(),
-        }
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        // A rate needs a first sample, or it would miss the first that are shed.
+        let shed = SHED_REASONS.iter().map(|(_, reason)| (*reason, 0)).collect();
+        Self { shed, ..Self::default() }
     }
 }
 

@@ -43,24 +43,15 @@ impl Counts {
     }
 
     #[inline]
-    fn add(&mut self, status: u16, most_statuses: usize) -> bool {
+    fn add(&mut self, status: u16, more: u64, most_statuses: usize) -> bool {
         if let Some((_, count)) = self.by_status.iter_mut().find(|(other, _)| *other == status) {
-            *count += 1;
+            *count += more;
         } else if self.by_status.len() < most_statuses {
-            self.by_status.push((status, 1));
+            self.by_status.push((status, more));
         } else {
             return false;
         }
         true
-    }
-
-    fn absorb(&mut self, other: &Self) {
-        for &(status, count) in &other.by_status {
-            match self.by_status.iter_mut().find(|(own, _)| *own == status) {
-                Some((_, own)) => *own += count,
-                None => self.by_status.push((status, count)),
-            }
-        }
     }
 
     fn end_second(&mut self) {
@@ -85,11 +76,11 @@ impl RouteCounts {
     #[inline]
     pub(crate) fn add(&mut self, route: &str, status: u16, is_known: bool) {
         let is_counted = match self.named.get_mut(route) {
-            Some(counts) => counts.add(status, MAX_STATUSES),
+            Some(counts) => counts.add(status, 1, MAX_STATUSES),
             None => is_known && self.add_label(route, status),
         };
         if !is_counted {
-            self.other.add(status, usize::MAX);
+            self.other.add(status, 1, usize::MAX);
         }
     }
 
@@ -102,14 +93,17 @@ impl RouteCounts {
             if self.named.len() >= MAX_ROUTES && std::mem::take(&mut self.may_have_rare) {
                 let is_rare =
                     |name: &Rc<str>, it: &mut Counts| it.total() <= RARE && &**name != STATIC;
-                self.named.extract_if(is_rare).for_each(|(_, counts)| self.other.absorb(&counts));
+                for (status, count) in self.named.extract_if(is_rare).flat_map(|it| it.1.by_status)
+                {
+                    self.other.add(status, count, usize::MAX);
+                }
             }
             if self.named.len() >= MAX_ROUTES {
                 return false;
             }
         }
         self.may_have_rare = true;
-        self.named.entry(route.into()).or_default().add(status, MAX_STATUSES)
+        self.named.entry(route.into()).or_default().add(status, 1, MAX_STATUSES)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Counts)> {
@@ -181,7 +175,7 @@ mod tests {
         let mut counts = Counts::default();
         let rates = [50, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10].into_iter().zip(1..).map(
             |(count, second)| {
-                (0..count).for_each(|_| _ = counts.add(200, 1));
+                (0..count).for_each(|_| _ = counts.add(200, 1, MAX_STATUSES));
                 counts.end_second();
                 counts.rate(second)
             },

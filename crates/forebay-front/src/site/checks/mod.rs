@@ -73,7 +73,6 @@ fn is_host(text: &[u8]) -> bool {
 fn check_framing(parts: &Parts) -> Result<(), Refusal> {
     let fields = parts.headers.get_all(TRANSFER_ENCODING);
     let mut codings = fields.iter().flat_map(|field| field.as_bytes().split(|byte| *byte == b','));
-    codings
-        .nth(1)
-        .map_or(Ok(()), |_| Err(Malformed("the only Transfer-Encoding allowed is one 'chunked'")))
+    let refusal = Malformed("the only Transfer-Encoding allowed is one 'chunked'");
+    codings.nth(1).map_or(Ok(()), |_| Err(refusal))
 }

@@ -33,7 +33,7 @@ const MAX_STREAMS: usize = 64;
 const MAX_WAITING: usize = 1024;
 
 /// What a request says about the compression of its reply.
-struct Wishes {
+struct Preferences {
     coding: Option<Coding>,
     /// Without chunks, a client of HTTP/1.0 could not tell a stream that was cut off.
     takes_streams: bool,
@@ -41,7 +41,7 @@ struct Wishes {
     weak_tags: Vec<Box<[u8]>>,
 }
 
-impl Wishes {
+impl Preferences {
     fn of(parts: &Parts) -> Self {
         let weak = list(&parts.headers, IF_NONE_MATCH).filter_map(|tag| tag.strip_prefix(b"W/"));
         Self {
@@ -60,9 +60,9 @@ pub(super) struct Compression {
 
 impl Stage for Compression {
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
-        let wishes = Wishes::of(&request.parts);
+        let preferences = Preferences::of(&request.parts);
         let mut response = next.call(request).await;
-        self.apply(&wishes, &mut response).await;
+        self.apply(&preferences, &mut response).await;
         response
     }
 }
@@ -76,13 +76,13 @@ impl Compression {
         }))
     }
 
-    async fn apply(&self, wishes: &Wishes, response: &mut Response) {
+    async fn apply(&self, preferences: &Preferences, response: &mut Response) {
         let (status, size) = (response.status(), response.body().length());
         let headers = response.headers_mut();
         if status == StatusCode::NOT_MODIFIED {
             // The client's copy was compressed here if it knows a strong tag as a weak one.
             let tag = headers.get(ETAG).map(HeaderValue::as_bytes);
-            if wishes.weak_tags.iter().any(|weak| Some(&**weak) == tag) {
+            if preferences.weak_tags.iter().any(|weak| Some(&**weak) == tag) {
                 weaken_tag(headers);
             }
             return add_vary(headers);
@@ -92,13 +92,13 @@ impl Compression {
         }
         add_vary(headers);
         let is_worth_it = size.is_none_or(|size| size >= MIN_SIZE);
-        let Some(coding) = wishes.coding.filter(|_| is_worth_it) else { return };
+        let Some(coding) = preferences.coding.filter(|_| is_worth_it) else { return };
         if headers.contains_key(CONTENT_RANGE) || status == StatusCode::PARTIAL_CONTENT {
             return;
         }
         let is_compressed = match response.body_mut() {
             Body::Whole(bytes) => self.compress_whole(bytes, coding).await.is_some(),
-            body => wishes.takes_streams && self.compress_stream(body, coding).is_some(),
+            body => preferences.takes_streams && self.compress_stream(body, coding).is_some(),
         };
         let headers = response.headers_mut();
         if is_compressed {

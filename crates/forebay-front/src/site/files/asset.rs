@@ -54,7 +54,6 @@ pub(super) enum Content {
 pub(super) struct Asset {
     pub(super) content: Content,
     pub(super) size: u64,
-    pub(super) tag: String,
     /// In seconds since 1970.
     pub(super) modified: u64,
     pub(super) headers: HeaderMap,
@@ -67,22 +66,20 @@ impl Asset {
     /// It blocks.
     pub(super) fn load(root: &Path, path: &Path, accepted: Accepted) -> io::Result<Self> {
         let (file, original) = open_beneath(root, path)?;
-        let mut copies: Vec<_> = Coding::SMALLEST_FIRST
-            .into_iter()
-            .filter_map(|coding| {
-                let mut name = path.as_os_str().to_owned();
-                name.push(coding.suffix());
-                let is_fresh = |it: Metadata| it.mtime() >= original.mtime() - MAX_COPY_LAG;
-                Path::new(&name).metadata().is_ok_and(is_fresh).then(|| (coding, name.into()))
-            })
-            .collect();
+        let fresh_copy = |coding: Coding| {
+            let mut name = path.to_owned();
+            name.as_mut_os_string().push(coding.suffix());
+            let is_fresh = name.metadata().ok()?.mtime() >= original.mtime() - MAX_COPY_LAG;
+            is_fresh.then_some((coding, name))
+        };
+        let mut copies: Vec<_> =
+            Coding::SMALLEST_FIRST.into_iter().filter_map(fresh_copy).collect();
         let has_copies = !copies.is_empty();
-        copies.retain(|(coding, _): &(_, PathBuf)| accepted.weight(*coding) > 0);
+        copies.retain(|(coding, _)| accepted.weight(*coding) > 0);
         copies.sort_by_key(|(coding, _)| std::cmp::Reverse(accepted.weight(*coding)));
         let opened = copies.into_iter().find_map(|(coding, path)| {
-            open_beneath(root, &path)
-                .ok()
-                .map(|(file, metadata)| (file, metadata, Some((coding, path))))
+            let (file, metadata) = open_beneath(root, &path).ok()?;
+            Some((file, metadata, Some((coding, path))))
         });
         let (file, metadata, copy) = opened.unwrap_or((file, original.clone(), None));
         let (coding, copy) = copy.unzip();
@@ -109,14 +106,14 @@ impl Asset {
         let mut headers = HeaderMap::with_capacity(8);
         headers.insert(CONTENT_TYPE, names::content_type(name));
         headers.insert(CACHE_CONTROL, names::cache_control(name));
-        headers.extend(HeaderValue::try_from(&tag).map(|tag| (ETAG, tag)));
+        headers.extend(HeaderValue::try_from(tag).map(|tag| (ETAG, tag)));
         headers.insert(LAST_MODIFIED, http_date(modified));
         headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
         headers.extend(has_copies.then_some((VARY, HeaderValue::from_static("Accept-Encoding"))));
         let coding = coding.or(name.ends_with(b".svgz").then_some(Coding::Gzip));
         headers.extend(coding.map(|coding| (CONTENT_ENCODING, coding.header())));
         let copy = copy.map(|path| (path, Stamp::of(&metadata)));
-        Ok(Self { content, size, tag, modified, headers, stamp: Stamp::of(&original), copy })
+        Ok(Self { content, size, modified, headers, stamp: Stamp::of(&original), copy })
     }
 
     /// `stamp` is that of the uncompressed file, as it is now.

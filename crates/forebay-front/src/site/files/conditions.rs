@@ -3,9 +3,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use headers::{ETag, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfUnmodifiedSince};
-use http::header::{IF_RANGE, LAST_MODIFIED, RANGE};
+use http::Method;
+use http::header::{ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
 use http::request::Parts;
-use http::{HeaderValue, Method};
 
 use super::asset::Asset;
 
@@ -36,9 +36,8 @@ pub(super) fn judge(parts: &Parts, asset: &Asset) -> Answer {
         None => headers.typed_get().is_some_and(|it: IfModifiedSince| !it.is_modified(modified)),
     };
     // `headers::IfRange` takes any later date too, which after a rollback would join two files.
-    let is_same = |given: &HeaderValue| {
-        given == &asset.tag || Some(given) == asset.headers.get(LAST_MODIFIED)
-    };
+    let validators = [ETAG, LAST_MODIFIED];
+    let is_same = |given| validators.iter().any(|name| asset.headers.get(name) == Some(given));
     match headers.get(RANGE) {
         _ if has_changed => Answer::Changed,
         _ if is_cached => Answer::NotModified,

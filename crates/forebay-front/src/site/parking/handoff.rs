@@ -5,6 +5,9 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, Method};
 use percent_encoding::percent_decode_str;
 
+use super::origin::Failure;
+use crate::message::refusal::Refusal;
+
 const PARK: HeaderName = HeaderName::from_static("forebay-park");
 const PROXY: HeaderName = HeaderName::from_static("forebay-proxy");
 const OFFLOAD_URL: HeaderName = HeaderName::from_static("x-offloadtopoller-url");
@@ -18,16 +21,19 @@ const MAX_EXCERPT: usize = 80;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Handoff {
+    /// With the path to poll.
+    Poll(String, Convention),
+    Proxy(Fetch),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Convention {
     Park {
-        path: String,
         every: Duration,
         timeout: Duration,
     },
-    /// The nginx convention. Each try adds its number to the path.
-    Offload {
-        path: String,
-    },
-    Proxy(Fetch),
+    /// nginx's, which counts tries instead of time. Each try adds its number to the path.
+    Offload,
 }
 
 /// A request to an upstream. It has no body.
@@ -39,24 +45,18 @@ pub(super) struct Fetch {
 }
 
 /// The app's fault, in words for the log.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("its {header} header {problem}")]
-pub(super) struct BadHandoff {
-    header: &'static str,
-    problem: String,
+fn bad_header(header: &str, problem: String) -> Failure {
+    Failure(Refusal::AppFailed, Some(format!("its {header} header {problem}")))
 }
 
-impl BadHandoff {
-    pub(super) fn unknown_upstream(name: &str) -> Self {
-        let problem = format!("names {:?}, which no --upstream defines", excerpt(name));
-        Self { header: "Forebay-Proxy", problem }
-    }
+pub(super) fn unknown_upstream(name: &str) -> Failure {
+    bad_header("Forebay-Proxy", format!("names {:?}, which no --upstream defines", excerpt(name)))
 }
 
 impl Handoff {
     /// `may_offload` is for a 418 under `--park-compat`.
-    pub(super) fn read(headers: &HeaderMap, may_offload: bool) -> Result<Option<Self>, BadHandoff> {
-        let blame = |header| move |problem| BadHandoff { header, problem };
+    pub(super) fn read(headers: &HeaderMap, may_offload: bool) -> Result<Option<Self>, Failure> {
+        let blame = |header| move |problem| bad_header(header, problem);
         let park = only(headers, &PARK).map_err(blame("Forebay-Park"))?;
         let proxy = only(headers, &PROXY).map_err(blame("Forebay-Proxy"))?;
         let handoff = match (park, proxy) {
@@ -100,7 +100,7 @@ fn read_park(value: &str) -> Result<Handoff, String> {
         }
     }
     let (every, timeout) = (every.unwrap_or(DEFAULT_EVERY), timeout.unwrap_or(DEFAULT_TIMEOUT));
-    Ok(Handoff::Park { path, every, timeout })
+    Ok(Handoff::Poll(path, Convention::Park { every, timeout }))
 }
 
 fn read_duration(text: &str) -> Option<Duration> {
@@ -136,7 +136,7 @@ fn read_offload(headers: &HeaderMap) -> Result<Handoff, String> {
     if path.contains('?') || path.ends_with('/') {
         return Err("has a query, or ends with a slash".into());
     }
-    Ok(Handoff::Offload { path })
+    Ok(Handoff::Poll(path, Convention::Offload))
 }
 
 /// Part of it often comes from a client, and must not lead to another page or host.
@@ -174,11 +174,8 @@ mod tests {
 
     fn park(path: &str, every_millis: u64, timeout_seconds: u64) -> Result<Handoff, String> {
         let every = Duration::from_millis(every_millis);
-        Ok(Handoff::Park {
-            path: path.into(),
-            every,
-            timeout: Duration::from_secs(timeout_seconds),
-        })
+        let timeout = Duration::from_secs(timeout_seconds);
+        Ok(Handoff::Poll(path.into(), Convention::Park { every, timeout }))
     }
 
     #[test]
@@ -231,7 +228,7 @@ mod tests {
 
         #[test]
         fn any_text_is_refused_or_gives_a_local_path(value in r"/?[ -~é]{0,12}(; ?every=[0-9.a-z]{0,30})?") {
-            if let Ok(Handoff::Park { path, .. }) = read_park(&value) {
+            if let Ok(Handoff::Poll(path, _)) = read_park(&value) {
                 let uri: http::Uri = path.parse().unwrap();
                 prop_assert!(uri.authority().is_none() && uri.path().starts_with('/'));
             }

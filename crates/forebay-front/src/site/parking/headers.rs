@@ -10,23 +10,17 @@ use http::{HeaderMap, HeaderValue};
 const MAX_COOKIE_BYTES: usize = 16 * 1024;
 
 /// Names and values.
-pub(super) struct ClientHeaders(pub(super) Vec<(Box<str>, Box<[u8]>)>);
+pub(super) type ClientHeaders = Vec<(Box<str>, Box<[u8]>)>;
 
-impl ClientHeaders {
-    /// Credentials can be in a header of any name, so all are kept but those known not to fit.
-    /// One that `Connection` names is kept too, or a client could remove what a proxy said of it.
-    pub(super) fn of(opening: &[u8]) -> Self {
-        let opening = Opening::decode(opening).ok();
-        let all = opening.iter().flat_map(Opening::headers).map_while(Result::ok);
-        let named =
-            all.filter_map(|(name, value)| Some((str::from_utf8(name.as_bytes()).ok()?, value)));
-        let kept = named.filter(|(name, _)| !describes_the_request(name));
-        Self(kept.map(|(name, value)| (name.into(), value.into())).collect())
-    }
-
-    pub(super) fn get(&self, wanted: &str) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().filter(move |(name, _)| &**name == wanted).map(|(_, value)| &**value)
-    }
+/// Credentials can be in a header of any name, so all are kept but those known not to fit.
+/// One that `Connection` names is kept too, or a client could remove what a proxy said of it.
+pub(super) fn client_headers(opening: Vec<u8>) -> ClientHeaders {
+    let opening = Opening::decode(&opening).ok();
+    let all = opening.iter().flat_map(Opening::headers).map_while(Result::ok);
+    let named =
+        all.filter_map(|(name, value)| Some((str::from_utf8(name.as_bytes()).ok()?, value)));
+    let kept = named.filter(|(name, _)| !describes_the_request(name));
+    kept.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 fn describes_the_request(name: &str) -> bool {

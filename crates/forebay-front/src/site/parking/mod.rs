@@ -6,10 +6,10 @@
 mod bodies;
 mod handoff;
 mod headers;
-pub(crate) mod lot;
 mod origin;
 mod permits;
 mod polls;
+pub(crate) mod registry;
 mod relay;
 mod upstream;
 pub(crate) mod wakes;
@@ -17,11 +17,12 @@ pub(crate) mod wakes;
 use std::io;
 use std::rc::Rc;
 
-use handoff::{BadHandoff, Handoff};
+use self::headers::{Cookies, client_headers};
+use handoff::Handoff;
 use http::StatusCode;
-use lot::Lot;
 use origin::{Failure, Origin};
-use polls::{Convention, Polled, Poller};
+use polls::{Polled, Poller};
+use registry::Registry;
 use upstream::Upstreams;
 
 use crate::clock;
@@ -34,7 +35,7 @@ use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
 
 pub(super) struct Parking<R> {
-    lot: Rc<Lot>,
+    registry: Rc<Registry>,
     upstreams: Upstreams,
     /// `--park-compat`.
     takes_offloads: bool,
@@ -59,14 +60,15 @@ impl<R: Stage> Stage for Parking<R> {
 }
 
 impl<R: Stage> Parking<R> {
-    pub(super) fn new(settings: &Settings, lot: &Rc<Lot>, log: &Log, rules: R) -> io::Result<Self> {
-        let upstreams = Upstreams::new(settings, lot, log)?;
-        Ok(Self {
-            lot: lot.clone(),
-            upstreams,
-            takes_offloads: settings.get("park_compat")?,
-            rules,
-        })
+    pub(super) fn new(
+        settings: &Settings,
+        registry: &Rc<Registry>,
+        log: &Log,
+        rules: R,
+    ) -> io::Result<Self> {
+        let upstreams = Upstreams::new(settings, registry, log)?;
+        let takes_offloads = settings.get("park_compat")?;
+        Ok(Self { registry: registry.clone(), upstreams, takes_offloads, rules })
     }
 
     /// Finds the reply that the client gets in place of `first`.
@@ -74,7 +76,7 @@ impl<R: Stage> Parking<R> {
         &self,
         request: &mut Request,
         first: Response,
-        handoff: Result<Handoff, BadHandoff>,
+        handoff: Result<Handoff, Failure>,
         next: &impl Service,
     ) -> Response {
         let mut arrived = clock::now();
@@ -85,7 +87,8 @@ impl<R: Stage> Parking<R> {
         }
         let opening = std::mem::take(&mut request.opening);
         request.client.resumes_streams.set(is_from_event_source(&opening));
-        let origin = Origin::new(request, opening, first.headers(), arrived);
+        let (headers, cookies) = (client_headers(opening), Cookies::of(first.headers()));
+        let origin = Origin { request, headers, cookies, arrived };
         bodies::discard(&request.client, first.into_parts().1);
 
         let answer = async { self.wait(&origin, handoff?, next).await };
@@ -100,26 +103,24 @@ impl<R: Stage> Parking<R> {
         handoff: Handoff,
         next: &impl Service,
     ) -> Result<Response, Failure> {
-        let spot = self.lot.enter(origin.request.label.clone(), origin.arrived)?;
+        let registration = self.registry.enter(origin.request.label.clone(), origin.arrived)?;
         let find_reply = async {
             let ask = async |poll: &mut Request| self.rules.respond(poll, next).await;
-            let poll = |path, convention| Poller::new(origin, &spot, path, convention).run(&ask);
-            let polled = match handoff {
-                Handoff::Park { path, every, timeout } => {
-                    poll(path, Convention::Park { every, timeout }).await?
+            let fetch = match handoff {
+                Handoff::Proxy(fetch) => fetch,
+                Handoff::Poll(path, convention) => {
+                    match Poller::run(origin, &registration, path, convention, &ask).await? {
+                        Polled::Reply(response) => return Ok(response),
+                        Polled::Proxy(fetch) => fetch,
+                    }
                 }
-                Handoff::Offload { path } => poll(path, Convention::Offload).await?,
-                Handoff::Proxy(fetch) => Polled::Proxy(fetch),
             };
-            match polled {
-                Polled::Reply(response) => Ok(response),
-                Polled::Proxy(fetch) => Box::pin(self.upstreams.relay(origin, fetch)).await,
-            }
+            Box::pin(self.upstreams.relay(origin, fetch)).await
         };
         tokio::select! {
             biased;
-            () = origin.departure(|| spot.has_been_polled()) => Err(Refusal::Departed.into()),
-            () = self.lot.closed() => Err(Refusal::Stopping.into()),
+            () = origin.departure(|| registration.has_been_polled()) => Err(Refusal::Departed.into()),
+            () = self.registry.closed() => Err(Refusal::Stopping.into()),
             reply = find_reply => reply,
         }
     }

@@ -5,10 +5,9 @@ use std::task::Poll;
 use std::time::Instant;
 
 use forebay_dispatch::{HALF_CLOSED_PATIENCE, LATE_FIN};
-use http::{HeaderMap, Method};
+use http::Method;
 use tokio::time::sleep;
 
-use super::handoff::BadHandoff;
 use super::headers::{ClientHeaders, Cookies};
 use crate::clock;
 use crate::message::refusal::{Cause, Refusal};
@@ -24,16 +23,7 @@ pub(super) struct Origin<'a> {
     pub(super) arrived: Instant,
 }
 
-impl<'a> Origin<'a> {
-    pub(super) fn new(
-        request: &'a Request,
-        opening: Vec<u8>,
-        reply: &HeaderMap,
-        arrived: Instant,
-    ) -> Self {
-        Self { request, headers: ClientHeaders::of(&opening), cookies: Cookies::of(reply), arrived }
-    }
-
+impl Origin<'_> {
     pub(super) fn is_head(&self) -> bool {
         self.request.parts.method == Method::HEAD
     }
@@ -64,11 +54,5 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self(refusal, None)
-    }
-}
-
-impl From<BadHandoff> for Failure {
-    fn from(fault: BadHandoff) -> Self {
-        Self(Refusal::AppFailed, Some(fault.to_string()))
     }
 }

@@ -17,19 +17,19 @@ pub(super) struct Permits {
     sections: RefCell<HashMap<Box<str>, Weak<Semaphore>>>,
 }
 
-/// Until it is dropped.
-pub(super) struct Permit {
-    _held: [Option<OwnedSemaphorePermit>; 2],
+/// One from its section and one from all, held until it is dropped.
+pub(super) type Permit = [Option<OwnedSemaphorePermit>; 2];
+
+impl Default for Permits {
+    fn default() -> Self {
+        Self { all: Arc::new(Semaphore::new(MAX_IN_ALL)), sections: RefCell::default() }
+    }
 }
 
 impl Permits {
-    pub(super) fn new() -> Self {
-        Self { all: Arc::new(Semaphore::new(MAX_IN_ALL)), sections: RefCell::default() }
-    }
-
     pub(super) async fn take(&self, section: &str) -> Permit {
         let in_section = self.section(section).acquire_owned().await.ok();
-        Permit { _held: [in_section, self.all.clone().acquire_owned().await.ok()] }
+        [in_section, self.all.clone().acquire_owned().await.ok()]
     }
 
     fn section(&self, name: &str) -> Arc<Semaphore> {

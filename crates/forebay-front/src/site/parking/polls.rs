@@ -8,10 +8,10 @@ use http::{Method, StatusCode};
 use tokio::time::sleep;
 
 use super::bodies::{discard, read_ahead};
-use super::handoff::{Fetch, Handoff};
-use super::lot::Spot;
+use super::handoff::{Convention, Fetch, Handoff};
 use super::origin::{Failure, Origin};
 use super::permits::Permit;
+use super::registry::Registration;
 use crate::clock;
 use crate::message::headers::{drop_reserved, is_event_stream};
 use crate::message::refusal::Refusal;
@@ -32,19 +32,9 @@ pub(super) enum Polled {
     Proxy(Fetch),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Convention {
-    Park {
-        every: Duration,
-        timeout: Duration,
-    },
-    /// nginx's, which counts tries instead of time.
-    Offload,
-}
-
 pub(super) struct Poller<'a> {
     origin: &'a Origin<'a>,
-    spot: &'a Spot<'a>,
+    registration: &'a Registration<'a>,
     path: String,
     convention: Convention,
     /// Of the latest poll.
@@ -53,21 +43,17 @@ pub(super) struct Poller<'a> {
 }
 
 impl<'a> Poller<'a> {
-    pub(super) fn new(
+    pub(super) async fn run(
         origin: &'a Origin<'a>,
-        spot: &'a Spot<'a>,
+        registration: &'a Registration<'a>,
         path: String,
         convention: Convention,
-    ) -> Self {
-        spot.listen_for(&path, origin.arrived);
-        Self { origin, spot, path, convention, has_failed: false, workers_lost: 0 }
-    }
-
-    pub(super) async fn run(
-        mut self,
         ask: &impl AsyncFn(&mut Request) -> Response,
     ) -> Result<Polled, Failure> {
-        let timeout = match self.convention {
+        registration.listen_for(&path, origin.arrived);
+        let mut poller =
+            Self { origin, registration, path, convention, has_failed: false, workers_lost: 0 };
+        let timeout = match convention {
             Convention::Park { timeout, .. } => Some(timeout),
             Convention::Offload => None,
         };
@@ -75,7 +61,7 @@ impl<'a> Poller<'a> {
         tokio::select! {
             biased;
             () = clock::sleep(timeout) => Err(Refusal::ParkedTooLong.into()),
-            polled = self.poll_until_done(last_call, ask) => polled,
+            polled = poller.poll_until_done(last_call, ask) => polled,
         }
     }
 
@@ -98,7 +84,7 @@ impl<'a> Poller<'a> {
             let permit =
                 self.wait_for_a_permit(self.pause().min(left.unwrap_or(Duration::MAX))).await;
             last_call.take_if(|it| *it <= clock::now());
-            let earlier = self.spot.count_poll();
+            let earlier = self.registration.count_poll();
             let sent_at = clock::now();
             let response = Box::pin(async {
                 Ok::<_, Refusal>(ask(&mut self.request(earlier, permit)?).await)
@@ -115,7 +101,7 @@ impl<'a> Poller<'a> {
 
     /// Requests that come together must not all poll together.
     fn pause(&self) -> Duration {
-        match (self.convention, self.spot.has_been_polled()) {
+        match (self.convention, self.registration.has_been_polled()) {
             (Convention::Offload, false) => Duration::ZERO,
             (Convention::Offload, true) => OFFLOAD_EVERY,
             (Convention::Park { every, .. }, false) => every.mul_f64(0.1 + 0.9 * fastrand::f64()),
@@ -127,17 +113,17 @@ impl<'a> Poller<'a> {
     }
 
     async fn wait_for_a_permit(&self, pause: Duration) -> Permit {
-        let lot = self.spot.lot;
+        let registry = self.registration.registry;
         let on_time = async {
             sleep(pause).await;
-            lot.timed_permits.take(self.section()).await
+            registry.timed_permits.take(self.section()).await
         };
         tokio::select! {
             biased;
-            () = self.spot.woken() => {}
+            () = self.registration.woken() => {}
             permit = on_time => return permit,
         }
-        lot.woken_permits.take(self.section()).await
+        registry.woken_permits.take(self.section()).await
     }
 
     /// `None` means not yet.
@@ -173,18 +159,17 @@ impl<'a> Poller<'a> {
         (self.has_failed, self.workers_lost) = (false, 0);
         self.origin.cookies.handle_poll(response.headers());
         discard(client, response.into_body());
-        match handoff.transpose()? {
-            Some(Handoff::Proxy(fetch)) => {
-                return Ok(Some(Polled::Proxy(fetch)));
-            }
+        match (handoff.transpose()?, &mut self.convention) {
+            (Some(Handoff::Proxy(fetch)), _) => return Ok(Some(Polled::Proxy(fetch))),
             // Its timeout is ignored, or a request could stay for ever.
-            Some(Handoff::Park { path, every: wanted, .. }) => {
-                if let Convention::Park { every, .. } = &mut self.convention {
-                    if path != self.path {
-                        self.spot.listen_for(&path, sent_at);
-                    }
-                    (self.path, *every) = (path, wanted);
+            (
+                Some(Handoff::Poll(path, Convention::Park { every: wanted, .. })),
+                Convention::Park { every, .. },
+            ) => {
+                if path != self.path {
+                    self.registration.listen_for(&path, sent_at);
                 }
+                (self.path, *every) = (path, wanted);
             }
             _ => {}
         }
@@ -213,7 +198,7 @@ impl<'a> Poller<'a> {
 
     fn request(&self, earlier: u64, permit: Permit) -> Result<Request, Refusal> {
         let Origin { request: first, headers, .. } = self.origin;
-        let (mut parts, mut headers) = (http::Request::new(()).into_parts().0, headers.0.clone());
+        let (mut parts, mut headers) = (http::Request::new(()).into_parts().0, headers.clone());
         headers.push(("forebay-poll".into(), (earlier + 1).to_string().into_bytes().into()));
         let mut path = self.path.clone();
         if self.is_offload() {

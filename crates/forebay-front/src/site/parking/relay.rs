@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use hyper::body::{Body, Incoming};
 
-use super::lot::Lot;
+use super::registry::Registry;
 use crate::clock;
 use crate::log::{Level, Log};
 use crate::message::body::{Chunk, Chunks};
@@ -27,7 +27,8 @@ pub(super) struct Relay {
     patience: Option<Duration>,
     /// It runs while the upstream is being waited for.
     silence: Option<LocalBoxFuture<'static, ()>>,
-    lot: Rc<Lot>,
+    /// It counts against `--max-parked` for as long as this is held.
+    _place: Rc<()>,
     log: Log,
 }
 
@@ -56,12 +57,12 @@ impl Relay {
         request: &Request,
         body: Incoming,
         patience: Option<Duration>,
-        lot: &Rc<Lot>,
+        registry: &Rc<Registry>,
         log: &Log,
     ) -> Self {
-        lot.relays.update(|count| count + 1);
+        let _place = registry.relays.clone();
         let (client, label) = (request.client.clone(), request.label.clone());
-        Self { client, label, body, patience, silence: None, lot: lot.clone(), log: log.clone() }
+        Self { client, label, body, patience, silence: None, _place, log: log.clone() }
     }
 
     fn has_client_left(&self, context: &mut Context<'_>) -> bool {
@@ -81,12 +82,6 @@ impl Relay {
         let begin = || clock::sleep(self.patience).boxed_local();
         ready!(self.silence.get_or_insert_with(begin).poll_unpin(context));
         Poll::Ready(Err("was silent for --timeout".into()))
-    }
-}
-
-impl Drop for Relay {
-    fn drop(&mut self) {
-        self.lot.relays.update(|count| count.saturating_sub(1));
     }
 }
 

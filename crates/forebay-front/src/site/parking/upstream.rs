@@ -18,9 +18,9 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use super::handoff::{BadHandoff, Fetch};
-use super::lot::Lot;
+use super::handoff::{Fetch, unknown_upstream};
 use super::origin::{Failure, Origin};
+use super::registry::Registry;
 use super::relay::{Relay, causes, root_cause};
 use crate::clock;
 use crate::log::Log;
@@ -45,12 +45,12 @@ pub(super) struct Upstreams {
     client: Client<HttpConnector, Empty<Bytes>>,
     /// `--timeout`.
     timeout: Duration,
-    lot: Rc<Lot>,
+    registry: Rc<Registry>,
     log: Log,
 }
 
 impl Upstreams {
-    pub(super) fn new(settings: &Settings, lot: &Rc<Lot>, log: &Log) -> io::Result<Self> {
+    pub(super) fn new(settings: &Settings, registry: &Rc<Registry>, log: &Log) -> io::Result<Self> {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -61,7 +61,7 @@ impl Upstreams {
             .http1_max_buf_size(BUFFER_SIZE)
             .build(connector);
         let (urls, timeout) = (settings.get("upstream")?, settings.seconds("timeout")?);
-        Ok(Self { urls, client, timeout, lot: lot.clone(), log: log.clone() })
+        Ok(Self { urls, client, timeout, registry: registry.clone(), log: log.clone() })
     }
 
     pub(super) async fn relay(
@@ -69,7 +69,7 @@ impl Upstreams {
         origin: &Origin<'_>,
         Fetch { method, upstream: name, path }: Fetch,
     ) -> Result<Response<Body>, Failure> {
-        let base = self.urls.get(&name).ok_or_else(|| BadHandoff::unknown_upstream(&name))?;
+        let base = self.urls.get(&name).ok_or_else(|| unknown_upstream(&name))?;
         let explain = |refusal, cause: &str| {
             Failure(refusal, Some(format!("the upstream {name} ({base}) {cause}")))
         };
@@ -102,7 +102,7 @@ impl Upstreams {
         if origin.is_head() || body.is_end_stream() {
             return Ok(Response::from_parts(parts, Body::default()));
         }
-        let relay = Relay::new(origin.request, body, patience, &self.lot, &self.log);
+        let relay = Relay::new(origin.request, body, patience, &self.registry, &self.log);
         Ok(Response::from_parts(parts, Body::Stream(Box::new(relay))))
     }
 
@@ -132,7 +132,8 @@ impl Upstreams {
 fn headers_for(origin: &Origin<'_>) -> HeaderMap {
     let mut headers = HeaderMap::new();
     for name in [ACCEPT, REQUEST_ID] {
-        for value in origin.headers.get(name.as_str()).flat_map(HeaderValue::from_bytes) {
+        let given = origin.headers.iter().filter(|(other, _)| **other == *name.as_str());
+        for value in given.flat_map(|(_, value)| HeaderValue::from_bytes(value)) {
             headers.append(&name, value);
         }
     }
@@ -151,6 +152,6 @@ fn drop_unrelayed(headers: &mut HeaderMap) {
 fn was_closed(error: &(dyn Error + 'static)) -> bool {
     causes(error).any(|cause| {
         cause.downcast_ref().is_some_and(hyper::Error::is_incomplete_message)
-            || cause.is::<std::io::Error>()
+            || cause.is::<io::Error>()
     })
 }

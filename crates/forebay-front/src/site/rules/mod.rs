@@ -52,12 +52,12 @@ fn apply(routing: &mut Routing<'_>, request: &mut Request) -> Result<Option<Resp
     if path == "*" {
         return Ok(None);
     }
-    let way = routing.find_way(path, &request.peer)?;
-    if let Some(url) = way.redirect.filter(|_| request.internal.is_none()) {
+    let destination = routing.destination(path, &request.peer)?;
+    if let Some(url) = destination.redirect.filter(|_| request.internal.is_none()) {
         request.handler = Handler::Site;
         return Ok(Some(redirect(&request.parts.method, url, query)));
     }
-    if let Some(new) = way.path.map(|path| with_query(path, query)) {
+    if let Some(new) = destination.path.map(|path| with_query(path, query)) {
         target::replace(&mut request.parts, &new).ok_or(Refusal::UrlTooLong)?;
     }
     request.limits = routing.limits();

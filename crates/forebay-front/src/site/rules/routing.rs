@@ -48,7 +48,7 @@ impl Route {
 }
 
 /// Where the routes send a request.
-pub(super) struct Way {
+pub(super) struct Destination {
     /// The path that the app is to get, unless it is the one that came.
     pub(super) path: Option<String>,
     pub(super) redirect: Option<String>,
@@ -68,7 +68,11 @@ impl<'a> Routing<'a> {
     }
 
     /// Fails if an access rule keeps the peer out.
-    pub(super) fn find_way(&mut self, raw_path: &str, peer: &Peer) -> Result<Way, Refusal> {
+    pub(super) fn destination(
+        &mut self,
+        raw_path: &str,
+        peer: &Peer,
+    ) -> Result<Destination, Refusal> {
         let root_path = peer.root_path(self.root_path);
         let url = |path: String| match path.starts_with('/') || path.is_empty() {
             true => encode(root_path.as_bytes()) + &path,
@@ -87,7 +91,7 @@ impl<'a> Routing<'a> {
             }
             _ => {}
         }
-        Ok(Way { path: target, redirect })
+        Ok(Destination { path: target, redirect })
     }
 
     fn enter(&mut self, raw_path: &str, peer: &Peer) -> Result<Path, Refusal> {
@@ -124,10 +128,10 @@ impl<'a> Routing<'a> {
         }
         // An error must not be cached as the page would be, nor a private page as a public one.
         let is_error = response.status().as_u16() >= 400;
-        let own = Guards::of(response.headers());
-        let needed = Guards { is_private: own.is_private || is_error, ..own };
+        let own = Restrictions::of(response.headers());
+        let needed = Restrictions { is_private: own.is_private || is_error, ..own };
         for (_, route) in &self.met {
-            let keeps_caching = !Guards::of(&route.headers).include(needed);
+            let keeps_caching = !Restrictions::of(&route.headers).include(needed);
             for (name, value) in &route.headers {
                 match *name {
                     CACHE_CONTROL | EXPIRES if keeps_caching => {}
@@ -145,13 +149,13 @@ impl<'a> Routing<'a> {
 
 /// What a `Cache-Control` forbids.
 #[derive(Clone, Copy)]
-struct Guards {
+struct Restrictions {
     is_private: bool,
     is_unstored: bool,
     is_untransformed: bool,
 }
 
-impl Guards {
+impl Restrictions {
     fn of(headers: &HeaderMap) -> Self {
         let has = |word: &str| has_token(headers, CACHE_CONTROL, word.as_bytes());
         let is_unstored = has("no-store");

@@ -24,11 +24,12 @@ struct Parked {
     woken: Notify,
 }
 
-pub(crate) struct Lot {
+#[derive(Default)]
+pub(crate) struct Registry {
     capacity: usize,
-    /// Upstreams' replies that are on their way, which count against the capacity too.
-    pub(super) relays: Cell<usize>,
-    parked: RefCell<Slab<Rc<Parked>>>,
+    /// Each upstream's reply that is on its way holds a clone, and counts against the capacity too.
+    pub(super) relays: Rc<()>,
+    requests: RefCell<Slab<Rc<Parked>>>,
     /// Each path that is being polled, with the key of who is waiting for it.
     paths: RefCell<BTreeSet<(Rc<str>, usize)>>,
     wakes: RefCell<RecentWakes>,
@@ -44,53 +45,49 @@ struct RecentWakes {
     oldest_first: VecDeque<Rc<str>>,
 }
 
-/// A request's place in the lot, until it is dropped.
-pub(super) struct Spot<'a> {
-    pub(super) lot: &'a Lot,
+/// A request's place among those that are parked, until it is dropped.
+pub(super) struct Registration<'a> {
+    pub(super) registry: &'a Registry,
     key: usize,
-    parked: Rc<Parked>,
+    request: Rc<Parked>,
 }
 
-impl Lot {
+impl Registry {
     /// Some connections are always left for requests that are not parked.
     pub(crate) fn new(max_parked: usize, max_connections: usize) -> Self {
-        Self {
-            capacity: max_parked.min(max_connections - (max_connections / 8).min(256)),
-            relays: Cell::new(0),
-            parked: RefCell::default(),
-            paths: RefCell::default(),
-            wakes: RefCell::default(),
-            timed_permits: Permits::new(),
-            woken_permits: Permits::new(),
-            is_closed: Cell::new(false),
-            closing: Notify::new(),
-        }
+        let capacity = max_parked.min(max_connections - (max_connections / 8).min(256));
+        Self { capacity, ..Self::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.parked.borrow().len()
+        self.requests.borrow().len()
     }
 
-    pub(super) fn enter(&self, label: Rc<str>, arrived: Instant) -> Result<Spot<'_>, Refusal> {
-        let mut all = self.parked.borrow_mut();
-        if all.len() + self.relays.get() >= self.capacity {
+    pub(super) fn enter(
+        &self,
+        label: Rc<str>,
+        arrived: Instant,
+    ) -> Result<Registration<'_>, Refusal> {
+        let mut all = self.requests.borrow_mut();
+        let relays = Rc::strong_count(&self.relays) - 1;
+        if all.len() + relays >= self.capacity {
             return Err(Refusal::TooManyParked);
         }
-        let parked = Rc::new(Parked {
+        let request = Rc::new(Parked {
             label,
             arrived,
             path: RefCell::default(),
             polls: Cell::new(0),
             woken: Notify::new(),
         });
-        Ok(Spot { lot: self, key: all.insert(parked.clone()), parked })
+        Ok(Registration { registry: self, key: all.insert(request.clone()), request })
     }
 
     pub(super) fn wake(&self, path: &str, now: Instant) {
         let path = Rc::<str>::from(path);
-        let all = self.parked.borrow();
+        let all = self.requests.borrow();
         for (_, key) in self.paths.borrow().range((path.clone(), 0)..=(path.clone(), usize::MAX)) {
-            all.get(*key).iter().for_each(|parked| parked.woken.notify_one());
+            all.get(*key).iter().for_each(|request| request.woken.notify_one());
         }
         let RecentWakes { latest, oldest_first } = &mut *self.wakes.borrow_mut();
         if latest.insert(path.clone(), now).is_none() {
@@ -115,7 +112,7 @@ impl Lot {
     }
 
     pub(crate) fn add_to(&self, listing: &mut Listing, now: Instant) {
-        let all = self.parked.borrow();
+        let all = self.requests.borrow();
         let mut oldest: Vec<_> = all.iter().map(|(_, parked)| parked).collect();
         oldest.sort_unstable_by_key(|parked| parked.arrived);
         listing.omitted += oldest.len().saturating_sub(MAX_LISTED);
@@ -129,42 +126,42 @@ impl Lot {
     }
 }
 
-impl Spot<'_> {
+impl Registration<'_> {
     /// Wakes for `path` count from now on, and so does one since the time given.
     pub(super) fn listen_for(&self, path: &str, since: Instant) {
         self.stop_listening();
         let path = Rc::<str>::from(path);
-        if self.lot.wakes.borrow().latest.get(&path).is_some_and(|at| *at >= since) {
-            self.parked.woken.notify_one();
+        if self.registry.wakes.borrow().latest.get(&path).is_some_and(|at| *at >= since) {
+            self.request.woken.notify_one();
         }
-        self.lot.paths.borrow_mut().insert((path.clone(), self.key));
-        self.parked.path.replace(Some(path));
+        self.registry.paths.borrow_mut().insert((path.clone(), self.key));
+        self.request.path.replace(Some(path));
     }
 
     /// A wake is kept until this is next called.
     pub(super) async fn woken(&self) {
-        self.parked.woken.notified().await;
+        self.request.woken.notified().await;
     }
 
     /// Returns how many there were before this one.
     pub(super) fn count_poll(&self) -> u64 {
-        self.parked.polls.replace(self.parked.polls.get() + 1)
+        self.request.polls.replace(self.request.polls.get() + 1)
     }
 
     pub(super) fn has_been_polled(&self) -> bool {
-        self.parked.polls.get() > 0
+        self.request.polls.get() > 0
     }
 
     fn stop_listening(&self) {
-        if let Some(path) = self.parked.path.take() {
-            self.lot.paths.borrow_mut().remove(&(path, self.key));
+        if let Some(path) = self.request.path.take() {
+            self.registry.paths.borrow_mut().remove(&(path, self.key));
         }
     }
 }
 
-impl Drop for Spot<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         self.stop_listening();
-        self.lot.parked.borrow_mut().try_remove(self.key);
+        self.registry.requests.borrow_mut().try_remove(self.key);
     }
 }
