@@ -140,7 +140,7 @@ impl Client {
     }
 
     /// Has its task close it.
-    pub(super) fn condemn(&self, verdict: Verdict) {
+    pub(super) fn close_for(&self, verdict: Verdict) {
         self.verdict.set(Some(verdict));
         self.wake();
     }
@@ -156,7 +156,7 @@ impl Client {
     }
 
     /// An HTTP/1 reply from outside hyper.
-    pub(super) fn send_last_words(&self, status: &str, text: &str) {
+    pub(super) fn send_closing_reply(&self, status: &str, text: &str) {
         let reply = format!(
             "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: text/plain\r\n\
              content-length: {}\r\n\r\n{text}",

@@ -60,7 +60,7 @@ impl Clients {
     pub(crate) fn end_event_streams(&self, all: bool) {
         for (_, client) in self.all.borrow().iter() {
             if client.is_streaming_events.get() && (all || client.resumes_streams.get()) {
-                client.condemn(Verdict::Unwanted);
+                client.close_for(Verdict::Unwanted);
             }
         }
     }
@@ -83,7 +83,7 @@ impl Clients {
             .collect();
         unused.sort_by_key(|(age, _)| std::cmp::Reverse(*age));
         unused.truncate(unused.len().div_ceil(16));
-        unused.iter().for_each(|(_, client)| client.condemn(Verdict::Unwanted));
+        unused.iter().for_each(|(_, client)| client.close_for(Verdict::Unwanted));
         unused.len()
     }
 }

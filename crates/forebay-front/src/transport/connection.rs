@@ -12,7 +12,7 @@ use super::client::{Busy, Client};
 use super::clients::Clients;
 use super::greeting::greet;
 use super::linger::linger;
-use super::presence::Presence;
+use super::registration::Registration;
 use super::socket::Socket;
 use super::wire::Wire;
 use super::{http1, http2};
@@ -28,19 +28,19 @@ pub(super) fn spawn(
     let client = Client::new(Wire::new(Socket::new(socket)?), Rc::new(peer), None);
     client.speaks_uwsgi.set(speaks_uwsgi);
     clients.connections.update(|count| count + 1);
-    spawn_local(serve(Presence::new(clients, client)));
+    spawn_local(serve(Registration::new(clients, client)));
     Ok(())
 }
 
-async fn serve(presence: Presence) {
-    let Presence { clients, client, .. } = &presence;
+async fn serve(registration: Registration) {
+    let Registration { clients, client, .. } = &registration;
     {
-        let life = pin!(serve_protocol(clients, client));
-        if presence.run(life).await {
+        let serving = pin!(serve_protocol(clients, client));
+        if registration.run(serving).await {
             if client.is_write_blocked() {
                 client.reset_on_close();
             } else if client.activity.is_owed_a_reply() && !client.has_streams.get() {
-                client.send_last_words("408 Request Timeout", "");
+                client.send_closing_reply("408 Request Timeout", "");
             }
         }
     }

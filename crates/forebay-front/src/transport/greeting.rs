@@ -142,7 +142,7 @@ impl Greeting<'_> {
     fn refuse<T>(&self, cause: &str) -> Option<T> {
         let message = format_args!("refused a connection from {}: {cause}", self.client.peer());
         self.clients.log.write_limited("refused", Level::Info, message);
-        self.client.send_last_words("400 Bad Request", &format!("400 Bad Request: {cause}\n"));
+        self.client.send_closing_reply("400 Bad Request", &format!("400 Bad Request: {cause}\n"));
         self.client.has_unread_input.set(true);
         None
     }

@@ -109,7 +109,7 @@ fn explain(clients: &Clients, client: &Client, error: &hyper::Error, max_header_
         return clients.log.write_limited("head size", Level::Warning, message);
     }
     if error.is_parse_version_h2() {
-        client.send_last_words("400 Bad Request", "");
+        client.send_closing_reply("400 Bad Request", "");
     }
     let message = format_args!("refused a malformed request: {error}");
     clients.log.write_limited("refused", Level::Info, message);

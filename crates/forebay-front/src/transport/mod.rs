@@ -11,7 +11,7 @@ mod http1;
 mod http2;
 pub(crate) mod linger;
 pub(crate) mod listener;
-mod presence;
+mod registration;
 pub(crate) mod request;
 pub(crate) mod request_body;
 pub(crate) mod site;

@@ -61,7 +61,7 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
         let room_left = room.checked_sub(client.unread_upload());
         room = room_left.unwrap_or(room);
         if let Some(verdict) = verdict.or(room_left.is_none().then_some(Verdict::Overfull)) {
-            client.condemn(verdict);
+            client.close_for(verdict);
         } else if client.is_write_blocked() {
             // Nothing else tells it that the spool has room again.
             client.handle_blocked();

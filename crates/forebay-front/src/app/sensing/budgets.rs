@@ -11,7 +11,7 @@ use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree, thread
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::fallback::or_explain;
+use super::fallback::or_warn;
 use crate::app::workers::Workers;
 use crate::clock;
 use crate::log::Log;
@@ -88,11 +88,11 @@ impl Reader {
     fn cpu(&mut self) -> CpuBudget {
         let cores = self.cpu_limit.unwrap_or_else(|| {
             let fallback = "counting every core; --cpu-limit sets the budget";
-            let quota = or_explain(self.host.cpu_quota(), &self.log, "the CPU quota", fallback);
+            let quota = or_warn(self.host.cpu_quota(), &self.log, "the CPU quota", fallback);
             self.host.cores_within(quota.flatten())
         });
         let total =
-            or_explain(self.host.throttled_time(), &self.log, "CPU throttling", "assuming none");
+            or_warn(self.host.throttled_time(), &self.log, "CPU throttling", "assuming none");
         let before =
             std::mem::replace(&mut self.throttled, total.map(|total| (total, Instant::now())));
         let is_throttled = total.zip(before).is_some_and(|(total, (before, at))| {
@@ -103,7 +103,7 @@ impl Reader {
 
     fn memory(&self, workers: &[WorkerId]) -> Option<Memory> {
         let fallback = "workers are added without regard to it; --workers bounds them";
-        or_explain(process_memory(std::process::id()), &self.log, "the server's memory", fallback)?;
+        or_warn(process_memory(std::process::id()), &self.log, "the server's memory", fallback)?;
         let mut memory = Memory::default();
         for pid in process_tree(std::os::unix::process::parent_id()) {
             // It may have exited since it was listed.
@@ -114,9 +114,9 @@ impl Reader {
         }
 
         let fallback = "--memory-limit sets the budget";
-        let cgroup = or_explain(self.host.cgroup_memory(), &self.log, "the memory limit", fallback);
+        let cgroup = or_warn(self.host.cgroup_memory(), &self.log, "the memory limit", fallback);
         let machine =
-            or_explain(self.host.machine_memory(), &self.log, "the machine's memory", fallback);
+            or_warn(self.host.machine_memory(), &self.log, "the machine's memory", fallback);
         let tightest =
             MemoryUse::tightest(memory.own, self.memory_limit, cgroup.flatten(), machine)?;
         Some(Memory { limit: tightest.limit, used: tightest.used, ..memory })

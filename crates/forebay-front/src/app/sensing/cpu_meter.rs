@@ -7,7 +7,7 @@ use forebay_sched::{CpuUse, Scheduler, WorkerId};
 use forebay_sys::sensors::{RunQueue, process_cpu_time};
 use rustc_hash::FxHashMap;
 
-use super::fallback::or_explain;
+use super::fallback::or_warn;
 use crate::log::Log;
 
 /// A worker that has just died cannot be read either, and that is no fault of the sensor.
@@ -49,7 +49,7 @@ impl CpuMeter {
             if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
         let read = |reading: io::Result<Duration>, subject, fallback| match self.failures {
             ..FAILURES_TO_TELL => reading.ok(),
-            _ => or_explain(reading, log, subject, fallback),
+            _ => or_warn(reading, log, subject, fallback),
         };
         let total = read(total, "the workers' CPU time", "going by what their requests take");
         let waited = read(waited, "the workers' wait for a core", "going by their CPU time alone");

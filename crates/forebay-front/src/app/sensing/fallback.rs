@@ -4,7 +4,7 @@ use std::io;
 
 use crate::log::{Level, Log};
 
-pub(super) fn or_explain<T>(
+pub(super) fn or_warn<T>(
     reading: io::Result<T>,
     log: &Log,
     subject: &'static str,

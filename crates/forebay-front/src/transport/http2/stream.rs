@@ -21,7 +21,7 @@ use crate::message::body::Body;
 use crate::transport::answer::answer;
 use crate::transport::client::{Busy, Client, Flow};
 use crate::transport::clients::Clients;
-use crate::transport::presence::Presence;
+use crate::transport::registration::Registration;
 use crate::transport::request::Request;
 use crate::transport::request_body::{Leftover, RequestBody, expects_continue};
 
@@ -61,13 +61,13 @@ pub(super) fn spawn(
     let upload = (!body.is_end_stream()).then(|| body.flow_control().clone());
     let flow = Flow { upload, ..Flow::default() };
     let client = Client::new(connection.wire.clone(), connection.peer(), Some(flow));
-    let (presence, busy) = (Presence::new(clients, client), Busy::new(connection));
+    let (registration, busy) = (Registration::new(clients, client), Busy::new(connection));
     connection.activity.handle_request();
     connection.activity.handle_reply();
     let (resets, opened) = (resets.clone(), clock::now());
     spawn_local(async move {
-        let Presence { clients, client, .. } = &presence;
-        let life = async {
+        let Registration { clients, client, .. } = &registration;
+        let serving = async {
             let mut stream =
                 Stream { clients, client, responder, is_slow: false, has_ended: false };
             if stream.serve(request).await.is_err() {
@@ -75,7 +75,7 @@ pub(super) fn spawn(
                 busy.client().wake();
             }
         };
-        presence.run(pin!(life)).await;
+        registration.run(pin!(serving)).await;
     });
 }
 

@@ -12,32 +12,32 @@ use super::client::Client;
 use super::clients::Clients;
 use crate::log::Level;
 
-pub(super) struct Presence {
+pub(super) struct Registration {
     pub(super) clients: Rc<Clients>,
     pub(super) client: Rc<Client>,
     key: usize,
 }
 
-impl Presence {
+impl Registration {
     pub(super) fn new(clients: &Rc<Clients>, client: Rc<Client>) -> Self {
         client.is_draining.set(*clients.is_draining.borrow());
         let key = clients.all.borrow_mut().insert(client.clone());
         Self { clients: clients.clone(), client, key }
     }
 
-    /// Runs the client's life, unless the sweeper cuts it short. Returns whether it was too slow.
-    pub(super) async fn run(&self, mut life: Pin<&mut impl Future<Output = ()>>) -> bool {
+    /// Serves the client, unless the sweeper cuts it short. Returns whether it was too slow.
+    pub(super) async fn run(&self, mut serving: Pin<&mut impl Future<Output = ()>>) -> bool {
         let client = &self.client;
         let verdict = poll_fn(|context| {
-            prefetch(&*life);
+            prefetch(&*serving);
             client.prefetch();
             client.waker.borrow_mut().get_or_insert_with(|| context.waker().clone());
             let Some(verdict) = client.verdict.get() else {
-                return life.as_mut().poll(context).map(|()| None);
+                return serving.as_mut().poll(context).map(|()| None);
             };
             // It sends GOAWAY, and has time to close with care if nothing is pressing.
             if client.has_streams.get() {
-                let closed = life.as_mut().poll(context);
+                let closed = serving.as_mut().poll(context);
                 let was_heard = client.verdict.get().is_none();
                 if verdict == Verdict::Unused && was_heard {
                     return closed.map(|()| None);
@@ -60,7 +60,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.client.cancel_work();
         self.client.upgrade.take();
