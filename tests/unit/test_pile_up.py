@@ -2,7 +2,7 @@
 
 import pytest
 
-from forebay._worker.pile_up import LONG_TURN, PileUp, Sample
+from forebay._worker.pile_up import LONG_INTERVAL, PileUp, Sample
 
 CROWD = range(1, 41)
 
@@ -43,7 +43,7 @@ def test_a_crowd_that_begins_to_compute_runs_in_turn_until_one_is_left(interpret
 
     for request in CROWD[:-2]:
         interpreter.finish([request])
-        assert interpreter.run([request + 1], seconds=LONG_TURN) == set(interpreter.requests)
+        assert interpreter.run([request + 1], seconds=LONG_INTERVAL) == set(interpreter.requests)
     interpreter.finish([CROWD[-2]])
     assert not interpreter.run([CROWD[-1]])
 
@@ -98,5 +98,5 @@ def test_long_turns_end_when_the_rivals_wait_again(interpreter):
 def test_requests_that_never_end_are_tried_only_once(interpreter):
     assert interpreter.run(CROWD)
 
-    assert not interpreter.run([1, 2], seconds=2 * LONG_TURN)
+    assert not interpreter.run([1, 2], seconds=2 * LONG_INTERVAL)
     assert not any(interpreter.run(CROWD) for _ in range(10))

@@ -1,13 +1,11 @@
 """Loads the user's app."""
 
-from forebay._app.bytecode import distrust_older_bytecode
-from forebay._app.connections import close_connection_pools, close_thread_connections
-from forebay._app.django_urls import import_django_urls
+from forebay._app.django import close_connection_pools, close_thread_connections, import_django_urls
 from forebay._app.hooks import Hooks, load_hooks
 from forebay._app.loader import LoadedApp, is_loading_app, load_app
 from forebay._app.patching import describe_interface, detect_gevent, patching_warnings
 from forebay._app.process import prepare_process, reseed_after_fork
-from forebay._app.sources import imported_sources
+from forebay._app.reloading import distrust_older_bytecode, imported_sources
 from forebay._app.tracebacks import format_app_error
 
 __all__ = [

@@ -5,6 +5,7 @@ async does not, since a plain function may return an awaitable. A wrapper that t
 whatever it wraps.
 """
 
+import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -88,9 +89,7 @@ def _captured(wrapper: Any) -> Iterator[object]:
         yield from getattr(wrapper.__self__, "__dict__", {}).values()
     elif isinstance(wrapper, FunctionType):
         yield from map(wrapper.__globals__.get, wrapper.__code__.co_names)
-        for cell in wrapper.__closure__ or ():
-            with suppress(ValueError):  # The cell is empty.
-                yield cell.cell_contents
+        yield from gc.get_referents(*wrapper.__closure__ or ())
     else:
         yield from getattr(wrapper, "__dict__", {}).values()
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from forebay._app.attributes import find_attribute
 from forebay._app.detect import accepts, detect_kind, required_arguments
-from forebay._app.django_templates import uncache_django_templates
+from forebay._app.django import uncache_django_templates
 from forebay._app.modules import import_app_module
 from forebay._app.patching import patch_for_gevent
 from forebay._app.server_loggers import lend_server_loggers

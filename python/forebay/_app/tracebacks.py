@@ -1,17 +1,12 @@
 """Tracebacks that show the app's frames and none of the server's."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from forebay._errors import AppError, ForebayError
+from forebay._stacks.frames import FOREBAY, IMPORTLIB
 
-_FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_HIDDEN_FILES = (
-    _FOREBAY,
-    os.path.join(os.path.dirname(os.__file__), "importlib", "__init__.py"),
-    "<frozen importlib",
-)
+_HIDDEN_FILES = (FOREBAY, *IMPORTLIB)
 
 
 def format_app_error(error: BaseException) -> str:

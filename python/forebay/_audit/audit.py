@@ -17,13 +17,13 @@ from forebay._audit.finding import Finding, Place, shortlist
 from forebay._audit.heap import Heap
 from forebay._audit.library_state import django_settings, find_library_state, in_memory_database
 from forebay._audit.mounts import find_unknown_apps
-from forebay._audit.objects import elements_of
 from forebay._audit.own_code import ImportRecorder, OwnCode
 from forebay._audit.reading import Reading
 from forebay._audit.running import Work, find_running
 from forebay._audit.snapshot import Snapshot
 from forebay._audit.start_up import find_in_start_up
 from forebay._audit.wrong_thread import find_wrong_thread
+from forebay._introspect import elements_of
 from forebay._lenient import list_directory
 from forebay._settings import Settings
 
@@ -86,13 +86,13 @@ class Audit:
         return find_wrong_thread(self._own, traceback)
 
     def _look(self, state: dict[str, Any], loop: Any, has_started: bool) -> list[Finding]:
-        own, findings = self._own, []
+        own, findings = self._own, list[Finding]()
         # A collection would go through the whole heap, and run the app's finalizers.
         was_collecting = gc.isenabled()
         gc.disable()
         try:
-            for finding in self._find(state, loop, has_started):
-                findings.append(finding)
+            # Those that come before a failure are kept.
+            findings.extend(self._find(state, loop, has_started))
         except TooMuchCode as error:
             findings += _doubt(own.place(error.args[0], 0), "is where the audit ran out of time")
         except Exception as error:
@@ -114,20 +114,17 @@ class Audit:
         yield from (Finding(kind, own.locate(*hints), text) for kind, text, hints in leftovers)
         yield from find_library_state(own, heap)
         yield from self._background.find(own, loop)
-        if (
-            opened := sum(map(_is_open, heap.instances("sqlite3.Connection")))
-        ) and opened > count_sqlite_files():
+        opened = sum(map(_is_open, heap.instances("sqlite3.Connection")))
+        if opened and opened > count_sqlite_files():
             yield from in_memory_database(own, "connect")
         yield from find_unknown_apps(own, heap, self._loaded.app)
 
         _find_what_django_imports_later(own)
         reading = Reading(own, heap, state, self._loaded.factory, self._hooks)
         yield from reading.find(has_started)
-        yield from find_in_files(own, reading)
-        yield from find_in_start_up(own, reading, has_started)
-        self._snapshot = Snapshot(
-            own, reading.inventory, reading.changes.writes.filled_once, reading.made_once
-        )
+        yield from find_in_files(reading)
+        yield from find_in_start_up(reading, has_started)
+        self._snapshot = Snapshot(reading)
 
 
 def _doubt(place: Place, text: str) -> list[Finding]:

@@ -7,9 +7,9 @@ from typing import Any
 from forebay import _procfs
 from forebay._audit.finding import Finding
 from forebay._audit.hub import has_hub_timers
-from forebay._audit.objects import is_standard, stored
 from forebay._audit.own_code import OwnCode
 from forebay._audit.running import find_running, python_threads
+from forebay._introspect import is_standard, stored
 from forebay._unpatched import sleep
 
 _THREAD_EXIT_CHECKS = 10
@@ -47,9 +47,8 @@ class Background:
                 yield Finding("no fork", own.locate(), f"leaves native thread {name} running")
             if not running and has_hub_timers():
                 place = own.locate("spawn_raw", "timer", "run_callback", "gevent")
-                yield Finding(
-                    "no fork", place, text := "leaves a timer or callback in gevent's hub"
-                )
+                text = "leaves a timer or callback in gevent's hub"
+                yield Finding("no fork", place, text)
                 yield Finding("state", place, text)
 
 

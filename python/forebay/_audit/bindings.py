@@ -1,6 +1,6 @@
 """What frameworks will pass to the app's functions, besides the request."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -8,10 +8,8 @@ from typing import Any
 from forebay._audit.evaluator import Evaluator
 from forebay._audit.expressions import parameters_of
 from forebay._audit.heap import Heap
-from forebay._audit.members import Members
-from forebay._audit.objects import is_a, namespace_of, stored
-from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import Ref, is_data
+from forebay._introspect import is_a, items_of, namespace_of, stored
 
 _VIEW_ARGUMENTS = ("class_args", "class_kwargs", "initkwargs")
 _LITESTAR_LAYERS = (
@@ -22,8 +20,8 @@ _LITESTAR_LAYERS = (
 
 
 class Bindings:
-    def __init__(self, own: OwnCode, heap: Heap, members: Members, evaluator: Evaluator) -> None:
-        self._members = members
+    def __init__(self, heap: Heap, evaluator: Evaluator) -> None:
+        self._members = evaluator.members
         self._evaluator = evaluator
         # By the identity of a function's code, and then by parameter.
         self._values: dict[int, dict[str, list[Ref]]] = {}
@@ -38,23 +36,23 @@ class Bindings:
             self._add_call(each.func, each.args, each.keywords)
         for view in heap.exactly(FunctionType):
             if view.__closure__ and view.__code__.co_name == "view":
-                self._add_view(own, view)
+                self._add_view(view)
         self._add_fastapi(heap)
         self._by_name = {
             name: stored(provider, "dependency", provider)
             for layer in heap.instances(*_LITESTAR_LAYERS)
-            for name, provider in _items(stored(layer, "dependencies"))
+            for name, provider in items_of(stored(layer, "dependencies"))
         }
 
     def of(self, function: FunctionType) -> dict[str, list[Ref]]:
         code = function.__code__
-        if not (self._by_name or id(code) in self._providers):
-            return self._values.get(id(code), {})
+        values = self._values.get(id(code), {})
         providers = self._providers.get(id(code), {})
         if self._by_name:
             names = self._by_name.keys() & parameters_of(code)
             providers = providers | {name: self._by_name[name] for name in names}
-        values = self._values.get(id(code), {})
+        if not providers:
+            return values
         return values | {name: self._provided_by(it) for name, it in providers.items()}
 
     def _provided_by(self, provider: Any) -> list[Ref]:
@@ -68,7 +66,7 @@ class Bindings:
         overrides = {
             id(usual): other
             for app in heap.instances("fastapi.applications.FastAPI")
-            for usual, other in _items(stored(app, "dependency_overrides"))
+            for usual, other in items_of(stored(app, "dependency_overrides"))
         }
         for dependant in heap.instances("fastapi.dependencies.models.Dependant"):
             if not (dependencies := stored(dependant, "dependencies")):
@@ -81,13 +79,13 @@ class Bindings:
                     providers = self._providers.setdefault(id(function.__code__), {})
                     providers[name] = overrides.get(id(provider), provider)
 
-    def _add_view(self, own: OwnCode, view: FunctionType) -> None:
+    def _add_view(self, view: FunctionType) -> None:
         """Flask's and Django's `as_view` keep the arguments for each request's instance."""
         if (cls := vars(view).get("view_class")) is None:
             return
         cells = zip(view.__code__.co_freevars, view.__closure__ or (), strict=True)
         given = {name: cell.cell_contents for name, cell in cells if name in _VIEW_ARGUMENTS}
-        if not (any(given.values()) and is_a(cls, type) and own.has_class(cls)):
+        if not (any(given.values()) and is_a(cls, type) and self._evaluator.own.has_class(cls)):
             return
         keywords = given.get("class_kwargs") or given.get("initkwargs") or {}
         self._add_call(cls, given.get("class_args", ()), keywords)
@@ -106,7 +104,3 @@ class Bindings:
                     if data := [it.named(name) for it in refs if is_data(it)]:
                         self._values.setdefault(id(scope.code), {})[name] = data
                         self.containers += [(name, it.value) for it in data]
-
-
-def _items(table: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(dict.items(table) if is_a(table, dict) else ())

@@ -2,17 +2,15 @@
 
 import sys
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from types import FunctionType, ModuleType
 
 from forebay._audit import libraries
 from forebay._audit.evaluator import Arguments, Evaluator
 from forebay._audit.expressions import (
-    MEMBER,
-    NESTED,
     WHOLE,
-    Effects,
     Expr,
+    Role,
     is_body,
     keywords_of,
     name_of,
@@ -21,12 +19,9 @@ from forebay._audit.expressions import (
 )
 from forebay._audit.finding import Kind
 from forebay._audit.first_use import FirstUse, mentions
-from forebay._audit.inventory import Inventory
-from forebay._audit.members import Members
-from forebay._audit.objects import is_a
-from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import Ref, Scope, is_data
 from forebay._audit.writes import Suspect, Write, Writes, is_fixed
+from forebay._introspect import is_a
 
 _MOST_CALLS_DEEP = 4
 _CO_ASYNC = 0x80 | 0x200
@@ -35,22 +30,14 @@ _CO_ASYNC = 0x80 | 0x200
 class Changes:
     """Reads one function, and those to which it hands something that lasts."""
 
-    def __init__(
-        self,
-        own: OwnCode,
-        effects: Effects,
-        members: Members,
-        evaluator: Evaluator,
-        inventory: Inventory,
-        local_caches: Sequence[str],
-    ) -> None:
-        self._own = own
-        self._effects = effects
-        self._members = members
+    def __init__(self, evaluator: Evaluator, locks: Set[str], local_caches: Sequence[str]) -> None:
+        self._own = evaluator.own
+        self._effects = evaluator.effects
+        self._members = evaluator.members
         self._evaluator = evaluator
         self._local_caches = local_caches
-        self.first_use = FirstUse(effects, evaluator)
-        self.writes = Writes(own, effects, members, self.first_use, inventory.locks)
+        self.first_use = FirstUse(evaluator)
+        self.writes = Writes(evaluator, self.first_use, locks)
         self._suspects: list[Suspect] = []
         self._followed: set[Hashable] = set()
 
@@ -78,16 +65,15 @@ class Changes:
                 self._handle_call(scope, offset, subject, depth)
             elif kind == "evaluate":
                 self._evaluator.evaluate(scope, subject)
-            elif (
-                kind == "return"
-                and depth == 0
-                and any(map(is_data, self._evaluator.evaluate(scope, subject)))
-            ):
-                self._effects.add_role(
-                    NESTED | MEMBER * ("self" in scope.variables), [code.co_name]
-                )
+            elif kind == "return" and depth == 0:
+                self._handle_return(scope, subject)
         for nested in () if is_body(code) and not is_class_body else nested_in(code):
             self._read(Scope(nested, scope.namespace, {}, outer=scope), depth)
+
+    def _handle_return(self, scope: Scope, value: Expr) -> None:
+        if any(map(is_data, self._evaluator.evaluate(scope, value))):
+            role = Role.NESTED | Role.MEMBER * ("self" in scope.variables)
+            self._effects.add_role(role, [scope.code.co_name])
 
     def _handle_set(self, scope: Scope, offset: int, place: Expr, value: Expr | None) -> None:
         name, members = name_of(place), self._members
@@ -97,16 +83,13 @@ class Changes:
             refs = self._evaluator.evaluate(scope, value) if value else []
             members.slots.add(slot, refs)
             if name and not lasts and any(map(is_data, refs)):
-                self._effects.add_role(MEMBER, [name])
+                self._effects.add_role(Role.MEMBER, [name])
             for ref in refs if lasts else ():
                 members.on_lasting(ref.kept_as(name or ""))
 
         if place[0] in ("global", "variable"):
-            if (
-                slot := (id(scope.namespace), name)
-                if place[0] == "global"
-                else _cell_slot(scope, place[1])
-            ):
+            is_global = place[0] == "global"
+            if slot := (id(scope.namespace), name) if is_global else _cell_slot(scope, place[1]):
                 assign(slot, lasts=True)
                 self._judge(scope, Write(offset, place, place[1], name, values, True))
             return
@@ -115,7 +98,7 @@ class Changes:
                 if name and value:
                     refs = [it for it in self._evaluator.evaluate(scope, value) if is_data(it)]
                     members.slots.add(members.slot_of(holder, name), refs)
-                    self._effects.add_role(MEMBER, [name] * bool(refs))
+                    self._effects.add_role(Role.MEMBER, [name] * bool(refs))
             elif name and (holder.lasts or self._own.has_class(holder.cls)):
                 assign(members.slot_of(holder, name), holder.lasts)
             is_operator = place[0] == "item" and place[2][0] == "slice" and place[2] == WHOLE
@@ -124,17 +107,13 @@ class Changes:
             if holder.value is sys and name in ("stdout", "stderr"):
                 self._suspect("main thread", scope, offset, "redirects the output")
             elif place[0] == "attr" and not self._is_a_librarys_own(holder):
-                self._judge(
-                    scope,
-                    Write(offset, place, f"{holder.name}.{name}", name, values, True),
-                    holder,
-                )
+                write = Write(offset, place, f"{holder.name}.{name}", name, values, True)
+                self._judge(scope, write, holder)
             elif place[0] == "item" and self._keeps_data(holder, by_item=True):
                 is_named = name is not None and is_fixed(place[1])
                 guard = name or name_of(place[1])
-                self._judge(
-                    scope, Write(offset, place, holder.name, guard, values, is_named), holder
-                )
+                write = Write(offset, place, holder.name, guard, values, is_named)
+                self._judge(scope, write, holder)
 
     def _handle_call(self, scope: Scope, offset: int, call: Expr, depth: int) -> None:
         evaluator, (_, target, given, _) = self._evaluator, call
@@ -166,13 +145,11 @@ class Changes:
                     self._follow(ref, _spread(arguments[index + 1 :]), depth)
 
     def _follow(self, callee: Ref, arguments: Arguments, depth: int) -> None:
-        if depth < _MOST_CALLS_DEEP and any(is_data(ref) for _, refs in arguments for ref in refs):
-            scope = self._evaluator.enter(callee, arguments)
-            if (
-                scope
-                and (key := (id(scope.code), *self._evaluator.binding_key(scope)))
-                not in self._followed
-            ):
+        if depth >= _MOST_CALLS_DEEP or not any(any(map(is_data, refs)) for _, refs in arguments):
+            return
+        if scope := self._evaluator.enter(callee, arguments):
+            key = (id(scope.code), *scope.binding_key())
+            if key not in self._followed:
                 self._followed.add(key)
                 self._read(scope, depth + 1)
 
@@ -188,9 +165,8 @@ class Changes:
         place = call[1][1] if call[1][0] == "attr" else call[1]
         if not self._members.lineage(holder.cls).isdisjoint(self._local_caches) and holder.lasts:
             if not (member in ("set", "aset") and self._is_cache_fill(scope, offset, call)):
-                self._suspect(
-                    "state", scope, offset, f"keeps state in {holder.name}, a local-memory cache"
-                )
+                text = f"keeps state in {holder.name}, a local-memory cache"
+                self._suspect("state", scope, offset, text)
         elif self._keeps_data(holder, by_item=False):
             values = call[2] if member in libraries.FILLERS else None
             rebinds = bool(values) and self._replaces(scope, offset, place, call)
@@ -214,20 +190,21 @@ class Changes:
             keys = (it[1] for it in ends if it[0] == "const")
             if any(keywords_of(call)) or any(type(it) in (str, tuple) for it in keys):
                 return True
+        return self._has_called(scope, offset, name_of(place), "clear")
+
+    def _has_called(self, scope: Scope, offset: int, holder: str | None, *methods: str) -> bool:
         earlier = (it[1] for at, it in self._effects.calls_in(scope.code) if at < offset)
-        return any(name_of(it) == "clear" and mentions(it, name_of(place)) for it in earlier)
+        return any(name_of(it) in methods and mentions(it, holder) for it in earlier)
 
     def _is_cache_fill(self, scope: Scope, offset: int, call: Expr) -> bool:
         """Whether it stores what it has just missed, which any other process would compute too."""
         if len(call[2]) < 2 or (value := call[2][1])[0] == "const":
             return False
         cache = name_of(call[1][1])
-        earlier = (it[1] for at, it in self._effects.calls_in(scope.code) if at < offset)
-        has_missed = any(name_of(it) in ("get", "aget") and mentions(it, cache) for it in earlier)
         is_computed = value[0] == "call" and root_of(value)[0] != "variable"
         is_steady = self.first_use.variation(scope, value) is None
         return (
-            has_missed
+            self._has_called(scope, offset, cache, "get", "aget")
             and not mentions(value, cache)
             and (is_steady or (is_computed and not self.first_use.draws(scope, value)))
         )
@@ -253,18 +230,14 @@ class Changes:
         if not ref.lasts or ref.cls is ModuleType:
             return
         bound = self._members.lineage(ref.cls) & libraries.THREAD_BOUND.keys()
-        what = (
-            libraries.THREAD_BOUND[min(bound)]
-            if bound
-            else libraries.THREAD_BOUND_METHODS.get(method)
-        )
+        what = libraries.THREAD_BOUND_METHODS.get(method)
+        if bound:
+            what = libraries.THREAD_BOUND[min(bound)]
         # SQLite and an event loop refuse another thread even in turn.
-        if what and (
-            what in ("SQLite connection", "event loop") or not self.writes.takes_a_lock(scope)
-        ):
-            self._suspect(
-                "main thread", scope, offset, f"uses one {what}, {ref.name}, for all requests"
-            )
+        is_strict = what in ("SQLite connection", "event loop")
+        if what and (is_strict or not self.writes.takes_a_lock(scope)):
+            text = f"uses one {what}, {ref.name}, for all requests"
+            self._suspect("main thread", scope, offset, text)
 
     def _keeps_data(self, holder: Ref, by_item: bool) -> bool:
         """Whether a change to it stays in this process."""

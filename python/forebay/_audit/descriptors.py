@@ -49,9 +49,8 @@ class Descriptors:
         of_the_hub = hub_event_sources()
         found: list[Leftover] = []
         for file, descriptors in _open_files().items():
-            if file not in self._inherited and not (
-                len(descriptors) == 1 and file[2] in of_the_hub
-            ):
+            is_the_hubs = len(descriptors) == 1 and file[2] in of_the_hub
+            if file not in self._inherited and not is_the_hubs:
                 # It may not be readable, or may have been closed meanwhile.
                 with suppress(OSError):
                     found += _describe(descriptors)
@@ -84,11 +83,8 @@ def _describe(descriptors: list[int]) -> Iterator[Leftover]:
     status = os.fstat(descriptor)
     hints: tuple[str, ...]
     if source := _event_source(descriptor):
-        yield Leftover(
-            "no fork",
-            f"leaves an event descriptor ({source})",
-            ("get_event_loop", "new_event_loop"),
-        )
+        hints = ("get_event_loop", "new_event_loop")
+        yield Leftover("no fork", f"leaves an event descriptor ({source})", hints)
     elif stat.S_ISFIFO(status.st_mode) and _has_both_ends(descriptors):
         hints = ("Queue", "Pool", "ProcessPoolExecutor", "pipe")
         yield Leftover("no fork", "leaves a pipe (as in a process pool or queue)", hints)
@@ -104,15 +100,11 @@ def _describe(descriptors: list[int]) -> Iterator[Leftover]:
         flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
         # Forks share the offset, so each would move the others' reading.
         if flags & os.O_ACCMODE != os.O_WRONLY and _belongs_to_python_file(descriptor):
-            yield Leftover(
-                "no fork", f"leaves a file open for reading ({_path(descriptor)})", ("open",)
-            )
+            text = f"leaves a file open for reading ({_path(descriptor)})"
+            yield Leftover("no fork", text, ("open",))
         if flags & os.O_ACCMODE == os.O_WRONLY and not flags & os.O_APPEND:
-            yield Leftover(
-                "one import",
-                f"writes {_path(descriptor)} from its beginning",
-                ("open", "FileHandler"),
-            )
+            text = f"writes {_path(descriptor)} from its beginning"
+            yield Leftover("one import", text, ("open", "FileHandler"))
 
 
 def _describe_socket(descriptor: int) -> Iterator[Leftover]:

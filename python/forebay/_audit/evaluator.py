@@ -1,15 +1,17 @@
 """Finds the objects that an expression may stand for, following calls into the app's own code."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from forebay._audit import libraries
-from forebay._audit.expressions import Effects, Expr, keywords_of, parameters_of, parts_of
+from forebay._audit.expressions import Effects, Expr, keywords_of, parameters_of
 from forebay._audit.members import CONSTANT_TYPES, Members, is_property, likeliest
-from forebay._audit.objects import (
+from forebay._audit.own_code import OwnCode
+from forebay._audit.refs import REQUEST, Ref, Scope, holding, instance_of
+from forebay._introspect import (
     ABSENT,
     class_attribute,
     class_name,
@@ -20,15 +22,12 @@ from forebay._audit.objects import (
     package_of,
     stored,
 )
-from forebay._audit.own_code import OwnCode
-from forebay._audit.refs import REQUEST, Ref, Scope, holding
 
 # Counted in steps and not in seconds, so that the same code always gets the same plan.
 MOST_STEPS = 500_000
 _MOST_CALLS_DEEP = 5
 _MOST_WRAPPERS = 6
 _CO_GENERATORS = 0x20 | 0x200
-_NEW = {"list": list, "tuple": tuple, "dict": dict, "slice": slice}
 _KNOWN_CALLS = (
     *libraries.MUTATING_CALLS,
     *libraries.PASSING_ELEMENTS,
@@ -51,9 +50,9 @@ class TooMuchCode(Exception):
 
 class Evaluator:
     def __init__(self, own: OwnCode, effects: Effects, members: Members) -> None:
-        self._own = own
-        self._effects = effects
-        self._members = members
+        self.own = own
+        self.effects = effects
+        self.members = members
         self._steps = 0
         self._calling: list[CodeType] = []
         self._results: dict[tuple[object, ...], list[Ref]] = {}
@@ -95,17 +94,12 @@ class Evaluator:
         """The scope of a call, if it is one of the app's own code."""
         value, first = callee.value, callee.receiver
         if is_a(value, type):
-            value, first = (
-                class_attribute(value, "__init__")[1],
-                Ref(cls=value, name=class_name(value)),
-            )
+            value, first = class_attribute(value, "__init__")[1], instance_of(value)
         elif type(value) is partial:
-            given: list[tuple[str | None, list[Ref]]] = [
-                (None, self._members.live(it, callee.name)) for it in value.args
-            ]
-            given += [(key, self._members.live(it, key)) for key, it in value.keywords.items()]
-            return self.enter(Ref(value.func), [*given, *arguments])
-        elif callee.cls is not None and self._own.has_class(callee.cls):
+            given = [(None, self.members.live(it, callee.name)) for it in value.args]
+            named = [(key, self.members.live(it, key)) for key, it in value.keywords.items()]
+            return self.enter(Ref(value.func), [*given, *named, *arguments])
+        elif callee.cls is not None and self.own.has_class(callee.cls):
             value, first = class_attribute(callee.cls, "__call__")[1], callee
         elif first is not None and type(value) is not MethodType:
             first = self._first_argument(first, callee.member)
@@ -136,16 +130,12 @@ class Evaluator:
                 value = inner
             else:
                 break
-        is_own = type(value) is FunctionType and self._own.has_file(value.__code__.co_filename)
+        is_own = type(value) is FunctionType and self.own.has_file(value.__code__.co_filename)
         return value if is_own else None
 
     def scope_of(self, function: FunctionType) -> Scope:
-        return Scope(
-            function.__code__,
-            function.__globals__,
-            self.defaults_of(function),
-            function.__closure__,
-        )
+        defaults = self.defaults_of(function)
+        return Scope(function.__code__, function.__globals__, defaults, function.__closure__)
 
     def defaults_of(self, function: FunctionType) -> dict[str, list[Ref]]:
         """Those that can be changed. A library's object is a marker, as `Query()` is."""
@@ -155,48 +145,38 @@ class Evaluator:
         for name, value in (defaults | (function.__kwdefaults__ or {})).items():
             if value is None or id(cls := type(value)) in CONSTANT_TYPES:
                 continue
-            if package_of(module_of(cls)) in ("builtins", "collections") or self._own.has_class(
-                cls
-            ):
-                found[name] = [*self._members.live(value, f"the default of {name}"), REQUEST]
+            is_plain = package_of(module_of(cls)) in ("builtins", "collections")
+            if is_plain or self.own.has_class(cls):
+                found[name] = [*self.members.live(value, f"the default of {name}"), REQUEST]
         return found
 
     def result(self, callee: Ref, arguments: Arguments = ()) -> list[Ref]:
         """What a call of the app's own code returns."""
         if is_a(callee.value, type):
-            instance = Ref(cls=callee.value, name=class_name(callee.value))
-            instance.lasts = self._members.is_singleton(callee.value)
-            return [instance]
+            return [instance_of(callee.value, self.members.is_singleton(callee.value))]
         if (scope := self.enter(callee, arguments)) is None:
             return []
-        key = (id(scope.code), id(scope.closure or scope.outer), *self.binding_key(scope))
+        key = (id(scope.code), id(scope.closure or scope.outer), *scope.binding_key())
         if key not in self._results and len(self._calling) < _MOST_CALLS_DEEP:
-            self._results[key], reads = [], self._members.slots.reads
+            self._results[key], reads = [], self.members.slots.reads
             self._calling.append(scope.code)
-            refs = [ref for it in self.returns(scope) for ref in self.evaluate(scope, it)]
+            refs = self._evaluate_all(scope, self.effects.returns_in(scope.code))
             self._calling.pop()
             if scope.code.co_flags & _CO_GENERATORS:
                 # A dependency or a context manager gives what it yields.
                 refs = [holding(refs), *refs * (scope.code.co_name != "<genexpr>")]
             self._results[key] = likeliest(refs)
-            if self._members.slots.reads > reads or scope.outer:
+            if self.members.slots.reads > reads or scope.outer:
                 self._provisional.add(key)
         elif key in self._provisional or key not in self._results:
-            self._members.slots.reads += 1
+            self.members.slots.reads += 1
         refs = self._results.get(key, [])
         is_cached = class_name(type(callee.value)) in ("_lru_cache_wrapper", "cached_property")
         if is_cached and (callee.receiver is None or callee.receiver.lasts):
             refs = [ref.kept_as(f"what {scope.code.co_name} caches") for ref in refs]
             for ref in refs:
-                self._members.on_lasting(ref)
+                self.members.on_lasting(ref)
         return refs
-
-    def returns(self, scope: Scope) -> Iterator[Expr]:
-        return (it for kind, _, it, _ in self._effects.all_of(scope.code) if kind == "return")
-
-    @staticmethod
-    def binding_key(scope: Scope) -> Iterator[object]:
-        return ((name, *(ref.key for ref in refs)) for name, refs in scope.variables.items())
 
     def variable(self, scope: Scope, name: str) -> list[Ref]:
         code = scope.code
@@ -206,44 +186,39 @@ class Evaluator:
             cell = scope.closure[code.co_freevars.index(name)]
             try:
                 if (value := cell.cell_contents) is not None:
-                    return self._members.live(value, name)
+                    return self.members.live(value, name)
             except ValueError:
                 pass
-            assigned = self._members.slots.get((id(cell), name))
+            assigned = self.members.slots.get((id(cell), name))
             return [ref.kept_as(name) for ref in assigned or [Ref()]]
         if name in code.co_freevars:
             return self._cell(scope.outer, name) if scope.outer else []
         if name in parameters_of(code):
-            return (self._members.apps if name == "app" else None) or [REQUEST]
+            return (self.members.apps if name == "app" else None) or [REQUEST]
         return []
 
     def _cell(self, scope: Scope, name: str) -> list[Ref]:
-        place, effects = ("variable", name), self._effects.all_of(scope.code)
-        values = (
-            it
-            for kind, _, to, it in effects
-            if kind == "set" and it and to[0] == place[0] and to[1] == name
-        )
-        return [
-            *self.variable(scope, name),
-            *(ref for it in values for ref in self.evaluate(scope, it)),
-        ]
+        assignments = self.effects.assignments_in(scope.code)
+        values = (it for place, it in assignments if place[0] == "variable" and place[1] == name)
+        return [*self.variable(scope, name), *self._evaluate_all(scope, values)]
 
     def _first_argument(self, receiver: Ref, member: str) -> Ref | None:
         is_class = is_a(receiver.value, type)
         cls = receiver.value if is_class else receiver.cls
-        found = (
-            class_attribute(cls, member)[1] if cls is not None and cls is not ModuleType else ABSENT
-        )
-        if cls is not None and type(found) is classmethod:
+        if cls is None or cls is ModuleType:
+            return None
+        found = class_attribute(cls, member)[1]
+        if type(found) is classmethod:
             return Ref(cls, type(cls), class_name(cls), lasts=True)
         return None if is_class or found is ABSENT or type(found) is staticmethod else receiver
 
+    def _evaluate_all(self, scope: Scope, exprs: Iterable[Expr]) -> list[Ref]:
+        return [ref for expr in exprs for ref in self.evaluate(scope, expr)]
+
     def _evaluate(self, scope: Scope, expr: Expr) -> list[Ref]:
-        members = self._members
         match expr[0]:
             case "global":
-                return members.global_named(scope.namespace, expr[1])
+                return self.members.global_named(scope.namespace, expr[1])
             case "variable":
                 return self.variable(scope, expr[1])
             case "attr":
@@ -257,26 +232,24 @@ class Evaluator:
                 return [ref for callee in callees for ref in self._call(scope, callee, expr)]
             case "import":
                 return self._import(scope, expr)
-            case "const" if type(expr[1]) is CodeType:
+            case "const":
                 ref = Ref(expr[1], FunctionType, expr[1].co_name)
                 ref.scope = scope
                 return [ref]
             case "either":
-                return [ref for part in expr[1] for ref in self.evaluate(scope, part)]
+                return self._evaluate_all(scope, expr[1])
             case "tuple" if len(expr[1]) > 1:
                 return [holding(*(self.evaluate(scope, part) for part in expr[1]))]
             case "list" | "tuple":
-                return [
-                    holding([ref for part in parts_of(expr) for ref in self.evaluate(scope, part)])
-                ]
+                return [holding(self._evaluate_all(scope, expr[1]))]
             case "dict" | "slice":
-                return [Ref(cls=_NEW[expr[0]])]
+                return [Ref(cls=dict if expr[0] == "dict" else slice)]
         return []
 
     def _attribute(self, holders: list[Ref], name: str) -> list[Ref]:
         refs = []
         for holder in holders:
-            for ref in self._members.attribute(holder, name):
+            for ref in self.members.attribute(holder, name):
                 refs += self.result(ref) if is_property(ref.value) else [ref]
         return refs
 
@@ -286,21 +259,17 @@ class Evaluator:
         return self._elements(holders, key[1] if key[0] == "const" else ABSENT)
 
     def _elements(self, holders: list[Ref], key: object = ABSENT) -> list[Ref]:
-        return [ref for holder in holders for ref in self._members.elements(holder, key)]
+        return [ref for holder in holders for ref in self.members.elements(holder, key)]
 
     def _call(self, scope: Scope, callee: Ref, call: Expr) -> list[Ref]:
         if callee is REQUEST:
             return [REQUEST]
         arguments, receiver = call[2], callee.receiver
-        if (name := self.api_name(callee)) and (
-            refs := self._call_known(scope, name, arguments)
-        ) is not None:
+        name = self.api_name(callee)
+        if name and (refs := self._call_known(scope, name, arguments)) is not None:
             return refs
-        if (
-            is_a(callee.value, type)
-            or type(callee.value) is CodeType
-            or self.own_function(callee.value)
-        ):
+        value = callee.value
+        if is_a(value, type) or type(value) is CodeType or self.own_function(value):
             return self.result(callee, self.arguments(scope, call))
         if receiver and receiver.cls is not ModuleType:
             if callee.member in ("get", "setdefault", "pop") and arguments:
@@ -310,16 +279,12 @@ class Evaluator:
                 copy.original = receiver if callee.member == "copy" and receiver.lasts else None
                 return [copy]
             if callee.member == "get_app_config" and arguments:
-                configs = self._members.live(stored(receiver.value, "app_configs"), "AppConfig")
+                configs = self.members.live(stored(receiver.value, "app_configs"), "AppConfig")
                 refs = self._item(configs, arguments[0])
-                return [ref for ref in refs if self._own.has_class(ref.cls)]
+                return [ref for ref in refs if self.own.has_class(ref.cls)]
             if callee.member == "items":
                 return [holding([holding([], self._elements([receiver]))])]
-        module = (
-            getattr(callee.value, "__module__", None)
-            if type(callee.value) is FunctionType
-            else None
-        )
+        module = value.__module__ if type(value) is FunctionType else None
         package = package_of(module) or callee.library
         return [Ref(library=package if package in libraries.OUTSIDE_THE_PROCESS else "")]
 
@@ -348,7 +313,7 @@ class Evaluator:
             case "typing.cast", (_, _):
                 return values[1]
             case "importlib.import_module", (("const", str(module)),):
-                return [self._members.module(module)]
+                return [self.members.module(module)]
         return None
 
     def _import(self, scope: Scope, expr: Expr) -> list[Ref]:
@@ -356,10 +321,10 @@ class Evaluator:
         if level[0] == "const" and level[1]:
             package = str(scope.namespace.get("__package__") or "").rsplit(".", level[1] - 1)[0]
             name = f"{package}.{name}".strip(".")
-        module = self._members.module(name)
+        module = self.members.module(name)
         if names[0] != "const" or not names[1]:
-            return [self._members.module(package_of(name))]
-        for member in names[1] if name in self._own.namespaces else ():
+            return [self.members.module(package_of(name))]
+        for member in names[1] if name in self.own.namespaces else ():
             if member not in namespace_of(sys.modules.get(name)):
-                self._own.find(f"{name}.{member}")
+                self.own.find(f"{name}.{member}")
         return [module]

@@ -24,15 +24,20 @@ from forebay._native import BytecodeReader
 Expr = tuple[Any, ...]
 Effect = tuple[str, int, Any, Any]
 
-# What a name may stand for, by which most effects are passed over. `Roles` in forebay-bytecode
-# explains each.
-NOTABLE, METHOD, HOLDER, NESTED, MEMBER, OWN, PASSING, TRANSIENT = (1 << bit for bit in range(8))
-
 WHOLE = ("slice", ())
 
 _CO_NEWLOCALS = 0x02
 _CO_VARARGS = 0x04
 _CO_VARKEYWORDS = 0x08
+
+
+class Role:
+    """What a name may stand for, by which most effects are passed over.
+
+    `Roles` in forebay-bytecode explains each. They are plain numbers, as `IntFlag` is slow.
+    """
+
+    NOTABLE, METHOD, HOLDER, NESTED, MEMBER, OWN, PASSING, TRANSIENT = (1 << it for it in range(8))
 
 
 class Effects:
@@ -69,6 +74,16 @@ class Effects:
         for kind, offset, subject, _ in self.all_of(code):
             if kind == "evaluate" and subject[0] == "call":
                 yield offset, subject
+
+    def assignments_in(self, code: CodeType) -> list[tuple[Expr, Expr]]:
+        """Each place that is given a value, with that value."""
+        return [(place, it) for kind, _, place, it in self.all_of(code) if kind == "set" and it]
+
+    def returns_in(self, code: CodeType) -> list[Expr]:
+        return [it for kind, _, it, _ in self.all_of(code) if kind == "return"]
+
+    def tests_before(self, code: CodeType, offset: int) -> list[Expr]:
+        return [it for kind, at, it, _ in self.all_of(code) if kind == "test" and at < offset]
 
     def is_guarded_by(self, code: CodeType, offset: int, *texts: str) -> bool:
         """Whether the instruction is under an `if` that compares something with one of these."""
@@ -168,6 +183,5 @@ def line_at(code: CodeType, offset: int) -> int:
 
 def _stack_effect(number: int, argument: int, jumps: bool) -> int:
     # Before 3.13, an opcode that takes no argument must be given none.
-    return opcode.stack_effect(
-        number, argument if number >= opcode.HAVE_ARGUMENT else None, jump=jumps
-    )
+    given = argument if number >= opcode.HAVE_ARGUMENT else None
+    return opcode.stack_effect(number, given, jump=jumps)

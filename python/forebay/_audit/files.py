@@ -6,7 +6,6 @@ from types import CodeType
 from forebay._audit import libraries
 from forebay._audit.expressions import Expr, dotted, keywords_of, name_of, walk
 from forebay._audit.finding import Finding
-from forebay._audit.own_code import OwnCode
 from forebay._audit.phases import Phase
 from forebay._audit.reading import Reading
 
@@ -17,7 +16,8 @@ _DEVICES = ("/dev/null", "/dev/std", "/dev/fd/", "/dev/tty", "/dev/console", "/p
 _REWRITING = ("w", "wb", "wt", "w+", "wb+", "w+b", "r+", "rb+", "r+b")
 
 
-def find_in_files(own: OwnCode, reading: Reading) -> Iterator[Finding]:
+def find_in_files(reading: Reading) -> Iterator[Finding]:
+    own = reading.own
     for code in own.codes_naming(libraries.FILE_WRITES):
         if (phase := reading.phases.of(code)) <= Phase.IMPORT:
             continue
@@ -48,11 +48,8 @@ def _find_rewrites(reading: Reading, code: CodeType) -> Iterator[int]:
         if any(map(_is_a_device, walk(path))):
             continue
         # One that is missing is made once, as a download is.
-        tests = (it for kind, at, it, _ in effects.all_of(code) if kind == "test" and at < offset)
-        is_once = _READS.isdisjoint(code.co_names) and any(
-            name_of(part) in _EXISTENCE for test in tests for part in walk(test)
-        )
-        if is_once:
+        tested = (name_of(it) for test in effects.tests_before(code, offset) for it in walk(test))
+        if _READS.isdisjoint(code.co_names) and any(name in _EXISTENCE for name in tested):
             continue
         if first_use.variation(scope, path) is None or (
             not first_use.draws(scope, path) and _is_a_store(reading, code, path)

@@ -6,15 +6,7 @@ from typing import Literal
 
 from forebay._audit import libraries
 from forebay._audit.evaluator import Evaluator
-from forebay._audit.expressions import (
-    Effects,
-    Expr,
-    constants_in,
-    dotted,
-    name_of,
-    parts_of,
-    walk,
-)
+from forebay._audit.expressions import Expr, constants_in, dotted, name_of, parts_of, walk
 from forebay._audit.refs import REQUEST, Scope
 
 Variation = Literal["request", "chance"] | None
@@ -24,26 +16,21 @@ _MOST_CALLS_DEEP = 2
 
 
 class FirstUse:
-    def __init__(self, effects: Effects, evaluator: Evaluator) -> None:
-        self._effects = effects
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._effects = evaluator.effects
         self._evaluator = evaluator
 
     def is_checked_before(self, code: CodeType, offset: int, name: str | None) -> bool:
         """Whether the code has asked if the name has a value yet, or a flag that says so."""
-        effects = self._effects.all_of(code)
-        flags = (
-            place
-            for kind, _, place, it in effects
-            if kind == "set" and it and it[0] == "const" and it[1] is True
-        )
+        assignments = self._effects.assignments_in(code)
+        flags = (place for place, it in assignments if it[0] == "const" and it[1] is True)
         names = {name, *map(name_of, flags)} - {None}
-        tests = (it for kind, at, it, _ in effects if kind == "test" and at < offset)
+        tests = self._effects.tests_before(code, offset)
         return name is not None and any(not names.isdisjoint(_probed_by(test)) for test in tests)
 
     def compares_with_request(self, scope: Scope, offset: int, name: str | None) -> bool:
         """Whether that check depends on the request, as in `if user != current: current = user`."""
-        effects = self._effects.all_of(scope.code)
-        tests = (it for kind, at, it, _ in effects if kind == "test" and at < offset)
+        tests = self._effects.tests_before(scope.code, offset)
         return any(
             name in _probed_by(test) and self.variation(scope, test) == "request" for test in tests
         )
@@ -60,12 +47,8 @@ class FirstUse:
     def makes_a_value(self, code: CodeType) -> bool:
         """A flag beside a value only says that it has been made. Alone, it may mean anything."""
         return any(
-            kind == "set"
-            and value
-            and value[0] == "call"
-            and place[0] != "item"
-            and not is_work(value)
-            for kind, _, place, value in self._effects.all_of(code)
+            value[0] == "call" and place[0] != "item" and not is_work(value)
+            for place, value in self._effects.assignments_in(code)
         )
 
     def variation(self, scope: Scope, expr: Expr, depth: int = 0) -> Variation:
@@ -97,10 +80,10 @@ class FirstUse:
         for callee in evaluator.evaluate(scope, call[1]):
             if evaluator.api_name(callee) in _CHANCE_CALLS:
                 return "chance"
-            inner = depth < _MOST_CALLS_DEEP and evaluator.enter(callee, ())
-            for result in evaluator.returns(inner) if inner else ():
+            if depth < _MOST_CALLS_DEEP and (inner := evaluator.enter(callee, ())):
                 # What it is given has been looked at where it is called.
-                if inner and self._has_own_variation(inner, result, depth + 1):
+                results = self._effects.returns_in(inner.code)
+                if any(self._has_own_variation(inner, it, depth + 1) for it in results):
                     return "chance"
         return None
 

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from typing import Any
 
-from forebay._audit.objects import find_loaded, is_a
+from forebay._introspect import find_loaded, is_a
 from forebay._native import group_by_class
 
 

@@ -4,7 +4,7 @@ import gc
 import sys
 from typing import Any
 
-from forebay._audit.objects import is_a
+from forebay._introspect import is_a
 
 
 def running_greenlets() -> list[Any]:

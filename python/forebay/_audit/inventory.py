@@ -9,35 +9,25 @@ from typing import Any
 from forebay._audit import libraries
 from forebay._audit.bindings import Bindings
 from forebay._audit.evaluator import Evaluator
-from forebay._audit.expressions import (
-    HOLDER,
-    MEMBER,
-    METHOD,
-    NESTED,
-    NOTABLE,
-    OWN,
-    PASSING,
-    TRANSIENT,
-    Effects,
-)
+from forebay._audit.expressions import Role
 from forebay._audit.heap import Heap
-from forebay._audit.members import CONSTANT_TYPES, Members
-from forebay._audit.objects import (
-    CLASS_NAMESPACE,
-    QUALIFIED_NAME,
+from forebay._audit.members import CONSTANT_TYPES
+from forebay._audit.refs import REQUEST
+from forebay._introspect import (
     bases_of,
     class_name,
+    class_namespace,
     elements_of,
     is_a,
     module_of,
     namespace_of,
+    qualified_name,
 )
-from forebay._audit.own_code import OwnCode
-from forebay._audit.refs import REQUEST
 
 # A class's first instances stand for all of them.
 _INSTANCES_SAMPLED = 3
 _NOTABLE_CALLS = libraries.MUTATING_CALLS | libraries.MAIN_THREAD_CALLS.keys()
+_METHODS = libraries.MUTATORS | libraries.MUTATORS_BY_KEYWORD | libraries.THREAD_BOUND_USES
 _PASSING = libraries.PASSING_ELEMENTS | libraries.PAIRING_ELEMENTS | libraries.PICKING_ELEMENTS
 _MAKERS = ("__new__", "__call__", "__init__")
 _CONTAINERS = set(map(id, (list, dict, set)))
@@ -45,9 +35,8 @@ _PLAIN_IN_A_CLASS = CONSTANT_TYPES | set(map(id, (FunctionType, type(None), tupl
 
 
 class Inventory:
-    def __init__(
-        self, own: OwnCode, heap: Heap, effects: Effects, members: Members, evaluator: Evaluator
-    ) -> None:
+    def __init__(self, heap: Heap, evaluator: Evaluator) -> None:
+        own, effects, members = evaluator.own, evaluator.effects, evaluator.members
         self._own = own
         self._heap = heap
         self._members = members
@@ -55,7 +44,7 @@ class Inventory:
         self._roles, self._add_role = effects.roles, effects.add_role
         self.functions = self._find_functions()
         # They are libraries' functions, which are about to be forgotten.
-        self.bindings = Bindings(own, heap, members, evaluator)
+        self.bindings = Bindings(heap, evaluator)
         self.classes: list[type] = [*filter(own.has_class, heap.instances(type))]
         heap.keep_only(FunctionType, self.functions)
         heap.keep_only(type, self.classes)
@@ -67,24 +56,19 @@ class Inventory:
         self.caches: list[Any] = []
         self.locks: set[str] = set()
 
-        effects.roles.update(dict.fromkeys([it.__name__ for it in self.functions], OWN))
-        effects.roles.update(
-            dict.fromkeys([QUALIFIED_NAME(it).rpartition(".")[2] for it in self.classes], OWN)
-        )
-        self._add_role(
-            NOTABLE,
-            _last_names(*_NOTABLE_CALLS, *libraries.CLASSES, *libraries.PLOTTERS, "import_module"),
-        )
-        self._add_role(
-            METHOD, libraries.MUTATORS | libraries.MUTATORS_BY_KEYWORD | libraries.THREAD_BOUND_USES
-        )
-        self._add_role(PASSING, _last_names(*_PASSING, "getattr", "vars", "cast"))
-        self._add_role(NESTED, ("type", "globals", "import_module", "get_app_config"))
-        self._add_role(MEMBER, ("app", "state", "registry", "__class__"))
+        names = [it.__name__ for it in self.functions]
+        names += _last_names(*map(qualified_name, self.classes))
+        effects.roles.update(dict.fromkeys(names, Role.OWN))
+        notable = (*_NOTABLE_CALLS, *libraries.CLASSES, *libraries.PLOTTERS, "import_module")
+        self._add_role(Role.NOTABLE, _last_names(*notable))
+        self._add_role(Role.METHOD, _METHODS)
+        self._add_role(Role.PASSING, _last_names(*_PASSING, "getattr", "vars", "cast"))
+        self._add_role(Role.NESTED, ("type", "globals", "import_module", "get_app_config"))
+        self._add_role(Role.MEMBER, ("app", "state", "registry", "__class__"))
         makers = (it for it in self.functions if it.__name__ in _MAKERS)
         has_any = any(map(members.keeps_instance, makers))
         self.singletons = [*filter(members.is_singleton, self.classes)] if has_any else []
-        self._add_role(NESTED, map(class_name, self.singletons))
+        self._add_role(Role.NESTED, map(class_name, self.singletons))
         self._look_through_modules()
         self._look_through_classes()
         for cls in filter(own.has_class, heap.classes()):
@@ -93,15 +77,13 @@ class Inventory:
     def class_of(self, function: FunctionType) -> type | None:
         """That in whose body it was defined."""
         owner = function.__qualname__.rpartition(".")[0]
-        return (
-            self._classes_by_name.get((str(function.__globals__.get("__name__")), owner))
-            if owner
-            else None
-        )
+        if not owner:
+            return None
+        return self._classes_by_name.get((str(function.__globals__.get("__name__")), owner))
 
     @cached_property
     def _classes_by_name(self) -> dict[tuple[str, str], type]:
-        return {(module_of(cls), QUALIFIED_NAME(cls)): cls for cls in self.classes}
+        return {(module_of(cls), qualified_name(cls)): cls for cls in self.classes}
 
     def _find_functions(self) -> list[FunctionType]:
         own, functions = self._own, self._heap.exactly(FunctionType)
@@ -126,13 +108,13 @@ class Inventory:
         ]
         # Most modules import the same few things.
         for _, name, value in {(it[1], id(it[2])): it for it in entries}.values():
-            self._add_role(OWN if id(value) in own else self._role_of(name, value), (name,))
+            self._add_role(Role.OWN if id(value) in own else self._role_of(name, value), (name,))
 
     def _look_through_classes(self) -> None:
         # Most classes have the same few attributes.
         distinct: dict[tuple[str, int], Any] = {}
         for cls in self.classes:
-            for name, value in CLASS_NAMESPACE(cls).copy().items():
+            for name, value in class_namespace(cls).copy().items():
                 if (kind := id(type(value))) not in _PLAIN_IN_A_CLASS:
                     distinct[name, kind] = value
                     if kind in _CONTAINERS and name[:2] != "__":
@@ -140,7 +122,8 @@ class Inventory:
         for (name, _), value in distinct.items():
             if name[:2] != "__" and not self._members.is_descriptor(value):
                 role = self._role_of(name, value)
-                self._add_role(role & NOTABLE | MEMBER * bool(role & (HOLDER | NESTED)), (name,))
+                holds_data = bool(role & (Role.HOLDER | Role.NESTED))
+                self._add_role(role & Role.NOTABLE | Role.MEMBER * holds_data, (name,))
 
     def _add_instances(self, cls: type) -> None:
         if any(module_of(base).startswith(libraries.PROTOTYPES) for base in bases_of(cls)):
@@ -153,9 +136,8 @@ class Inventory:
             for name, value in list(namespace_of(instance).items()):
                 if type(name) is str:
                     self.members.append((instance, name))
-                    self._add_role(
-                        self._role_of(name, value) & NOTABLE * (value is not None), (name,)
-                    )
+                    role = self._role_of(name, value)
+                    self._add_role(role & Role.NOTABLE * (value is not None), (name,))
 
     def _role_of(self, name: str, value: Any) -> int:
         cls, members = type(value), self._members
@@ -168,33 +150,31 @@ class Inventory:
                 or self._evaluator.known_name(value) in _NOTABLE_CALLS
                 or (cls is BuiltinFunctionType and value.__name__ in libraries.MUTATORS)
             )
-            return NOTABLE * is_notable | OWN * (self._evaluator.own_function(value) is not None)
+            is_own = self._evaluator.own_function(value) is not None
+            return Role.NOTABLE * is_notable | Role.OWN * is_own
         if cls is MethodType or cls is MethodWrapperType:
-            return NOTABLE | OWN | NESTED
+            return Role.NOTABLE | Role.OWN | Role.NESTED
         if is_a(value, type):
-            return NOTABLE * (not members.lineage(value).isdisjoint(libraries.CLASSES))
+            return Role.NOTABLE * (not members.lineage(value).isdisjoint(libraries.CLASSES))
         if value is None:
-            return NOTABLE | NESTED
+            return Role.NOTABLE | Role.NESTED
         lineage = members.lineage(cls)
         if not lineage.isdisjoint(libraries.LOCKS):
             self.locks.add(name)
         if not lineage.isdisjoint((*libraries.THREAD_BOUND, *libraries.MUTATORS_OF)):
-            return NOTABLE | NESTED
+            return Role.NOTABLE | Role.NESTED
         if members.live(value, name) == [REQUEST]:
-            return TRANSIENT
+            return Role.TRANSIENT
         if "functools._lru_cache_wrapper" in lineage:
             self.caches.append(value)
         if (elements := elements_of(value, 1000)) is not None:
-            is_flat = (
-                elements and "collections.defaultdict" not in lineage and _are_constants(elements)
-            )
-            return NESTED if not is_flat else 0 if cls is tuple else HOLDER
+            if elements and "collections.defaultdict" not in lineage and _are_constants(elements):
+                return 0 if cls is tuple else Role.HOLDER
+            return Role.NESTED
         is_client = self._own.library_of(cls) in libraries.OUTSIDE_THE_PROCESS
-        return (
-            0
-            if is_client and lineage.isdisjoint(libraries.HOLDERS) and not self._own.has_class(cls)
-            else NESTED | OWN * callable(value)
-        )
+        if is_client and lineage.isdisjoint(libraries.HOLDERS) and not self._own.has_class(cls):
+            return 0
+        return Role.NESTED | Role.OWN * callable(value)
 
 
 def _are_constants(values: Iterable[Any]) -> bool:

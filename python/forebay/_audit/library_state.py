@@ -9,10 +9,12 @@ from forebay._audit import libraries
 from forebay._audit.finding import Finding
 from forebay._audit.first_use import is_in_memory
 from forebay._audit.heap import Heap
-from forebay._audit.objects import find_loaded, is_a, lineage, namespace_of, stored
 from forebay._audit.own_code import OwnCode
+from forebay._introspect import find_loaded, is_a, items_of, lineage, namespace_of, stored
 
 _LOCAL_CACHE = "django.core.cache.backends.locmem.LocMemCache"
+_LOCAL_LAYER = "channels.layers.InMemoryChannelLayer"
+_CACHED_SESSIONS = "keeps sessions in a local-memory cache"
 _SIMPLE_CACHES = ("cachelib.simple.SimpleCache", "flask_caching.backends.simplecache.SimpleCache")
 # Without one of these, Litestar makes a store in memory.
 _STORES = (
@@ -33,28 +35,22 @@ def find_library_state(own: OwnCode, heap: Heap) -> Iterator[Finding]:
     for name, (kind, package, text) in libraries.CLASSES.items():
         if heap.instances(name):
             place = own.locate(name.rpartition(".")[2], package)
-            yield Finding(
-                kind, place, text + " in memory" * text.startswith(("keeps", "counts", "may"))
-            )
+            where = " in memory" if text.startswith(("keeps", "counts", "may")) else ""
+            yield Finding(kind, place, text + where)
     has_directory = any(name.upper() == "PROMETHEUS_MULTIPROC_DIR" for name in os.environ)
     if "prometheus_client" in sys.modules and not has_directory:
         place = own.locate("prometheus_client", *(it for it in sys.modules if "prometheus" in it))
         yield Finding("state", place, "keeps metrics in memory, with no PROMETHEUS_MULTIPROC_DIR")
     if "flask_session" in sys.modules and heap.instances(*_SIMPLE_CACHES):
-        yield Finding(
-            "state", own.locate("flask_session"), "keeps sessions in a local-memory cache"
-        )
+        yield Finding("state", own.locate("flask_session"), _CACHED_SESSIONS)
     if "litestar" in sys.modules and own.codes_naming({"stores"}) and not heap.instances(*_STORES):
         yield Finding("state", own.locate("stores"), "keeps Litestar's stores in memory")
     for module in filter(sys.modules.__contains__, libraries.ALARMS):
         yield Finding("main thread", own.locate(module), f"uses signals, through {module}")
     for engine in heap.instances("sqlalchemy.engine.base.Engine"):
         url = stored(engine, "url")
-        if (
-            isinstance(url, tuple)
-            and url[0].startswith("sqlite")
-            and is_in_memory(url[5] or ":memory:")
-        ):
+        is_sqlite = isinstance(url, tuple) and url[0].startswith("sqlite")
+        if is_sqlite and is_in_memory(url[5] or ":memory:"):
             yield from in_memory_database(own, "create_engine", "create_async_engine", "SQLAlchemy")
     yield from _in_django(own, heap)
 
@@ -86,16 +82,12 @@ def _in_django(own: OwnCode, heap: Heap) -> Iterator[Finding]:
     engine = settings.get("SESSION_ENGINE")
     is_cached = type(engine) is str and engine.startswith("django.contrib.sessions.backends.cache")
     if is_cached and caches.get(settings.get("SESSION_CACHE_ALIAS", "default")) == _LOCAL_CACHE:
-        yield Finding(
-            "state", own.locate("SESSION_ENGINE"), "keeps sessions in a local-memory cache"
-        )
+        yield Finding("state", own.locate("SESSION_ENGINE"), _CACHED_SESSIONS)
     if caches.get("default") == _LOCAL_CACHE:
         for hint in _find_throttles(own, heap, settings):
             yield Finding("state", own.locate(hint), "throttles in a local-memory cache")
-    if (layer := "channels.layers.InMemoryChannelLayer") in _backends(
-        settings, "CHANNEL_LAYERS"
-    ).values():
-        yield Finding("state", own.locate(layer), "keeps Channels' groups in memory")
+    if _LOCAL_LAYER in _backends(settings, "CHANNEL_LAYERS").values():
+        yield Finding("state", own.locate(_LOCAL_LAYER), "keeps Channels' groups in memory")
     databases = _backends(settings, "DATABASES", "ENGINE")
     for alias, name in _backends(settings, "DATABASES", "NAME").items():
         if "sqlite" in databases[alias] and is_in_memory(name):
@@ -103,8 +95,7 @@ def _in_django(own: OwnCode, heap: Heap) -> Iterator[Finding]:
 
 
 def _backends(settings: dict[str, Any], name: str, key: str = "BACKEND") -> dict[str, str]:
-    table: Any = settings.get(name)
-    entries = dict.items(table) if is_a(table, dict) else ()
+    entries = items_of(settings.get(name))
     values = {alias: dict.get(entry, key) for alias, entry in entries if is_a(entry, dict)}
     return {alias: value if type(value) is str else "" for alias, value in values.items()}
 

@@ -4,18 +4,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from types import (
-    BuiltinFunctionType,
-    FunctionType,
-    MethodType,
-    MethodWrapperType,
-    ModuleType,
-)
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from forebay._audit import libraries
 from forebay._audit.expressions import Effects, is_new_instance, name_of
-from forebay._audit.objects import (
+from forebay._audit.own_code import Namespace, OwnCode
+from forebay._audit.refs import REQUEST, Ref
+from forebay._introspect import (
     ABSENT,
     bases_of,
     class_attribute,
@@ -30,8 +26,6 @@ from forebay._audit.objects import (
     package_of,
     stored,
 )
-from forebay._audit.own_code import Namespace, OwnCode
-from forebay._audit.refs import REQUEST, Ref
 
 CONSTANT_TYPES = frozenset(map(id, (str, int, float, bool, bytes, complex, frozenset, range)))
 # An expression stands for no more objects than this, of which lasting ones are kept first.
@@ -54,7 +48,7 @@ class Slots:
         self.reads += 1
         return list(self._refs.get(slot, {}).values())
 
-    def add(self, slot: Hashable, refs: Iterable[Ref]) -> bool:
+    def add(self, slot: Hashable, refs: Iterable[Ref]) -> None:
         known = self._refs.setdefault(slot, {})
         before = len(known)
         for ref in refs:
@@ -62,7 +56,6 @@ class Slots:
                 known.setdefault(ref.key, ref)
         if len(known) > before:
             self.outdated |= self._readers.get(slot, set())
-        return len(known) > before
 
 
 class Members:
@@ -117,8 +110,8 @@ class Members:
             and self._own.has_file(code.co_filename)
             and any(
                 is_new_instance(value) or (name_of(place) == "__dict__" and value[0] == "attr")
-                for kind, _, place, value in self._effects.all_of(code)
-                if kind == "set" and value and place[0] != "variable"
+                for place, value in self._effects.assignments_in(code)
+                if place[0] != "variable"
             )
         )
 
@@ -178,7 +171,7 @@ class Members:
         found = []
         for ref in self._attribute(holder, name):
             if ref is not REQUEST and ref.receiver is None:
-                ref = ref.copy()
+                ref = ref.named(ref.name)
                 ref.receiver, ref.member = holder, name
             found.append(ref)
         return found
@@ -200,11 +193,11 @@ class Members:
         value, library = holder.value, self.library_within(holder)
         if holder.value is find_loaded("django.core.cache.caches"):
             return self.live(self._cache, holder.name)
-        assigned = (
-            self._assigned(self.slot_of(holder, key), holder.name) if type(key) is str else []
-        )
-        if type(key) is str and is_a(value, dict) and dict.get(value, key) is not None:
-            return self.live(dict.get(value, key), holder.name, library)
+        assigned = []
+        if type(key) is str:
+            assigned = self._assigned(self.slot_of(holder, key), holder.name)
+            if is_a(value, dict) and (element := dict.get(value, key)) is not None:
+                return self.live(element, holder.name, library)
         if (elements := elements_of(value)) and not is_a(value, defaultdict):
             refs = (ref for it in elements for ref in self.live(it, holder.name, library))
             return assigned + list({id(ref.cls): ref for ref in refs}.values())
@@ -216,11 +209,8 @@ class Members:
         """The package that the holder's members belong to, or nothing if they are the app's."""
         cls = holder.value if is_a(holder.value, type) else holder.cls
         if cls is ModuleType:
-            is_own = (
-                holder.name in self._own.namespaces
-                or self._module_name(holder) in self._own.namespaces
-            )
-            return "" if is_own else package_of(self._module_name(holder))
+            name, own = self._module_name(holder), self._own.namespaces
+            return "" if holder.name in own or name in own else package_of(name)
         if self._own.has_class(cls) or self.lineage(cls) & libraries.HOLDERS:
             return ""
         if holder.library or cls is None:
@@ -253,15 +243,11 @@ class Members:
         is_method = self.is_descriptor(value)
         if is_method and (callable(value) or (is_own and is_property(value))):
             return [Ref(value, type(value), label, True, "" if is_own else library)]
+        is_constant = id(type(value)) in CONSTANT_TYPES
         assigned = self.slots.get(self.slot_of(holder, name))
         if holder.lasts:
             assigned = [self._keep(ref, label) for ref in assigned]
-        elif (
-            cls is not None
-            and is_own
-            and id(type(value)) not in CONSTANT_TYPES
-            and self._assigns(cls, name)
-        ):
+        elif cls is not None and is_own and not is_constant and self._assigns(cls, name):
             return assigned
         if definer is not None and value is not None and not is_method and (is_own or holder.lasts):
             inherited = "" if is_own else package_of(module_of(definer))
@@ -270,13 +256,8 @@ class Members:
             return assigned
         # A library's descriptor, such as a model's manager, gives something of the library's.
         inherited = package_of(module_of(type(value))) if is_method else ""
-        return [
-            Ref(
-                name=label,
-                lasts=True,
-                library=library or ("" if is_standard(inherited) else inherited),
-            )
-        ]
+        library = library or ("" if is_standard(inherited) else inherited)
+        return [Ref(name=label, lasts=True, library=library)]
 
     def _assigns(self, cls: type, name: str) -> bool:
         """Whether a method gives each instance its own, which hides the class's."""
@@ -297,9 +278,8 @@ class Members:
         value = holder.value
         if (found := stored(value, name)) is None and self.lineage(holder.cls) & libraries.HOLDERS:
             for inner in map(partial(stored, value), libraries.HELD_IN):
-                if (
-                    found := (inner if type(inner) is dict else namespace_of(inner)).get(name)
-                ) is not None:
+                namespace = inner if type(inner) is dict else namespace_of(inner)
+                if (found := namespace.get(name)) is not None:
                     break
         return found
 

@@ -1,5 +1,6 @@
 """Apps of libraries that are not known to share nothing, wherever they are mounted."""
 
+import gc
 from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, MethodType
@@ -8,7 +9,8 @@ from typing import Any
 from forebay._audit import libraries
 from forebay._audit.finding import Finding
 from forebay._audit.heap import Heap
-from forebay._audit.objects import (
+from forebay._audit.own_code import OwnCode
+from forebay._introspect import (
     class_attribute,
     is_a,
     is_standard,
@@ -17,7 +19,6 @@ from forebay._audit.objects import (
     package_of,
     stored,
 )
-from forebay._audit.own_code import OwnCode
 
 _INNER_NAMES = ("app", "_app", "application", "wsgi_app", "asgi_app", "inner", "__wrapped__")
 
@@ -29,24 +30,19 @@ def find_unknown_apps(own: OwnCode, heap: Heap, app: object) -> Iterator[Finding
         if not _takes_requests(class_attribute(cls, "__call__")[1]):
             continue
         # What adds to a framework's app is no middleware, although it holds a router.
-        is_an_app = not set(lineage(cls)).isdisjoint(libraries.APPS) or not all(
-            map(_wraps, heap.exactly(cls))
-        )
+        is_a_framework = not set(lineage(cls)).isdisjoint(libraries.APPS)
+        is_an_app = is_a_framework or not all(map(_wraps, heap.exactly(cls)))
         if is_an_app and _is_unknown(package := own.library_of(cls)):
             packages.append(package)
     held = {
         id(value) for namespace in own.namespaces.values() for value in list(namespace.values())
     }
     for function in heap.exactly(FunctionType):
-        if (function.__closure__ or function is app or id(function) in held) and _takes_requests(
-            function
-        ):
+        is_reachable = function.__closure__ or function is app or id(function) in held
+        if is_reachable and _takes_requests(function):
             package = package_of(function.__globals__.get("__name__"))
-            if (
-                _is_unknown(package)
-                and not own.has_file(function.__code__.co_filename)
-                and not _wraps(function)
-            ):
+            is_own = own.has_file(function.__code__.co_filename)
+            if _is_unknown(package) and not is_own and not _wraps(function):
                 packages.append(package)
     if not is_a(app, FunctionType, MethodType, partial) and not _wraps(app):
         packages += filter(_is_unknown, [own.library_of(type(app))])
@@ -84,12 +80,7 @@ def _is_app(value: Any) -> bool:
 def _wraps(outer: Any) -> bool:
     """Middleware is looked through: the app inside it is on the heap too."""
     if type(outer) is FunctionType:
-        inner = []
-        for cell in outer.__closure__ or ():
-            try:
-                inner.append(cell.cell_contents)
-            except ValueError:
-                continue
+        inner = gc.get_referents(*outer.__closure__ or ())
         names = [it for it in outer.__code__.co_freevars if it in _INNER_NAMES]
         return bool(names) or "__wrapped__" in vars(outer) or any(map(_is_app, inner))
     values = [

@@ -11,15 +11,13 @@ from typing import Any
 from forebay._audit.expressions import line_at, nested_in
 from forebay._audit.finding import Place
 from forebay._audit.libraries import SHARED_NOTHING, WRAPPERS
-from forebay._audit.objects import bases_of, loaded_modules, module_of, namespace_of, package_of
+from forebay._introspect import bases_of, loaded_modules, module_of, namespace_of, package_of
+from forebay._stacks.frames import FOREBAY, STDLIB, is_installed
 
 Namespace = dict[str, Any]
 
-_FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_STDLIB = os.path.dirname(os.__file__) + os.sep
 # The command's own directory leads `sys.path`, and Bottle installs itself there too.
 _SCRIPTS = os.path.dirname(sys.executable) + os.sep
-_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _USES = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF")
 # Of a module that has to be compiled, as it has not been imported.
 _MAX_SOURCE_SIZE = 8 * 2**20
@@ -92,8 +90,7 @@ class OwnCode:
             return False
         if self._top and file.startswith(self._top):
             return True
-        is_installed = _INSTALLED[0] in file or _INSTALLED[1] in file
-        return not (is_installed or file.startswith((_STDLIB, _SCRIPTS, _FOREBAY)))
+        return not (is_installed(file) or file.startswith((STDLIB, _SCRIPTS, FOREBAY)))
 
     def has_class(self, cls: type | None) -> bool:
         # Here and elsewhere, a class's truth is never asked: its metaclass may decide that.
@@ -130,16 +127,10 @@ class OwnCode:
         return None
 
     @cached_property
-    def parents(self) -> dict[int, tuple[CodeType, CodeType | None]]:
-        """Every code object, with the one that it is defined in."""
-        found: dict[int, tuple[CodeType, CodeType | None]] = {}
-        pending: list[tuple[CodeType, CodeType | None]] = [
-            (it, None) for it in self.bodies.values()
-        ]
-        for code, parent in pending:
-            found[id(code)] = code, parent
-            pending += [(nested, code) for nested in nested_in(code)]
-        return found
+    def parents(self) -> dict[int, CodeType | None]:
+        """By the identity of every code object, the one that it is defined in."""
+        found = {id(it): code for code in self.codes for it in nested_in(code)}
+        return dict.fromkeys(map(id, self.bodies.values())) | found
 
     @cached_property
     def codes(self) -> list[CodeType]:
@@ -218,7 +209,7 @@ def _file_of(namespace: Namespace) -> str:
 def _top_of(namespace: Namespace) -> str:
     """The path that every file of APP's top package begins with, unless that is a framework."""
     file, top = _file_of(namespace), package_of(namespace.get("__name__"))
-    if file.startswith(_FOREBAY):
+    if file.startswith(FOREBAY):
         return os.path.dirname(file) + os.sep
     if top in SHARED_NOTHING:
         return ""

@@ -11,16 +11,7 @@ from types import CodeType
 
 from forebay._audit import libraries
 from forebay._audit.evaluator import Evaluator
-from forebay._audit.expressions import (
-    Effects,
-    Expr,
-    dotted,
-    is_body,
-    keywords_of,
-    name_of,
-    parts_of,
-)
-from forebay._audit.own_code import OwnCode
+from forebay._audit.expressions import Expr, dotted, is_body, keywords_of, name_of, parts_of
 from forebay._audit.refs import Scope
 
 _MOST_CALLERS_DEEP = 12
@@ -42,8 +33,6 @@ class Phase(IntEnum):
 class Phases:
     def __init__(
         self,
-        own: OwnCode,
-        effects: Effects,
         evaluator: Evaluator,
         scope_of: Callable[[CodeType], Scope | None],
         factory: str | None,
@@ -51,8 +40,8 @@ class Phases:
         run_by_import: Collection[CodeType],
     ) -> None:
         """`scope_of` gives None for a function that is not live, and so ended with its definer."""
-        self._own = own
-        self._effects = effects
+        self._own = evaluator.own
+        self._effects = evaluator.effects
         self._evaluator = evaluator
         self._scope_of = scope_of
         self._declared = dict.fromkeys(hooks, Phase.APART) | {factory or "": Phase.IMPORT}
@@ -95,7 +84,7 @@ class Phases:
         return self.is_in_a_module(code) and any(call is not None for call, _ in uses)
 
     def is_in_a_module(self, code: CodeType) -> bool:
-        parent = self._own.parents.get(id(code), (code, None))[1]
+        parent = self._own.parents.get(id(code))
         return parent is not None and parent.co_name == "<module>"
 
     def is_in_generator(self, entry: CodeType, code: CodeType) -> bool:
@@ -107,7 +96,7 @@ class Phases:
         name = code.co_name
         if id(code) not in self._own.parents or depth == _MOST_CALLERS_DEEP:
             return Phase.REQUEST
-        if (parent := self._own.parents[id(code)][1]) is None:
+        if (parent := self._own.parents[id(code)]) is None:
             return Phase.IMPORT
         if is_body(code) or (not is_body(parent) and self._scope_of(code) is None):
             outer = self.of(parent, is_to_self, depth + 1)
@@ -128,10 +117,8 @@ class Phases:
         elif name.startswith(("<", "__", "on_")) or (
             name in _DISPATCHED and parent.co_name != "<module>"
         ):
-            return max(
-                (use for _, use in self._uses(parent, code, "") if use is not None),
-                default=Phase.REQUEST,
-            )
+            takers = (use for _, use in self._uses(parent, code, "") if use is not None)
+            return max(takers, default=Phase.REQUEST)
 
         phases = []
         for user in {id(it): it for it in (parent, *self._mentions.get(name, ()))}.values():
@@ -151,11 +138,9 @@ class Phases:
         def is_it(expr: Expr) -> bool:
             if expr[0] == "call" and name_of(_bare(expr[1])) in libraries.PLAIN_DECORATORS:
                 return any(map(is_it, expr[2]))
-            return (
-                expr[1] is code
-                if expr[0] == "const"
-                else expr[0] != "item" and name_of(expr) == name
-            )
+            if expr[0] == "const":
+                return expr[1] is code
+            return expr[0] != "item" and name_of(expr) == name
 
         def has_it(expr: Expr) -> bool:
             return is_it(expr) or (expr[0] in _COLLECTIONS and any(map(has_it, parts_of(expr))))
@@ -176,16 +161,13 @@ class Phases:
 
     def _calls(self, user: CodeType, callee: Expr, code: CodeType) -> bool:
         """Whether it is this function that is called, and not another's method of the same name."""
-        if callee[0] != "attr":
+        if callee[0] != "attr" or (scope := self._scope_of(user)) is None:
             return True
-        scope = self._scope_of(user)
-        for ref in self._evaluator.evaluate(scope, callee) if scope else ():
+        for ref in self._evaluator.evaluate(scope, callee):
             if (entered := self._evaluator.enter(ref, ())) and entered.code is code:
                 return True
         # On something unknown, only a name that libraries use too may well be another's.
-        return not scope or all(
-            ref.cls is None for ref in self._evaluator.evaluate(scope, callee[1])
-        )
+        return all(ref.cls is None for ref in self._evaluator.evaluate(scope, callee[1]))
 
     @cached_property
     def _mentions(self) -> dict[str, list[CodeType]]:
@@ -203,9 +185,7 @@ def _bare(callee: Expr) -> Expr:
 
 def _phase_of_taker(taker: Expr, keyword: str | None) -> Phase:
     path = dotted(taker)
-    if keyword in libraries.LIFESPAN_TAKERS or not libraries.LIFESPAN_TAKERS.isdisjoint(
-        path.split(".")
-    ):
+    if not libraries.LIFESPAN_TAKERS.isdisjoint((keyword, *path.split("."))):
         return Phase.LIFESPAN
     if path.endswith(libraries.EXIT_TAKERS):
         return Phase.EXIT

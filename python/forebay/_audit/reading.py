@@ -8,35 +8,26 @@ from typing import Any
 from forebay._audit import libraries
 from forebay._audit.changes import Changes
 from forebay._audit.evaluator import Evaluator
-from forebay._audit.expressions import (
-    MEMBER,
-    NESTED,
-    OWN,
-    Effects,
-    is_body,
-    name_of,
-    nested_in,
-    parameters_of,
-)
+from forebay._audit.expressions import Effects, Role, is_body, name_of, nested_in, parameters_of
 from forebay._audit.finding import MOST_FINDINGS, Finding
 from forebay._audit.first_use import is_work
 from forebay._audit.heap import Heap
 from forebay._audit.inventory import Inventory
 from forebay._audit.library_state import find_local_caches
 from forebay._audit.members import Members
-from forebay._audit.objects import (
+from forebay._audit.own_code import Namespace, OwnCode
+from forebay._audit.phases import Phase, Phases
+from forebay._audit.refs import Ref, Scope, instance_of, is_data
+from forebay._audit.writes import Suspect
+from forebay._introspect import (
     ABSENT,
-    QUALIFIED_NAME,
     bases_of,
     class_attribute,
     class_name,
     is_a,
     namespace_of,
+    qualified_name,
 )
-from forebay._audit.own_code import Namespace, OwnCode
-from forebay._audit.phases import Phase, Phases
-from forebay._audit.refs import Ref, Scope, is_data
-from forebay._audit.writes import Suspect
 
 # A function is read again when something that it depends on turns out to be assigned elsewhere.
 _MOST_ROUNDS = 6
@@ -51,22 +42,17 @@ class Reading:
         factory: str | None,
         hooks: Collection[str],
     ) -> None:
-        self._own = own
+        self.own = own
         self.effects = Effects()
-        members = self._members = Members(
-            own, self.effects, heap.instances(*libraries.APPS), lifespan_state
-        )
+        apps = heap.instances(*libraries.APPS)
+        members = self._members = Members(own, self.effects, apps, lifespan_state)
         self.evaluator = Evaluator(own, self.effects, members)
-        self.inventory = Inventory(own, heap, self.effects, members, self.evaluator)
-        self.changes = Changes(
-            own, self.effects, members, self.evaluator, self.inventory, find_local_caches(heap)
-        )
+        self.inventory = Inventory(heap, self.evaluator)
+        self.changes = Changes(self.evaluator, self.inventory.locks, find_local_caches(heap))
         configs = heap.instances("django.apps.config.AppConfig")
         methods = (class_attribute(type(it), "ready")[1] for it in configs)
         ready = [it.__code__ for it in map(self.evaluator.own_function, methods) if it]
-        self.phases = Phases(
-            own, self.effects, self.evaluator, self.scope_of, factory, hooks, ready
-        )
+        self.phases = Phases(self.evaluator, self.scope_of, factory, hooks, ready)
         # A live function, or the scope of code that has not been imported.
         self._entries: list[FunctionType | Scope] = [*self.inventory.functions]
         self._numbers = {
@@ -76,11 +62,9 @@ class Reading:
         self._lasting_classes: dict[int, Ref] = {}
         # The qualified names of those, and of the classes that have live instances.
         self._lasting_owners: set[str] = set()
-        self._usually_lasting: tuple[str, ...] = (
-            "cls",
-            "app",
-            *["state"] * ("litestar" in sys.modules),
-        )
+        self._usually_lasting: tuple[str, ...] = ("cls", "app")
+        if "litestar" in sys.modules:
+            self._usually_lasting += ("state",)
         # The names that are set on first use, and those in which requests keep state.
         self.made_once: set[str] = set()
         self.state_names: set[str] = set()
@@ -105,21 +89,18 @@ class Reading:
                     counts[kind] += 1
                     if kind == "state":
                         self.state_names.add(text.rpartition(" ")[2].rpartition(".")[2])
-                    in_stream = kind == "main thread" and self.phases.is_in_generator(code, where)
-                    yield Finding(
-                        "main thread in a stream" if in_stream else kind,
-                        self._own.place(where, offset),
-                        text,
-                    )
+                    if kind == "main thread" and self.phases.is_in_generator(code, where):
+                        kind = "main thread in a stream"
+                    yield Finding(kind, self.own.place(where, offset), text)
         yield from self._find_in_caches()
 
     def scope_of(self, code: CodeType) -> Scope | None:
         if (number := self._numbers.get(id(code))) is not None:
             return self._bind(self._entries[number])
-        return Scope(code, self._namespace_of(code), {}) if is_body(code) else None
+        return self._bare_scope(code) if is_body(code) else None
 
     def any_scope_of(self, code: CodeType) -> Scope:
-        return self.scope_of(code) or Scope(code, self._namespace_of(code), {})
+        return self.scope_of(code) or self._bare_scope(code)
 
     def has_lasting_instance(self, name: str) -> bool | None:
         """Of the class of that name: True if one is live, and False if one is yet to be made."""
@@ -128,8 +109,8 @@ class Reading:
         classes = (it for it in self.inventory.classes if class_name(it) == name)
         return any(id(it) in self.inventory.instances for it in classes)
 
-    def _namespace_of(self, code: CodeType) -> Namespace:
-        return self._namespaces.get(code.co_filename, {})
+    def _bare_scope(self, code: CodeType) -> Scope:
+        return Scope(code, self._namespaces.get(code.co_filename, {}), {})
 
     def _read_all(self) -> None:
         slots, effects, read, added = self._members.slots, self.effects, 0, 0
@@ -137,7 +118,7 @@ class Reading:
             self.evaluator.result(Ref(cached, type(cached)))
         self._add_what_is_kept()
         self._lasting_owners = {
-            QUALIFIED_NAME(it)
+            qualified_name(it)
             for it in self.inventory.classes
             if id(it) in self.inventory.instances or id(it) in self._lasting_classes
         }
@@ -149,9 +130,9 @@ class Reading:
                 again.update(it for it in range(read) if _mentions_any(self._code_of(it), names))
             for number in sorted(again):
                 self._read(number)
-            while read < len(self._entries) or added < len(self._own.unimported):
+            while read < len(self._entries) or added < len(self.own.unimported):
                 if read == len(self._entries):
-                    self._add_unimported(self._own.unimported[added])
+                    self._add_unimported(self.own.unimported[added])
                     added += 1
                 self._read(read)
                 read += 1
@@ -202,15 +183,15 @@ class Reading:
             refs = [ref for it in live for ref in self._members.live(it, name)]
             if refs or id(cls) in self._lasting_classes:
                 return refs or [self._lasting_classes[id(cls)]]
-        return [Ref(cls=cls, name=name)]
+        return [instance_of(cls)]
 
     def _add_what_is_kept(self) -> None:
         for cls in self.inventory.singletons:
             self._handle_lasting(Ref(cls=cls, lasts=True))
         for cls, name, refs in self.inventory.bindings.attributes:
             self._members.slots.add((id(cls), name), refs)
-            self.effects.add_role(MEMBER, [name] * any(map(is_data, refs)))
-        for code in self._own.codes_naming(libraries.CLASS_TAKERS):
+            self.effects.add_role(Role.MEMBER, [name] * any(map(is_data, refs)))
+        for code in self.own.codes_naming(libraries.CLASS_TAKERS):
             scope = self.any_scope_of(code)
             for _, (_, taker, arguments, _) in self.effects.calls_in(code):
                 if arguments and name_of(taker) in libraries.CLASS_TAKERS:
@@ -229,38 +210,33 @@ class Reading:
             scope = self.evaluator.enter(Ref(cached, type(cached)), ())
             if scope and any(
                 is_work(it) or self.changes.first_use.draws(scope, it)
-                for it in self.evaluator.returns(scope)
+                for it in self.effects.returns_in(scope.code)
             ):
                 code = scope.code
                 if self.phases.of(code) >= Phase.LIFESPAN:
                     text = f"keeps state in what {code.co_name} caches"
-                    yield Finding("state", self._own.place(code, len(code.co_code) - 2), text)
+                    yield Finding("state", self.own.place(code, len(code.co_code) - 2), text)
 
     def _handle_lasting(self, ref: Ref) -> None:
         if ref.value is not ABSENT or ref.cls is None or type.__subclasscheck__(type, ref.cls):
             return
-        for base in filter(self._own.has_class, bases_of(ref.cls)):
+        for base in filter(self.own.has_class, bases_of(ref.cls)):
             if id(base) not in self._lasting_classes:
-                self._lasting_classes[id(base)] = Ref(ABSENT, ref.cls, class_name(ref.cls), True)
-                self._lasting_owners.add(QUALIFIED_NAME(base))
+                self._lasting_classes[id(base)] = instance_of(ref.cls, lasts=True)
+                self._lasting_owners.add(qualified_name(base))
                 functions = map(self.evaluator.own_function, namespace_of(base).values())
                 numbers = (self._numbers.get(id(it.__code__)) for it in functions if it)
                 self._members.slots.outdated.update(it for it in numbers if it is not None)
 
     def _add_unimported(self, namespace: Namespace) -> None:
         """With no live objects, a class is taken to last if the module calls it."""
-        body = self._own.bodies[namespace["__file__"]]
+        body = self.own.bodies[namespace["__file__"]]
         self._namespaces[body.co_filename] = namespace
         called = {name_of(call[1]) for _, call in self.effects.calls_in(body)}
-        for kind, _, place, value in self.effects.all_of(body):
-            if (
-                kind == "set"
-                and place[0] == "global"
-                and value
-                and value[0] in ("list", "dict", "call")
-            ):
-                self.effects.add_role(NESTED, [place[1]])
-        self.effects.add_role(OWN, [it.co_name for it in nested_in(body)])
+        for place, value in self.effects.assignments_in(body):
+            if place[0] == "global" and value[0] in ("list", "dict", "call"):
+                self.effects.add_role(Role.NESTED, [place[1]])
+        self.effects.add_role(Role.OWN, [it.co_name for it in nested_in(body)])
         scopes = [Scope(body, namespace, {})]
         for code in nested_in(body):
             for method in nested_in(code) if is_body(code) else ():
@@ -268,13 +244,8 @@ class Reading:
                 lasts = first == ("cls",) or (
                     code.co_name in called and method.co_name not in libraries.CONSTRUCTORS
                 )
-                scopes.append(
-                    Scope(
-                        method,
-                        namespace,
-                        {it: [Ref(name=code.co_name, lasts=lasts)] for it in first},
-                    )
-                )
+                variables = {it: [Ref(name=code.co_name, lasts=lasts)] for it in first}
+                scopes.append(Scope(method, namespace, variables))
             if not is_body(code):
                 scopes.append(Scope(code, namespace, {}))
         for scope in scopes:

@@ -1,10 +1,10 @@
 """What an expression may stand for: a live object, or one that the code has yet to make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from forebay._audit.objects import ABSENT, is_a
+from forebay._introspect import ABSENT, class_name, is_a
 
 _MOST_DEPTH = 3
 _MOST_CONTENTS = 4
@@ -68,13 +68,8 @@ class Ref:
         return kept
 
     def named(self, name: str) -> "Ref":
-        copy = self.copy()
-        copy.name = name
-        return copy
-
-    def copy(self) -> "Ref":
-        """Without whose attribute it is."""
-        copy = Ref(self.value, self.cls, self.name, self.lasts, self.library)
+        """A copy, without whose attribute it is."""
+        copy = Ref(self.value, self.cls, name, self.lasts, self.library)
         copy.contents, copy.depth, copy.scope = self.contents, self.depth, self.scope
         copy.original = self.original
         return copy
@@ -105,6 +100,14 @@ class Scope:
         self.outer = outer
         # By the identity of an expression, which is kept alive with it.
         self.known: dict[int, tuple[object, list[Ref]]] = {}
+
+    def binding_key(self) -> Iterator[object]:
+        return ((name, *(ref.key for ref in refs)) for name, refs in self.variables.items())
+
+
+def instance_of(cls: type, lasts: bool = False) -> Ref:
+    """One that is not live."""
+    return Ref(ABSENT, cls, class_name(cls), lasts)
 
 
 def is_data(ref: Ref) -> bool:

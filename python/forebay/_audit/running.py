@@ -4,13 +4,14 @@ import gc
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from types import CoroutineType, FrameType, FunctionType, MethodType
+from types import CoroutineType, FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
 from forebay import _procfs
 from forebay._audit import libraries
 from forebay._audit.hub import running_greenlets
-from forebay._audit.objects import (
+from forebay._audit.own_code import OwnCode
+from forebay._introspect import (
     class_attribute,
     class_name,
     find_loaded,
@@ -21,9 +22,8 @@ from forebay._audit.objects import (
     package_of,
     stored,
 )
-from forebay._audit.own_code import OwnCode
 from forebay._stacks.awaits import await_chain
-from forebay._stacks.frames import Frame, call_chain
+from forebay._stacks.frames import Frame, stack_at
 
 # Their threads wait for jobs, and are at work only while they run one.
 _POOLS = ("concurrent", "multiprocessing", "logging", "anyio", "asgiref", "gevent")
@@ -79,7 +79,7 @@ def _threads(own: OwnCode) -> Iterator[Work]:
         target = next((it for it in targets if it is not None), run)
         function, package = _origin(own, target)
         is_idle = False
-        stack = _frames(frames.get(stored(thread, "_ident", 0)))
+        stack = stack_at(frames.get(stored(thread, "_ident", 0)))
         if package in _POOLS:
             has_job = any(
                 it.function == "run" and it.file.endswith("/futures/thread.py") for it in stack
@@ -87,16 +87,9 @@ def _threads(own: OwnCode) -> Iterator[Work]:
             function, job = _origin_in(own, stack)
             is_idle = not (has_job or function or job or _awaits_children(thread))
             package = job or package
-        yield Work(
-            "thread",
-            str(stored(thread, "_name")),
-            stored(thread, "_ident") or id(thread),
-            function,
-            package,
-            is_idle,
-            thread,
-            any(_is_queue_get(it) for it in stack[-2:-1]),
-        )
+        name, key = str(stored(thread, "_name")), stored(thread, "_ident") or id(thread)
+        awaits_queue = any(map(_is_queue_get, stack[-2:-1]))
+        yield Work("thread", name, key, function, package, is_idle, thread, awaits_queue)
 
 
 def _is_queue_get(frame: Frame) -> bool:
@@ -113,15 +106,12 @@ def _awaits_children(thread: Any) -> bool:
 
 def _greenlets(own: OwnCode) -> Iterator[Work]:
     for greenlet in running_greenlets():
-        stack = _frames(greenlet.gr_frame)
+        stack = stack_at(greenlet.gr_frame)
         # A patched thread is listed as one.
         if any(frame.function == "_bootstrap" for frame in stack[:2]):
             continue
-        function, package = (
-            _origin(own, target)
-            if (target := stored(greenlet, "_run")) is not None
-            else _origin_in(own, stack)
-        )
+        target = stored(greenlet, "_run")
+        function, package = _origin_in(own, stack) if target is None else _origin(own, target)
         if function or package:
             name = function or f"of {package}"
             yield Work("greenlet", name, id(greenlet), function, package, subject=greenlet)
@@ -180,10 +170,6 @@ def _children() -> Iterator[Work]:
         )
 
 
-def _frames(innermost: FrameType | None) -> list[Frame]:
-    return [Frame.of(frame) for frame in call_chain(innermost)]
-
-
 def _origin(own: OwnCode, target: Any) -> tuple[str, str]:
     """The name of a function of the app's own, or else the package that the target is from."""
     while type(target) is partial:
@@ -199,9 +185,9 @@ def _origin(own: OwnCode, target: Any) -> tuple[str, str]:
         is_run = function.__name__ == "run" and owner is not None
         return class_name(type(owner)) if is_run else function.__name__, ""
     package = package_of(function.__globals__.get("__name__"))
-    return "", own.library_of(type(owner)) if owner is not None and is_standard(
-        package
-    ) else package
+    if owner is not None and is_standard(package):
+        package = own.library_of(type(owner))
+    return "", package
 
 
 def _origin_in(own: OwnCode, stack: Sequence[Frame]) -> tuple[str, str]:
@@ -211,9 +197,6 @@ def _origin_in(own: OwnCode, stack: Sequence[Frame]) -> tuple[str, str]:
     if any(frame.is_forebay() for frame in stack):
         return "", "forebay"
     files = (frame.file.rpartition("-packages/")[2] for frame in stack if frame.is_installed())
-    packages = [
-        it
-        for it in (file.partition("/")[0].removesuffix(".py") for file in files)
-        if it not in _POOLS
-    ]
+    names = (file.partition("/")[0].removesuffix(".py") for file in files)
+    packages = [name for name in names if name not in _POOLS]
     return "", next((it for it in packages if it not in libraries.TRACERS), "".join(packages[:1]))

@@ -1,14 +1,13 @@
 """Catches state that the reading missed, by comparing before a second process is first started."""
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from forebay._audit.finding import Finding
-from forebay._audit.inventory import Inventory
-from forebay._audit.objects import bases_of, class_name, elements_of, is_a, namespace_of
-from forebay._audit.own_code import OwnCode
+from forebay._audit.reading import Reading
+from forebay._introspect import bases_of, class_name, elements_of, is_a, namespace_of
 
 # Of each container, besides its length.
 _ELEMENTS_COMPARED = 64
@@ -20,13 +19,8 @@ _DEPTH = 3
 class Snapshot:
     """Of the containers, numbers and strings that the app's modules and objects hold."""
 
-    def __init__(
-        self,
-        own: OwnCode,
-        inventory: Inventory,
-        filled_once: Collection[int],
-        made_once: Collection[str],
-    ) -> None:
+    def __init__(self, reading: Reading) -> None:
+        own, inventory = reading.own, reading.inventory
         self._own = own
         holders: list[tuple[Mapping[Any, Any], str, str]] = [
             (it, "", name) for it, name in inventory.globals
@@ -37,8 +31,8 @@ class Snapshot:
             if all(map(own.has_class, bases_of(cls)[:-1])):
                 holders.append((namespace_of(holder), f"{class_name(cls)}.", name))
         holders += [({name: it}, "", name) for name, it in inventory.bindings.containers]
-        self._places = [it for it in holders if it[2] not in made_once]
-        self._filled_once = filled_once
+        self._places = [it for it in holders if it[2] not in reading.made_once]
+        self._filled_once = reading.changes.writes.filled_once
         self._marks: list[object] = []
 
     def take(self) -> None:
@@ -53,9 +47,8 @@ class Snapshot:
                 # It is changing at this moment.
                 has_changed = True
             if has_changed:
-                yield Finding(
-                    "state", self._own.locate(name), f"has changed {owner}{name} while serving"
-                )
+                text = f"has changed {owner}{name} while serving"
+                yield Finding("state", self._own.locate(name), text)
 
     def _mark(self, value: Any, depth: int = _DEPTH) -> object:
         """None for what is not compared. A flag or an empty string may be set on first use."""

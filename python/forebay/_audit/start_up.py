@@ -17,17 +17,18 @@ from forebay._audit.expressions import (
     nested_in,
 )
 from forebay._audit.finding import Finding, Kind
-from forebay._audit.objects import class_name
 from forebay._audit.own_code import OwnCode
 from forebay._audit.phases import Phase
 from forebay._audit.reading import Reading
 from forebay._audit.refs import Scope
+from forebay._introspect import class_name
 
 _DRAWS = {name.rpartition(".")[2] for name in libraries.RANDOM_CALLS} | libraries.RANDOM_METHODS
 _REMOVES = "removes data as each process starts or ends"
 
 
-def find_in_start_up(own: OwnCode, reading: Reading, has_started: bool) -> Iterator[Finding]:
+def find_in_start_up(reading: Reading, has_started: bool) -> Iterator[Finding]:
+    own = reading.own
     yield from _find_draws(own, reading)
     yield from _find_defaults(own, reading)
     yield from _find_removals(own, reading)
@@ -128,12 +129,10 @@ def _find_locals(own: OwnCode, reading: Reading) -> Iterator[Finding]:
 
 
 def _is_a_draw(reading: Reading, scope: Scope, call: Expr) -> bool:
-    if name_of(call[1]) not in _DRAWS:
+    if (name := name_of(call[1])) not in _DRAWS:
         return False
     names = map(reading.evaluator.api_name, reading.evaluator.evaluate(scope, call[1]))
-    return name_of(call[1]) in libraries.RANDOM_METHODS or not libraries.RANDOM_CALLS.isdisjoint(
-        names
-    )
+    return name in libraries.RANDOM_METHODS or not libraries.RANDOM_CALLS.isdisjoint(names)
 
 
 def _is_overridden(reading: Reading, code: CodeType, offset: int) -> bool:

@@ -1,7 +1,7 @@
 """What the findings mean for the plan. An explicit setting wins over them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from forebay._audit.finding import Finding, of_kind
 from forebay._settings import Interface, Settings
@@ -70,26 +70,21 @@ def decide(
         one_process = f"one process, as {_name(against)}; {_ALLOW_PROCESSES}"
 
     one_at_a_time = None
-    against = (
-        of_kind(findings, "main thread", "main thread in a stream", "shared data")
-        if interface == "wsgi"
-        else []
-    )
+    one_thread: Literal["requests", "streams too"] | None = None
+    against = of_kind(findings, "main thread", "main thread in a stream", "shared data")
+    if interface != "wsgi":
+        against = []
     if against and settings.threads not in (None, 1, (1, 1)):
         overruled.append(
             f"{_source(settings, 'threads')} allows threads, although {_name(against)}"
         )
     elif against and settings.threads is None and not isinstance(settings.workers, int):
+        one_thread = "streams too" if of_kind(against, "main thread in a stream") else "requests"
         one_at_a_time = (
             f"one request at a time in each process, as {_name(against)}; {_ALLOW_THREADS}"
         )
 
-    bounds = choose_bounds(settings, interface, bool(one_process))
-    if one_at_a_time:
-        binds_streams = of_kind(findings, "main thread in a stream")
-        bounds = choose_bounds(
-            settings, interface, bool(one_process), "streams too" if binds_streams else "requests"
-        )
+    bounds = choose_bounds(settings, interface, bool(one_process), one_thread)
     is_exclusive = bool(
         of_kind(findings, "exclusive") or (of_kind(findings, "no overlap") and not allows_several)
     )

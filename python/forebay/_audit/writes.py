@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence, Set
 from types import CodeType
 from typing import NamedTuple
 
-from forebay._audit.expressions import Effects, Expr, is_body, is_new_instance, name_of, root_of
+from forebay._audit.evaluator import Evaluator
+from forebay._audit.expressions import Expr, is_body, is_new_instance, name_of, root_of
 from forebay._audit.finding import Kind
 from forebay._audit.first_use import FirstUse, alternatives_to, is_work, reads
-from forebay._audit.members import Members
-from forebay._audit.own_code import OwnCode
 from forebay._audit.refs import Ref, Scope
 
 _LIFESPAN_EVENTS = ("lifespan.startup", "lifespan.shutdown")
@@ -42,12 +41,10 @@ class Write(NamedTuple):
 
 
 class Writes:
-    def __init__(
-        self, own: OwnCode, effects: Effects, members: Members, first_use: FirstUse, locks: Set[str]
-    ) -> None:
-        self._own = own
-        self._effects = effects
-        self._members = members
+    def __init__(self, evaluator: Evaluator, first_use: FirstUse, locks: Set[str]) -> None:
+        self._own = evaluator.own
+        self._effects = evaluator.effects
+        self._members = evaluator.members
         self._first_use = first_use
         self._locks = locks
         # The identities of the containers that are filled on first use.

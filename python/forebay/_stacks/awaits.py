@@ -1,11 +1,12 @@
 """Walks from a suspended coroutine to the innermost thing that it awaits."""
 
-from collections.abc import Iterable
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+import gc
+import sys
+from types import AsyncGeneratorType, CellType, CoroutineType, FrameType, GeneratorType, MethodType
 from typing import Any, NamedTuple
 
+from forebay._introspect import attributes, class_attribute, is_a
 from forebay._stacks.frames import Frame
-from forebay._stacks.peek import attributes, has_method, held_by, is_a
 
 _MAX_DEPTH = 2000
 _MAX_WRAPPERS = 3
@@ -38,20 +39,33 @@ def await_chain(awaitable: object) -> list[Step]:
 def unwrap(awaitable: object) -> object:
     """Find the coroutine behind `anext`, `asend`, `__await__` or a tracer's proxy."""
     candidates = [awaitable]
-    for _ in range(_MAX_WRAPPERS):
-        if (found := _first_resumable(candidates)) is not None:
-            return found
+    for _ in range(1 + _MAX_WRAPPERS):
+        for candidate in candidates:
+            if is_a(candidate, *_RESUMABLE):
+                return candidate
         candidates = attributes(*filter(_is_wrapper, candidates))
-    return _first_resumable(candidates)
+    return None
 
 
-def _first_resumable(values: Iterable[object]) -> object:
-    return next((value for value in values if is_a(value, *_RESUMABLE)), None)
+def held_by(coroutine: object, frame: object) -> list[Any]:
+    """The values in a suspended coroutine's variables and on its stack, without their names.
+
+    Before Python 3.13, `f_locals` would overwrite what `locals()` gave the app, and keep the
+    values alive after the app has dropped them.
+    """
+    values = []
+    for value in gc.get_referents(coroutine if sys.version_info >= (3, 11) else frame):
+        if type(value) is CellType:
+            values += gc.get_referents(value)
+        else:
+            # A `with` block holds its manager as a bound method.
+            values.append(value.__self__ if type(value) is MethodType else value)
+    return values
 
 
 def _is_wrapper(value: object) -> bool:
     """Whether it can be resumed. A future cannot, and what it holds is not part of this task."""
-    return has_method(value, "__next__") or has_method(value, "send")
+    return any(class_attribute(type(value), name)[0] is not None for name in ("__next__", "send"))
 
 
 def _position(coroutine: object) -> tuple[FrameType | None, object]:

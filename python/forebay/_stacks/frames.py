@@ -1,14 +1,15 @@
 """Tells the app's frames from those of the server and of the machinery that starts threads."""
 
 import os
+import sys
 from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
 STDLIB = os.path.dirname(os.__file__) + os.sep
-_FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_DEMO_APP = _FOREBAY + "_demo" + os.sep
-_IMPORTLIB = (os.path.join(STDLIB, "importlib", "__init__.py"), "<frozen importlib")
+FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_DEMO_APP = FOREBAY + "_demo" + os.sep
+IMPORTLIB = (os.path.join(STDLIB, "importlib", "__init__.py"), "<frozen importlib")
 
 
 class Frame(NamedTuple):
@@ -24,16 +25,20 @@ class Frame(NamedTuple):
         return cls(code.co_filename, frame.f_lineno, code.co_name)
 
     def is_forebay(self) -> bool:
-        return self.file.startswith(_FOREBAY) and not self.file.startswith(_DEMO_APP)
+        return self.file.startswith(FOREBAY) and not self.file.startswith(_DEMO_APP)
 
     def is_installed(self) -> bool:
-        return "/site-packages/" in self.file or "/dist-packages/" in self.file
+        return is_installed(self.file)
 
     def is_stdlib(self) -> bool:
         return self.file.startswith((STDLIB, "<frozen ")) and not self.is_installed()
 
     def is_anyio(self) -> bool:
         return "/anyio/" in self.file
+
+
+def is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
 
 
 def call_chain(innermost: FrameType | None) -> list[FrameType]:
@@ -43,6 +48,15 @@ def call_chain(innermost: FrameType | None) -> list[FrameType]:
         chain.append(innermost)
         innermost = innermost.f_back
     return chain[::-1]
+
+
+def stack_at(innermost: FrameType | None) -> list[Frame]:
+    return [Frame.of(frame) for frame in call_chain(innermost)]
+
+
+def thread_frames(ident: int) -> list[Frame]:
+    """Where the thread is in the app's code."""
+    return app_frames(stack_at(sys._current_frames().get(ident)))
 
 
 def app_frames(frames: Sequence[Frame]) -> list[Frame]:
@@ -57,7 +71,7 @@ def app_frames(frames: Sequence[Frame]) -> list[Frame]:
             is_in_app = False
         elif not (frame.is_stdlib() or frame.is_anyio()):
             is_in_app = True
-        if is_in_app and not frame.file.startswith(_IMPORTLIB):
+        if is_in_app and not frame.file.startswith(IMPORTLIB):
             kept.append(frame)
     return kept
 

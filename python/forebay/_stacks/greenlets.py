@@ -3,14 +3,14 @@
 import gc
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from greenlet import greenlet
 
-from forebay._stacks.frames import Frame
-from forebay._stacks.peek import is_a
+from forebay._introspect import is_a
+from forebay._stacks.frames import Frame, app_frames, call_chain, stack_at, thread_frames
 from forebay._stacks.text import STACK_SIZE, Writer
-from forebay._stacks.threads import busy_threads, frames_in_app
+from forebay._stacks.threads import busy_threads
 from forebay._unpatched import sleep
 
 # A greenlet that keeps the thread for this long is blocking the hub.
@@ -37,7 +37,8 @@ def busy_greenlets(hub: greenlet) -> str:
             return busy_threads()
         # The main one may be frozen, which hides it from the collector.
         found = [hub.parent, *(each for each in gc.get_objects() if is_a(each, greenlet))]
-        stacks = (tuple(frames_in_app(each.gr_frame)) for each in dict.fromkeys(found) if each)
+        frames = (each.gr_frame for each in dict.fromkeys(found) if each)
+        stacks = (tuple(app_frames(stack_at(frame))) for frame in frames)
         shown = list(Counter(filter(None, stacks)).items())[:_MAX_STACKS]
         writer, size = Writer(), STACK_SIZE // 2
         parts = [f"{_label(count)}:\n{writer.stack(stack, size)}" for stack, count in shown]
@@ -52,28 +53,26 @@ def _label(count: int) -> str:
 
 def _find_blocker(hub: greenlet, thread: int) -> list[Frame]:
     # The thread's oldest frame tells which greenlet is running, and that one has no `gr_frame`.
-    def oldest_frame() -> object:
-        frame = sys._current_frames().get(thread)
-        while frame is not None and frame.f_back is not None:
-            frame = frame.f_back
-        return frame
+    def oldest_frame() -> Sequence[object]:
+        return call_chain(sys._current_frames().get(thread))[:1]
 
     first = oldest_frame()
     for _ in range(_LOOKS):
-        if hub.gr_frame is None or oldest_frame() is not first:
+        if hub.gr_frame is None or oldest_frame() != first:
             return []
         sleep(_BLOCKED / _LOOKS)
-    return frames_in_app(sys._current_frames().get(thread))
+    return thread_frames(thread)
 
 
 def _describe(runner: greenlet, thread: int, blocker: list[Frame], writer: Writer) -> str:
     if runner.dead:
         return ""
     if (frame := runner.gr_frame) is None:
-        own = writer.stack(frames_in_app(sys._current_frames().get(thread)))
+        own = writer.stack(thread_frames(thread))
         return f"This request blocks gevent's hub:\n{own}" if blocker else own
+    frames = app_frames(stack_at(frame))
     if not blocker:
-        return writer.stack(frames_in_app(frame))
-    own = writer.stack(frames_in_app(frame), STACK_SIZE // 2)
+        return writer.stack(frames)
+    own = writer.stack(frames, STACK_SIZE // 2)
     where = writer.stack(blocker, STACK_SIZE // 2)
     return f"{own}\ngevent's hub is blocked at:\n{where}".lstrip("\n")

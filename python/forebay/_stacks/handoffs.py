@@ -10,15 +10,21 @@ from collections.abc import Iterator, Sequence
 from types import FunctionType, GeneratorType
 from typing import Any
 
-from forebay._stacks.awaits import Step
+from forebay._introspect import field, find_loaded, is_a
+from forebay._stacks.awaits import Step, held_by
 from forebay._stacks.frames import STDLIB
-from forebay._stacks.peek import field, held_by, is_a, loaded_class
+
+
+def _loaded(*names: str) -> list[type]:
+    """Those of these classes whose modules have been imported."""
+    return [found for found in map(find_loaded, names) if is_a(found, type)]
+
 
 _ASYNCIO_TASKS = STDLIB + "asyncio/tasks.py"
 # nest_asyncio and some debuggers use the classes that are written in Python.
-_TASKS = (asyncio.Task, *loaded_class("asyncio.tasks", "_PyTask"))
-_FUTURES = (asyncio.Future, *loaded_class("asyncio.futures", "_PyFuture"))
-_GATHERING = loaded_class("asyncio.tasks", "_GatheringFuture")
+_TASKS = (asyncio.Task, *_loaded("asyncio.tasks._PyTask"))
+_FUTURES = (asyncio.Future, *_loaded("asyncio.futures._PyFuture"))
+_GATHERING = _loaded("asyncio.tasks._GatheringFuture")
 # The callbacks by which `wrap_future` and `shield` pass on a cancellation, and to which variable.
 _FORWARDERS = {"_call_check_cancel": "source", "_outer_done_callback": "inner"}
 
@@ -60,7 +66,7 @@ def asgiref_thread(steps: Sequence[Step]) -> int | None:
 
     Django cancels a view whose client has left, and its clean-up then waits behind that view.
     """
-    pools = loaded_class("concurrent.futures.thread", "ThreadPoolExecutor")
+    pools = _loaded("concurrent.futures.thread.ThreadPoolExecutor")
     if steps and steps[-1].frame.file.endswith("/asgiref/sync.py"):
         for pool in (value for value in steps[-1].values if is_a(value, *pools)):
             if len(threads := _members(field(pool, "_threads"))) == 1:
@@ -84,9 +90,8 @@ def _behind(future: Any) -> list[object]:
 
 
 def _named_in_frames(task: object, steps: Sequence[Step]) -> Iterator[object]:
-    groups = loaded_class("asyncio.taskgroups", "TaskGroup")
-    groups += loaded_class("anyio._backends._asyncio", "TaskGroup")
-    iterators = loaded_class("asyncio.tasks", "_AsCompletedIterator")
+    groups = _loaded("asyncio.taskgroups.TaskGroup", "anyio._backends._asyncio.TaskGroup")
+    iterators = _loaded("asyncio.tasks._AsCompletedIterator")
     for frame, values in steps:
         if frame.file == _ASYNCIO_TASKS and frame.function in ("_wait", "wait_for"):
             for value in values:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from types import FrameType
 
+from forebay._introspect import attributes
 from forebay._stacks.frames import Frame, app_frames, call_chain
 from forebay._stacks.handoffs import is_future, is_pending
-from forebay._stacks.peek import attributes
 
 _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executor.py")
 
@@ -19,14 +19,14 @@ _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executo
 class Jobs:
     """Looks through the threads once, so make a new one for each report."""
 
-    def frames(self, future: object) -> list[Frame]:
-        """Empty if no thread is working on it."""
+    def find(self, future: object) -> tuple[int, list[Frame]]:
+        """The thread and its frames, of which there are none if no thread is working on it."""
         if (place := self._places.get(id(future))) is None:
-            return []
+            return 0, []
         ident, holder = place
         chain = call_chain(sys._current_frames().get(ident))
         if holder not in chain:
-            return []
+            return ident, []
         frames = []
         for frame in chain[chain.index(holder) + 1 :]:
             # asgiref runs further jobs on a thread that waits in `async_to_sync`.
@@ -35,11 +35,7 @@ class Jobs:
             frames.append(Frame.of(frame))
         # The thread may have gone on to another request's job.
         is_current = is_pending(future) and any(held is future for held in _futures_in(holder))
-        return app_frames(frames) if is_current else []
-
-    def thread_of(self, future: object) -> int | None:
-        place = self._places.get(id(future))
-        return place[0] if place else None
+        return ident, app_frames(frames) if is_current else []
 
     @cached_property
     def _places(self) -> dict[int, tuple[int, FrameType]]:

@@ -1,17 +1,15 @@
 """The stacks of requests on an event loop, seen from another thread."""
 
 import asyncio
-import sys
-import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from forebay._stacks.frames import Frame
+from forebay._stacks.frames import Frame, thread_frames
 from forebay._stacks.jobs import Jobs
+from forebay._stacks.task_tree import TaskStack, TaskWalker
 from forebay._stacks.text import STACK_SIZE, Writer
-from forebay._stacks.threads import frames_in_app
-from forebay._stacks.trails import Tracker, Trail
+from forebay._unpatched import Latch
 
 # A loop that takes longer than this to run a callback is blocked.
 _PING_PATIENCE = 0.2
@@ -31,15 +29,15 @@ def task_stacks(
     with suppress(Exception):
         if tasks and not _answers(loop):
             # Empty if the loop is only waiting for the GIL or a core.
-            blocker = frames_in_app(sys._current_frames().get(loop_thread))
+            blocker = thread_frames(loop_thread)
     writer, jobs = Writer(), Jobs()
     for key in stacks:
-        trail = Trail()
+        stack = TaskStack()
         with suppress(Exception):
             if (task := tasks[key]) is not None:
-                trail = Tracker(loop_thread, jobs).follow(task)
+                stack = TaskWalker(loop_thread, jobs).follow(task)
         with suppress(Exception):
-            stacks[key] = _describe(trail, blocker, writer)
+            stacks[key] = _describe(stack, blocker, writer)
     return stacks
 
 
@@ -47,25 +45,24 @@ def threads_working_for(loop_thread: int, tasks: "Iterable[asyncio.Task[Any]]") 
     """The threads of pools that are running something for these tasks, or for their children."""
     jobs, threads = Jobs(), set()
     for task in tasks:
-        tracker = Tracker(loop_thread, jobs)
+        walker = TaskWalker(loop_thread, jobs)
         with suppress(Exception):
-            tracker.follow(task)
-        threads |= tracker.threads
+            walker.follow(task)
+        threads |= walker.threads
     return threads
 
 
 def _answers(loop: asyncio.AbstractEventLoop) -> bool:
-    answered = threading.Lock()
-    answered.acquire()
-    loop.call_soon_threadsafe(answered.release)
-    return answered.acquire(timeout=_PING_PATIENCE)
+    answered = Latch()
+    loop.call_soon_threadsafe(answered.set)
+    return answered.wait(_PING_PATIENCE)
 
 
-def _describe(trail: Trail, blocker: list[Frame], writer: Writer) -> str:
+def _describe(stack: TaskStack, blocker: list[Frame], writer: Writer) -> str:
     if not blocker:
-        return writer.stack(trail.entries)
-    if trail.is_running:
-        return f"This request blocks the event loop:\n{writer.stack(trail.entries)}"
-    own = writer.stack(trail.entries, STACK_SIZE // 2)
+        return writer.stack(stack.entries)
+    if stack.is_running:
+        return f"This request blocks the event loop:\n{writer.stack(stack.entries)}"
+    own = writer.stack(stack.entries, STACK_SIZE // 2)
     where = writer.stack(blocker, STACK_SIZE - len(own.encode()))
     return f"{own}\nThe event loop is blocked at:\n{where}".lstrip("\n")

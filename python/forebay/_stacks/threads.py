@@ -2,10 +2,9 @@
 
 import sys
 import threading
-from types import FrameType
 
-from forebay._stacks.frames import Frame, app_frames, call_chain
-from forebay._stacks.peek import field
+from forebay._introspect import field
+from forebay._stacks.frames import Frame, app_frames, stack_at, thread_frames
 from forebay._stacks.text import STACK_SIZE, Writer, printable
 from forebay._unpatched import get_ident
 
@@ -17,7 +16,7 @@ _MAX_NAME = 60
 def thread_stack(ident: int) -> str | None:
     """None if there is no such thread, or it is not in the app's code."""
     try:
-        return Writer().stack(frames_in_app(sys._current_frames().get(ident))) or None
+        return Writer().stack(thread_frames(ident)) or None
     except Exception:
         return None
 
@@ -36,12 +35,8 @@ def busy_threads() -> str:
         return ""
 
 
-def frames_in_app(innermost: FrameType | None) -> list[Frame]:
-    return app_frames([Frame.of(frame) for frame in call_chain(innermost)])
-
-
 def _names_by_stack() -> dict[tuple[Frame, ...], list[str]]:
-    stacks = {ident: frames_in_app(frame) for ident, frame in sys._current_frames().items()}
+    stacks = {ident: app_frames(stack_at(frame)) for ident, frame in sys._current_frames().items()}
     stacks.pop(get_ident(), None)
     # `threading.enumerate` takes a lock, which a stuck thread may hold.
     threads = field(threading, "_active").copy()

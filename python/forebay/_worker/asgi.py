@@ -1,6 +1,7 @@
 """A worker of one ASGI event loop."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,12 +14,13 @@ from forebay._worker.asgi_requests import Requests
 from forebay._worker.base import Worker
 from forebay._worker.control import Control
 from forebay._worker.lifespan import Lifespan
-from forebay._worker.thread_pool import widen_anyio_pool
 
 # How long the tasks that the app has left running get to answer their cancellation.
 _CANCEL_PATIENCE = 1.0
 # For abandoned requests to end by themselves, and again to answer their cancellation.
 _LAST_MOMENT = 0.4
+# For the `def` routes of FastAPI and Starlette: as many as a WSGI worker may have.
+_ANYIO_THREADS = 256
 
 
 class AsgiWorker(Worker):
@@ -37,7 +39,7 @@ class AsgiWorker(Worker):
         run = self._run_to_the_end
 
         if not isinstance(self.settings.workers, int):
-            run(widen_anyio_pool())
+            run(_widen_anyio_pool())
         lifespan = self._lifespan = Lifespan(self.app, loop, control)
         if self.assignment.audits:
             self.audit.set_baseline()
@@ -60,11 +62,8 @@ class AsgiWorker(Worker):
         for task in leftovers:
             task.cancel()
         if leftovers:
-            run(
-                asyncio.wait(
-                    leftovers, timeout=_LAST_MOMENT if self.is_abandoned else _CANCEL_PATIENCE
-                )
-            )
+            patience = _LAST_MOMENT if self.is_abandoned else _CANCEL_PATIENCE
+            run(asyncio.wait(leftovers, timeout=patience))
         if not self.is_abandoned:
             run(loop.shutdown_asyncgens())
         if root := self._root:
@@ -115,6 +114,18 @@ class AsgiWorker(Worker):
 
 async def _wait_for_ever() -> None:
     await asyncio.Event().wait()
+
+
+async def _widen_anyio_pool() -> None:
+    """anyio's 40 threads would queue requests inside the app, where no decision can see them.
+
+    It runs before the lifespan, so an app that sets its own number keeps it.
+    """
+    if "anyio" in sys.modules:
+        from anyio.to_thread import current_default_thread_limiter
+
+        limiter = current_default_thread_limiter()
+        limiter.total_tokens = max(limiter.total_tokens, _ANYIO_THREADS)
 
 
 def _choose_loop(name: str) -> tuple[str, Callable[[], asyncio.AbstractEventLoop]]:

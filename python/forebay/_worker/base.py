@@ -26,7 +26,7 @@ from forebay._stacks.threads import busy_threads
 from forebay._unpatched import Latch, allocate_lock, sleep
 from forebay._worker.control import Control
 from forebay._worker.exits import awaited_threads, dismiss_pools, exit_despite_threads
-from forebay._worker.informant import Informant
+from forebay._worker.inspection import InspectionThread
 from forebay._worker.termination import run_apps_handler
 
 _FIRST_PAUSE = 0.002
@@ -75,8 +75,9 @@ class Worker(ABC):
         control = self.control = Control(channel)
         self._exiting = allocate_lock()
         self.requests_over = Latch()
-        self.informant = Informant(Channel(ends.inspection), ends.dump, self._answer, self._abandon)
-        self.informant.start()
+        questions = Channel(ends.inspection)
+        self.inspection = InspectionThread(questions, ends.dump, self._answer, self._abandon)
+        self.inspection.start()
         try:
             self._hooks.extension.on_worker_start(assignment.number, control.log)
             self._hooks.post_fork()

@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from functools import partial
+from typing import NoReturn, TypeVar
 
 from forebay import _native
 from forebay._app import format_app_error
@@ -18,6 +19,8 @@ from forebay._unpatched import RLock
 _SHORTAGE_WARNING_INTERVAL = 60.0
 # A chain of causes may be a loop.
 _MAX_CAUSES = 32
+
+_T = TypeVar("_T")
 
 
 class Control:
@@ -84,13 +87,17 @@ class Control:
         else:
             self.log("error", f"{subject} failed:\n{format_app_error(error)}")
 
-    def _receive(self, wait: Callable[[int], None] | None = None) -> Message | None:
-        # The app's signal handlers run on the main thread, which mostly waits here.
+    def wait_regardless(self, subject: str, wait: Callable[[], _T]) -> _T:
+        """Report whatever is thrown into the wait, and wait again."""
         while True:
             try:
-                return self._channel.receive(wait)
+                return wait()
             except BaseException as error:
-                self.report("a signal handler", error)
+                self.report(subject, error)
+
+    def _receive(self, wait: Callable[[int], None] | None = None) -> Message | None:
+        # The app's signal handlers run on the main thread, which mostly waits here.
+        return self.wait_regardless("a signal handler", partial(self._channel.receive, wait))
 
 
 def _is_departure(error: BaseException | None, depth: int = 0) -> bool:

@@ -1,7 +1,7 @@
 """A worker of WSGI greenlets, with a link for each request that it can run at once."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -9,9 +9,6 @@ from typing import Any
 import gevent
 from gevent.socket import wait_read
 
-from forebay._app import Hooks
-from forebay._audit.audit import Audit
-from forebay._settings import Settings
 from forebay._stacks.greenlets import busy_greenlets, greenlet_stacks
 from forebay._unpatched import get_ident
 from forebay._worker.control import Control
@@ -23,14 +20,12 @@ from forebay._worker.wsgi import WsgiWorker
 # For abandoned requests to end by themselves, and twice that to answer being killed.
 _LAST_MOMENT = 0.4
 _HOUR = 3600.0
+# The hub throws a signal handler's error, and any greenlet's `sys.exit()`, at the main greenlet.
+_THROWERS = "a greenlet or a signal handler of the app"
 
 
 class GeventWorker(WsgiWorker):
-    def __init__(
-        self, app: Callable[..., Any], hooks: Hooks, settings: Settings, audit: Audit
-    ) -> None:
-        super().__init__(app, hooks, settings, audit)
-        self._greenlets: LinkGreenlets | None = None
+    _greenlets: LinkGreenlets | None = None
 
     def serve_links(self, control: Control, environ: dict[str, Any]) -> None:
         self._hub, self._thread = gevent.get_hub(), get_ident()
@@ -41,7 +36,7 @@ class GeventWorker(WsgiWorker):
         )
 
         def wait_for_links(channel: int) -> None:
-            _wait_regardless(partial(wait_read, channel), control)
+            control.wait_regardless(_THROWERS, partial(wait_read, channel))
 
         for descriptors in control.announce(wait=wait_for_links):
             try:
@@ -51,7 +46,7 @@ class GeventWorker(WsgiWorker):
         # With no watcher left, as when requests wait only on events, the hub throws `LoopExit`.
         with closing(self._hub.loop.timer(_HOUR, _HOUR)) as keep_alive:
             keep_alive.start(lambda: None)
-            _wait_regardless(greenlets.all_ended.wait, control)
+            control.wait_regardless(_THROWERS, greenlets.all_ended.wait)
             keep_alive.stop()
 
     def pause(self, seconds: float) -> None:
@@ -71,13 +66,3 @@ class GeventWorker(WsgiWorker):
         if self._greenlets and not self.requests_over.wait(_LAST_MOMENT):
             self._hub.loop.run_callback_threadsafe(self._greenlets.kill_requests)
         return self.requests_over.wait(2 * _LAST_MOMENT)
-
-
-def _wait_regardless(wait: Callable[[], object], control: Control) -> None:
-    """The hub throws a signal handler's error, and any greenlet's `sys.exit()`, at the main one."""
-    while True:
-        try:
-            wait()
-            return
-        except BaseException as error:
-            control.report("a greenlet or a signal handler of the app", error)

@@ -11,8 +11,8 @@ from greenlet import GreenletExit, greenlet
 
 from forebay import _native
 from forebay._app import close_thread_connections
-from forebay._worker.cooperator import Cooperator
 from forebay._worker.greenlet_timer import GreenletTimer
+from forebay._worker.hub_waits import HubWaits
 from forebay._worker.link_threads import LINK_THREAD_PREFIX
 
 # It returns whether the greenlet is to leave the link.
@@ -22,7 +22,7 @@ Report = Callable[[str, BaseException], bool | None]
 @dataclass
 class _Link:
     native: _native.WsgiLink
-    cooperator: Cooperator
+    waits: HubWaits
     name: str
     is_open: bool = True
 
@@ -39,9 +39,9 @@ class LinkGreenlets:
         self.all_ended.set()
 
     def start(self, socket: int, memory: int) -> None:
-        cooperator = Cooperator(socket, self._timer)
-        native = _native.WsgiLink(socket, memory, cooperator)
-        self._spawn(_Link(native, cooperator, f"{LINK_THREAD_PREFIX}{next(self._numbers)}"))
+        waits = HubWaits(socket, self._timer)
+        native = _native.WsgiLink(socket, memory, waits)
+        self._spawn(_Link(native, waits, f"{LINK_THREAD_PREFIX}{next(self._numbers)}"))
         self.all_ended.clear()
 
     def by_request(self) -> dict[int, greenlet]:
@@ -87,6 +87,6 @@ class LinkGreenlets:
         if link.is_open:
             self._spawn(link)
             return
-        link.cooperator.watcher.close()
+        link.waits.watcher.close()
         if not self._links:
             self.all_ended.set()

@@ -53,9 +53,9 @@ class MainThread:
                 return app(environ, start_response)
             environ["wsgi.multithread"] = False
             reply = _Reply(self, start_response)
-            body = reply.call(partial(app, environ, reply.start))
+            body = reply.body = reply.call(partial(app, environ, reply.start))
             is_inert = type(body) is list or type(body) is environ["wsgi.file_wrapper"]
-            return body if is_inert else reply.of(body)
+            return body if is_inert else reply
 
         return on_main_thread
 
@@ -78,6 +78,7 @@ class _Reply:
         # What the app sets there must follow a stream to its thread.
         self._context = main.context.copy()
         self._is_event_stream = False
+        self.body: Any = None
 
     def start(self, status: str, headers: Any, *arguments: Any, **keywords: Any) -> Any:
         write = self._start_response(status, headers, *arguments, **keywords)
@@ -91,18 +92,14 @@ class _Reply:
             return self._context.run(function)
         return self._main.call(partial(self._context.run, function))
 
-    def of(self, body: Any) -> "_Reply":
-        self._body = body
-        return self
-
     def __iter__(self) -> Iterator[bytes]:
-        chunks = self.call(partial(iter, self._body))
+        chunks = self.call(partial(iter, self.body))
         while (chunk := self.call(partial(next, chunks, _END))) is not _END:
             yield chunk
 
     def close(self) -> None:
-        if hasattr(self._body, "close"):
-            self.call(self._body.close)
+        if hasattr(self.body, "close"):
+            self.call(self.body.close)
 
 
 class _Outcome:

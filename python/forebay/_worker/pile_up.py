@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 FEWEST_RIVALS = 16
 # Longer than a request is likely to take, since all would need a second turn.
-LONG_TURN = 5.0
+LONG_INTERVAL = 5.0
 # Waits for the GIL: shorter than one usual turn, and as long as several.
 _PROMPT = 0.004
 _LATE = 0.04
@@ -21,7 +21,7 @@ _LATE = 0.04
 _RIVALS_CPU = 0.01
 _MOST_FINISHED = 0.1
 _LARGEST_SHARE = 0.25
-_PATIENCE = 2 * LONG_TURN
+_PATIENCE = 2 * LONG_INTERVAL
 
 
 class Sample(NamedTuple):
@@ -83,6 +83,6 @@ class PileUp:
 
 
 def _is_shared_evenly(last: Sample, sample: Sample) -> bool:
-    """Beside one hog, or a busy thread of the app's own, long turns would only delay the others."""
+    """Beside one heavy request, or a busy thread of the app's, long turns only delay the rest."""
     total, used = sample.cpu - last.cpu, sample.cpu_since(last.requests).values()
     return max([*used, total - sum(used)]) <= _LARGEST_SHARE * total

@@ -34,7 +34,7 @@ class Stacks(NamedTuple):
 
 
 class Inspector:
-    """The other end is `_worker.informant`, and `dump` is where faulthandler writes there."""
+    """The other end is `_worker.inspection`, and `dump` is where faulthandler writes there."""
 
     def __init__(self, events: Events, connection: socket.socket, dump: FileIO) -> None:
         self._events = events

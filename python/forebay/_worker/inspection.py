@@ -1,4 +1,4 @@
-"""A thread that tells the supervisor what the worker is doing, even while the app is stuck."""
+"""A thread that answers the supervisor's `Inspector`, even while the app is stuck."""
 
 import faulthandler
 import os
@@ -13,7 +13,7 @@ from forebay._channel import Channel, Message
 from forebay._unpatched import allocate_lock, start_new_thread
 
 
-class Informant:
+class InspectionThread:
     """`threading` does not know of its thread, so the app neither sees it nor waits for it."""
 
     def __init__(

@@ -3,23 +3,20 @@
 import gc
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
-from types import (
-    GetSetDescriptorType,
-    MappingProxyType,
-    MemberDescriptorType,
-    ModuleType,
-)
+from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 ABSENT: Any = object()
 
-_MRO = vars(type)["__mro__"].__get__
-CLASS_NAMESPACE = vars(type)["__dict__"].__get__
+# These are `type`'s own getters, which no metaclass can replace. A class is first among its bases.
+bases_of: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+class_name: Callable[[type], str] = vars(type)["__name__"].__get__
+qualified_name: Callable[[type], str] = vars(type)["__qualname__"].__get__
+class_namespace: Callable[[Any], MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
 _MODULE = vars(type)["__module__"].__get__
-QUALIFIED_NAME = vars(type)["__qualname__"].__get__
-_NAME = vars(type)["__name__"].__get__
 # A container's first elements stand for all of them.
 _ELEMENTS_SAMPLED = 32
 
@@ -32,12 +29,6 @@ def is_a(value: object, *classes: type) -> bool:
     return any(type.__subclasscheck__(base, cls) for base in classes)
 
 
-def bases_of(cls: type) -> tuple[type, ...]:
-    """Itself first."""
-    bases: tuple[type, ...] = _MRO(cls)
-    return bases
-
-
 def module_of(cls: type) -> str:
     try:
         module = _MODULE(cls)
@@ -46,14 +37,9 @@ def module_of(cls: type) -> str:
     return module if type(module) is str else ""
 
 
-def class_name(cls: type) -> str:
-    name: str = _NAME(cls)
-    return name
-
-
 def lineage(cls: type) -> list[str]:
     """The full names of the class and its bases."""
-    return [f"{module_of(base)}.{_NAME(base)}" for base in _MRO(cls)]
+    return [f"{module_of(base)}.{class_name(base)}" for base in bases_of(cls)]
 
 
 def package_of(module: object) -> str:
@@ -63,20 +49,16 @@ def package_of(module: object) -> str:
 def namespace_of(value: object) -> Mapping[Any, Any]:
     """Its `__dict__`, which is empty if it has none."""
     if is_a(value, type):
-        namespace: Mapping[Any, Any] = CLASS_NAMESPACE(value)
-        return namespace
-    for base in _MRO(type(value)):
-        slot = CLASS_NAMESPACE(base).get("__dict__")
-        if type(slot) is GetSetDescriptorType or type(slot) is MemberDescriptorType:
-            found = slot.__get__(value)
-            return found if type(found) is dict else {}
-    return {}
+        return class_namespace(value)
+    slot = _slot(value, "__dict__")
+    found = None if slot is None else slot.__get__(value)
+    return found if type(found) is dict else {}
 
 
 def class_attribute(cls: type, name: str) -> tuple[type | None, Any]:
     """The class that defines it, and its value."""
-    for base in _MRO(cls):
-        if (value := CLASS_NAMESPACE(base).get(name, ABSENT)) is not ABSENT:
+    for base in bases_of(cls):
+        if (value := class_namespace(base).get(name, ABSENT)) is not ABSENT:
             return base, value
     return None, ABSENT
 
@@ -91,6 +73,22 @@ def stored(value: object, name: str, default: Any = None) -> Any:
         except AttributeError:
             pass
     return default
+
+
+def field(value: object, name: str) -> Any:
+    """Like `stored`, but it also reads what a class that is written in C computes."""
+    if (slot := _slot(value, name)) is not None:
+        with suppress(AttributeError, RuntimeError):
+            return slot.__get__(value)
+    elif (slot := _slot(value, "__dict__")) is not None:
+        return dict.get(slot.__get__(value), name)
+    return None
+
+
+def attributes(*owners: object) -> list[Any]:
+    """What the owners refer to, without the names."""
+    values = gc.get_referents(*owners)
+    return values + gc.get_referents(*(value for value in values if type(value) is dict))
 
 
 def find_loaded(name: str) -> Any:
@@ -119,5 +117,18 @@ def elements_of(container: Any, most: int = _ELEMENTS_SAMPLED) -> list[Any] | No
     return None
 
 
+def items_of(table: Any) -> Iterable[tuple[Any, Any]]:
+    """There are none unless it is a dictionary."""
+    return dict.items(table) if is_a(table, dict) else ()
+
+
 def is_standard(package: str) -> bool:
     return package in sys.stdlib_module_names
+
+
+def _slot(value: object, name: str) -> Any:
+    for base in bases_of(type(value)):
+        found = class_namespace(base).get(name)
+        if type(found) is GetSetDescriptorType or type(found) is MemberDescriptorType:
+            return found
+    return None

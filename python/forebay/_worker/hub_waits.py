@@ -12,7 +12,7 @@ _READ = 1
 _PAUSE = 0.002
 
 
-class Cooperator:
+class HubWaits:
     """Any greenlet may call its waits, even one of another thread, as any may call `write`."""
 
     def __init__(self, doorbell: int, timer: GreenletTimer) -> None:

@@ -1,4 +1,4 @@
-"""Lengthens the turns at the GIL during a pile-up, from the thread that takes the links."""
+"""Lengthens the GIL's switch interval during a pile-up, from the thread that takes the links."""
 
 import os
 import select
@@ -10,13 +10,13 @@ from contextlib import suppress
 from forebay._native import WsgiLink
 from forebay._unpatched import get_ident, poll
 from forebay._worker.link_threads import apps_own_threads
-from forebay._worker.pile_up import FEWEST_RIVALS, LONG_TURN, PileUp, Sample
+from forebay._worker.pile_up import FEWEST_RIVALS, LONG_INTERVAL, PileUp, Sample
 
 _LOOK_PERIOD = 0.25
-_USUAL_TURN = 0.005
+_USUAL_INTERVAL = 0.005
 
 
-class Turns:
+class SwitchInterval:
     """It leaves alone an app that has chosen a switch interval, or has threads of its own."""
 
     def __init__(self, threads: Sized, log: Callable[[str, str], None]) -> None:
@@ -25,12 +25,12 @@ class Turns:
         self._clocks: dict[WsgiLink, int] = {}
         self._pile_up = PileUp()
         self._next_look = float("-inf")
-        self._are_long = False
+        self._is_long = False
         os.register_at_fork(after_in_child=self.restore)
 
     def add(self, link: WsgiLink) -> None:
         """Call it on the link's thread, as asking for the clock of one that has ended may crash."""
-        # macOS has no such clocks, and so no long turns.
+        # macOS has no such clocks, and so no long interval.
         if find_clock := getattr(time, "pthread_getcpuclockid", None):
             self._clocks[link] = find_clock(get_ident())
 
@@ -53,23 +53,23 @@ class Turns:
         # A thread that renews a lease or sends a heartbeat cannot wait until the pile is gone.
         if not self._pile_up.rivals or apps_own_threads():
             self.restore()
-        elif _turns_last(_USUAL_TURN):
+        elif _interval_is(_USUAL_INTERVAL):
             # Before the change, since writing gives up the GIL.
             self._log(
                 "info",
                 f"worker {os.getpid()} runs {len(self._pile_up.rivals)} requests in turn: all are "
                 "computing, and would finish late together; --max-concurrency lets fewer in",
             )
-            self._are_long = True
-            sys.setswitchinterval(LONG_TURN)
+            self._is_long = True
+            sys.setswitchinterval(LONG_INTERVAL)
 
     def restore(self) -> None:
-        if self._are_long and _turns_last(LONG_TURN):
-            sys.setswitchinterval(_USUAL_TURN)
-        self._are_long = False
+        if self._is_long and _interval_is(LONG_INTERVAL):
+            sys.setswitchinterval(_USUAL_INTERVAL)
+        self._is_long = False
 
     def _needs_looks(self) -> bool:
-        return self._are_long or len(self._threads) >= FEWEST_RIVALS
+        return self._is_long or len(self._threads) >= FEWEST_RIVALS
 
     def _milliseconds_to_wait(self) -> float | None:
         return 1000 * max(0.0, self._next_look - time.monotonic()) if self._needs_looks() else None
@@ -84,6 +84,6 @@ class Turns:
         return readings
 
 
-def _turns_last(seconds: float) -> bool:
+def _interval_is(seconds: float) -> bool:
     # Python keeps it in whole microseconds.
     return abs(sys.getswitchinterval() - seconds) < 2e-6
