@@ -35,8 +35,8 @@ struct Backlog {
     text: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Channel {
-    request: u64,
     inbox: VecDeque<Received>,
     receive_window: ReceiveWindow,
     has_asked: bool,
@@ -47,80 +47,13 @@ pub(super) struct Channel {
     pub(super) is_gone: bool,
 }
 
-/// The link, with what is needed to wait on it.
-pub(super) struct Wire<'a, 'py> {
-    pub(super) py: Python<'py>,
-    pub(super) link: &'a mut Link,
-    pub(super) has_sent: &'a mut bool,
-}
-
 impl Channel {
-    pub(super) fn new(request: u64, is_half_closed: bool) -> Self {
-        Self {
-            request,
-            inbox: VecDeque::new(),
-            receive_window: ReceiveWindow::default(),
-            has_asked: false,
-            backlog: None,
-            send_window: SendWindow::OPEN,
-            is_half_closed,
-            is_gone: false,
-        }
-    }
-
-    #[inline]
-    pub(super) fn send(&self, wire: &mut Wire<'_, '_>, frame: Frame<'_>) {
-        wire.link.send(wire.py, self.request, frame);
-        *wire.has_sent = true;
-    }
-
-    pub(super) fn send_empty_last_piece(&self, wire: &mut Wire<'_, '_>) {
-        self.send(wire, Frame::Piece(Piece { bytes: b"", last: true, text: false }));
-    }
-
-    #[inline]
-    pub(super) fn send_bytes(
-        &mut self,
-        wire: &mut Wire<'_, '_>,
-        bytes: PyBackedBytes,
-        last: bool,
-        text: bool,
-    ) {
-        self.flush(wire, Backlog { bytes, sent: 0, last, text });
-    }
-
-    #[inline]
-    fn flush(&mut self, wire: &mut Wire<'_, '_>, mut backlog: Backlog) {
-        if !self.send_rest(wire, &mut backlog) {
-            self.backlog = Some(backlog);
-        }
-    }
-
-    /// False if the window closed before all had gone.
-    #[inline]
-    fn send_rest(&mut self, wire: &mut Wire<'_, '_>, backlog: &mut Backlog) -> bool {
-        let bytes = backlog.bytes.get(backlog.sent..).unwrap_or_default();
-        let rest = Piece { bytes, last: backlog.last, text: backlog.text };
-        for part in rest.split() {
-            if !self.send_window.is_open() {
-                return false;
-            }
-            self.send(wire, Frame::Piece(part));
-            self.send_window.handle_sent(part.bytes.len());
-            backlog.sent += part.bytes.len();
-        }
-        true
+    pub(super) fn new(is_half_closed: bool) -> Self {
+        Self { send_window: SendWindow::OPEN, is_half_closed, ..Self::default() }
     }
 
     pub(super) fn has_backlog(&self) -> bool {
         self.backlog.is_some()
-    }
-
-    pub(super) fn handle_credit(&mut self, wire: &mut Wire<'_, '_>, credit: u32) {
-        self.send_window.handle_credit(credit);
-        if let Some(backlog) = self.backlog.take() {
-            self.flush(wire, backlog);
-        }
     }
 
     pub(super) fn handle_gone(&mut self) {
@@ -131,22 +64,74 @@ impl Channel {
         self.inbox.push_back(piece);
     }
 
-    /// Lets the front begin to send.
-    pub(super) fn ask(&mut self, wire: &mut Wire<'_, '_>) {
-        if !std::mem::replace(&mut self.has_asked, true) {
-            self.send(wire, Frame::Credit(WINDOW));
-        }
-    }
-
     pub(super) fn has_whole_message(&self) -> bool {
         self.inbox.iter().any(|piece| piece.last)
     }
+}
+
+/// A request's channel, joined to the link for as long as the hub is locked.
+pub(super) struct Wire<'a> {
+    pub(super) py: Python<'a>,
+    pub(super) request: u64,
+    pub(super) channel: &'a mut Channel,
+    pub(super) link: &'a mut Link,
+    pub(super) has_sent: &'a mut bool,
+}
+
+impl Wire<'_> {
+    #[inline]
+    pub(super) fn send(&mut self, frame: Frame<'_>) {
+        self.link.send(self.py, self.request, frame);
+        *self.has_sent = true;
+    }
+
+    pub(super) fn send_empty_last_piece(&mut self) {
+        self.send(Frame::Piece(Piece { bytes: b"", last: true, text: false }));
+    }
+
+    #[inline]
+    pub(super) fn send_bytes(&mut self, bytes: PyBackedBytes, last: bool, text: bool) {
+        self.flush(Backlog { bytes, sent: 0, last, text });
+    }
+
+    /// Keeps the backlog if the window closes before all has gone.
+    #[inline]
+    fn flush(&mut self, mut backlog: Backlog) {
+        let bytes = backlog.bytes.get(backlog.sent..).unwrap_or_default();
+        let mut is_held_back = false;
+        for part in (Piece { bytes, last: backlog.last, text: backlog.text }).split() {
+            is_held_back = !self.channel.send_window.is_open();
+            if is_held_back {
+                break;
+            }
+            self.send(Frame::Piece(part));
+            self.channel.send_window.handle_sent(part.bytes.len());
+            backlog.sent += part.bytes.len();
+        }
+        if is_held_back {
+            self.channel.backlog = Some(backlog);
+        }
+    }
+
+    pub(super) fn handle_credit(&mut self, credit: u32) {
+        self.channel.send_window.handle_credit(credit);
+        if let Some(backlog) = self.channel.backlog.take() {
+            self.flush(backlog);
+        }
+    }
+
+    /// Lets the front begin to send.
+    pub(super) fn ask(&mut self) {
+        if !std::mem::replace(&mut self.channel.has_asked, true) {
+            self.send(Frame::Credit(WINDOW));
+        }
+    }
 
     /// All that has come, up to the end of the body or of one message.
-    pub(super) fn take(&mut self, wire: &mut Wire<'_, '_>) -> Option<Received> {
-        let mut taken = self.take_piece(wire)?;
+    pub(super) fn take(&mut self) -> Option<Received> {
+        let mut taken = self.take_piece()?;
         while !taken.last
-            && let Some(next) = self.take_piece(wire)
+            && let Some(next) = self.take_piece()
         {
             taken.frame.extend_from_slice(next.bytes());
             taken.last = next.last;
@@ -154,10 +139,10 @@ impl Channel {
         Some(taken)
     }
 
-    fn take_piece(&mut self, wire: &mut Wire<'_, '_>) -> Option<Received> {
-        let piece = self.inbox.pop_front()?;
-        if let Some(credit) = self.receive_window.handle_consumed(piece.bytes().len()) {
-            self.send(wire, Frame::Credit(credit));
+    fn take_piece(&mut self) -> Option<Received> {
+        let piece = self.channel.inbox.pop_front()?;
+        if let Some(credit) = self.channel.receive_window.handle_consumed(piece.bytes().len()) {
+            self.send(Frame::Credit(credit));
         }
         Some(piece)
     }

@@ -16,35 +16,26 @@ pub(super) enum Conversation {
 
 impl Conversation {
     #[inline]
-    pub(super) fn receive(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-    ) -> Option<Event> {
+    pub(super) fn receive(&mut self, wire: &mut Wire<'_>) -> Option<Event> {
         match self {
-            Self::Http(http) => http.receive(channel, wire),
-            Self::WebSocket(websocket) => websocket.receive(channel, wire),
+            Self::Http(http) => http.receive(wire),
+            Self::WebSocket(websocket) => websocket.receive(wire),
         }
     }
 
     #[inline]
-    pub(super) fn send(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-        message: Message,
-    ) -> PyResult<Sent> {
+    pub(super) fn send(&mut self, wire: &mut Wire<'_>, message: Message) -> PyResult<Sent> {
         match self {
-            Self::Http(http) => http.send(channel, wire, message),
-            Self::WebSocket(websocket) => websocket.send(channel, wire, message),
+            Self::Http(http) => http.send(wire, message),
+            Self::WebSocket(websocket) => websocket.send(wire, message),
         }
     }
 
     #[inline]
-    pub(super) fn finish(&self, channel: &Channel, wire: &mut Wire<'_, '_>, has_failed: bool) {
+    pub(super) fn finish(&self, wire: &mut Wire<'_>, has_failed: bool) {
         match self {
-            Self::Http(http) => http.finish(channel, wire),
-            Self::WebSocket(websocket) => websocket.finish(channel, wire, has_failed),
+            Self::Http(http) => http.finish(wire),
+            Self::WebSocket(websocket) => websocket.finish(wire, has_failed),
         }
     }
 

@@ -11,29 +11,24 @@ use crate::link::CpuTime;
 pub(super) struct Ledger(Duration);
 
 pub(super) struct Account {
-    own: Duration,
-    blocked: Duration,
+    used: CpuTime,
     /// What the process had used outside timed tasks when the request began.
     stray_before: Duration,
 }
 
 impl Ledger {
     pub(super) fn open(&self) -> Account {
-        Account { own: Duration::ZERO, blocked: Duration::ZERO, stray_before: self.stray() }
+        Account { used: CpuTime::default(), stray_before: self.stray() }
     }
 
     pub(super) fn add(&mut self, account: &mut Account, cpu: Duration, wall: Duration) {
         self.0 = self.0.saturating_add(cpu);
-        account.own = account.own.saturating_add(cpu);
-        account.blocked = account.blocked.saturating_add(wall.saturating_sub(cpu));
+        account.used.own = account.used.own.saturating_add(cpu);
+        account.used.blocked = account.used.blocked.saturating_add(wall.saturating_sub(cpu));
     }
 
     pub(super) fn close(&self, account: &Account) -> CpuTime {
-        CpuTime {
-            own: account.own,
-            blocked: account.blocked,
-            stray: self.stray().saturating_sub(account.stray_before),
-        }
+        CpuTime { stray: self.stray().saturating_sub(account.stray_before), ..account.used }
     }
 
     fn stray(&self) -> Duration {

@@ -39,53 +39,44 @@ impl Http {
         }
     }
 
-    pub(super) fn receive(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-    ) -> Option<Event> {
+    pub(super) fn receive(&mut self, wire: &mut Wire<'_>) -> Option<Event> {
         if matches!(self.reply, Reply::Complete) {
             // Any sooner, and Django would cancel the task that is in its last `send`.
-            return (!channel.has_backlog()).then_some(Event::HttpDisconnect);
+            return (!wire.channel.has_backlog()).then_some(Event::HttpDisconnect);
         }
-        if let Some(piece) = self.beginning.take().or_else(|| channel.take(wire)) {
+        if let Some(piece) = self.beginning.take().or_else(|| wire.take()) {
             self.has_whole_body = piece.last;
             return Some(Event::Request(piece));
         }
-        if channel.is_gone || (channel.is_half_closed && self.has_whole_body) {
+        if wire.channel.is_gone || (wire.channel.is_half_closed && self.has_whole_body) {
             self.was_told_of_departure = true;
             // A reply that begins after this is still written, in case the client is reading.
             if matches!(self.reply, Reply::Streaming(_)) {
-                channel.handle_gone();
+                wire.channel.handle_gone();
             }
             return Some(Event::HttpDisconnect);
         }
         if !self.has_whole_body {
-            channel.ask(wire);
+            wire.ask();
         }
         self.is_listening = true;
         None
     }
 
     #[inline]
-    pub(super) fn send(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-        message: Message,
-    ) -> PyResult<Sent> {
+    pub(super) fn send(&mut self, wire: &mut Wire<'_>, message: Message) -> PyResult<Sent> {
         let Message::Reply(part) = message else {
             return Err(misuse("a WebSocket message was sent in reply to an HTTP request"));
         };
-        if channel.is_gone && !self.reply.is_delivered() {
+        if wire.channel.is_gone && !self.reply.is_delivered() {
             let unheard = self.unheard.get_or_insert_with(|| Unheard::of(self.reply));
             return unheard.take(&part, self.is_listening || self.was_told_of_departure);
         }
-        let sent = self.reply.send(channel, wire, part)?;
+        let sent = self.reply.send(wire, part)?;
         // The connection must not wait for background tasks to be rid of the body.
         if self.is_upload_open && matches!(self.reply, Reply::Complete) {
             self.is_upload_open = false;
-            channel.send(wire, Frame::Declined);
+            wire.send(Frame::Declined);
         }
         Ok(sent)
     }
@@ -100,9 +91,9 @@ impl Http {
     }
 
     #[inline]
-    pub(super) fn finish(&self, channel: &Channel, wire: &mut Wire<'_, '_>) {
+    pub(super) fn finish(&self, wire: &mut Wire<'_>) {
         if self.was_told_of_departure && !self.reply.is_delivered() {
-            channel.send(wire, Frame::Gone);
+            wire.send(Frame::Gone);
         }
     }
 }

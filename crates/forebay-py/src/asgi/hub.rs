@@ -28,7 +28,6 @@ pub(super) struct Unstarted {
 struct Running {
     /// The number by which the loop knows the request's task.
     task: u64,
-    channel: Channel,
     conversation: Conversation,
     began: Instant,
     /// Only if the front wants to know its CPU time.
@@ -51,13 +50,13 @@ impl Running {
 pub(super) struct Hub {
     pub(super) link: Link,
     unstarted: VecDeque<Unstarted>,
-    running: FxHashMap<u64, Running>,
+    running: FxHashMap<u64, (Running, Channel)>,
     woken: Vec<u64>,
     ledger: Ledger,
     /// Each with whether it has timed out.
     pub(super) tasks_to_cancel: Vec<(u64, bool)>,
     has_sent: bool,
-    is_turn_due: bool,
+    pub(super) is_turn_due: bool,
 }
 
 /// For the loop.
@@ -76,12 +75,8 @@ impl Hub {
         }
     }
 
-    pub(super) fn is_turn_due(&self) -> bool {
-        self.is_turn_due
-    }
-
     pub(super) fn task_of(&self, request: u64) -> Option<u64> {
-        self.running.get(&request).map(|running| running.task)
+        self.running.get(&request).map(|(running, _)| running.task)
     }
 
     /// Empties the inbox. Returns how many requests wait to start, and which have changed.
@@ -118,13 +113,8 @@ impl Hub {
         let Ok((request, frame)) = Frame::decode(buffer) else { return self.link.close() };
         if let Frame::Request { ticket, is_timed, .. } = frame {
             let frame = std::mem::take(buffer);
-            return self.unstarted.push_back(Unstarted {
-                request,
-                ticket,
-                is_timed,
-                frame,
-                is_half_closed: false,
-            });
+            let unstarted = Unstarted { request, ticket, is_timed, frame, is_half_closed: false };
+            return self.unstarted.push_back(unstarted);
         }
         let Some((running, mut wire)) = self.find(py, request) else {
             if frame == Frame::HalfClosed
@@ -138,31 +128,24 @@ impl Hub {
         match frame {
             Frame::Piece(Piece { bytes, last, text }) => {
                 let length = bytes.len();
-                running.channel.handle_piece(Received::new(
-                    std::mem::take(buffer),
-                    length,
-                    last,
-                    text,
-                ));
+                let piece = Received::new(std::mem::take(buffer), length, last, text);
+                wire.channel.handle_piece(piece);
             }
-            Frame::Credit(credit) => running.channel.handle_credit(&mut wire, credit),
-            Frame::HalfClosed => running.channel.is_half_closed = true,
-            Frame::Gone => running.channel.handle_gone(),
-            Frame::Cancel if running.is_streaming_to_nobody() => {
+            Frame::Credit(credit) => wire.handle_credit(credit),
+            Frame::HalfClosed => wire.channel.is_half_closed = true,
+            Frame::Gone => wire.channel.handle_gone(),
+            Frame::Cancel if !running.is_streaming_to_nobody() => {}
+            Frame::Cancel | Frame::TimedOut => {
+                let (task, has_timed_out) = (running.task, frame == Frame::TimedOut);
+                if has_timed_out {
+                    wire.channel.handle_gone();
+                }
                 // The loop looks for tasks to cancel only when something has changed.
                 running.is_watched = true;
-                let task = running.task;
-                self.tasks_to_cancel.push((task, false));
+                self.tasks_to_cancel.push((task, has_timed_out));
             }
-            Frame::TimedOut => {
-                running.channel.handle_gone();
-                running.is_watched = true;
-                let task = running.task;
-                self.tasks_to_cancel.push((task, true));
-            }
-            Frame::Cancel => {}
             Frame::Close { code, reason } => {
-                running.conversation.handle_close(&mut running.channel, code, reason);
+                running.conversation.handle_close(wire.channel, code, reason)
             }
             _ => wire.link.close(),
         }
@@ -172,26 +155,26 @@ impl Hub {
     fn handle_closed(&mut self, py: Python<'_>) {
         self.unstarted.clear();
         let mut requests = Vec::new();
-        for (request, running) in
-            self.running.iter_mut().filter(|(_, running)| !running.channel.is_gone)
-        {
-            running.conversation.handle_close(&mut running.channel, SERVICE_RESTART, "");
-            requests.push(*request);
+        for (request, (running, channel)) in &mut self.running {
+            if !channel.is_gone {
+                running.conversation.handle_close(channel, SERVICE_RESTART, "");
+                requests.push(*request);
+            }
         }
         requests.into_iter().for_each(|request| self.handle_change(py, request));
     }
 
     #[inline]
     fn handle_change(&mut self, py: Python<'_>, request: u64) {
-        let Some(running) = self.running.get_mut(&request) else { return };
+        let Some((running, channel)) = self.running.get_mut(&request) else { return };
         if std::mem::take(&mut running.is_watched) {
             self.woken.push(request);
         }
-        let Some(has_failed) = running.has_failed.filter(|_| !running.channel.has_backlog()) else {
+        let Some(has_failed) = running.has_failed.filter(|_| !channel.has_backlog()) else {
             return;
         };
-        let mut wire = Wire { py, link: &mut self.link, has_sent: &mut self.has_sent };
-        running.conversation.finish(&running.channel, &mut wire, has_failed);
+        let (link, has_sent) = (&mut self.link, &mut self.has_sent);
+        running.conversation.finish(&mut Wire { py, request, channel, link, has_sent }, has_failed);
         let wall = running.began.elapsed();
         let cpu = running.account.as_ref().map(|account| self.ledger.close(account));
         self.running.remove(&request);
@@ -199,13 +182,10 @@ impl Hub {
     }
 
     #[inline]
-    fn find<'a, 'py>(
-        &'a mut self,
-        py: Python<'py>,
-        request: u64,
-    ) -> Option<(&'a mut Running, Wire<'a, 'py>)> {
-        let wire = Wire { py, link: &mut self.link, has_sent: &mut self.has_sent };
-        Some((self.running.get_mut(&request)?, wire))
+    fn find<'a>(&'a mut self, py: Python<'a>, request: u64) -> Option<(&'a mut Running, Wire<'a>)> {
+        let (running, channel) = self.running.get_mut(&request)?;
+        let (link, has_sent) = (&mut self.link, &mut self.has_sent);
+        Some((running, Wire { py, request, channel, link, has_sent }))
     }
 }
 
@@ -227,7 +207,6 @@ impl Hub {
     ) {
         let running = Running {
             task,
-            channel,
             conversation,
             began: Instant::now(),
             account: is_timed.then(|| self.ledger.open()),
@@ -235,11 +214,11 @@ impl Hub {
             has_noticed: false,
             has_failed: None,
         };
-        self.running.insert(request, running);
+        self.running.insert(request, (running, channel));
     }
 
     pub(super) fn add_step(&mut self, request: u64, cpu: Duration, wall: Duration) {
-        if let Some(account) = self.running.get_mut(&request).and_then(|it| it.account.as_mut()) {
+        if let Some((Running { account: Some(account), .. }, _)) = self.running.get_mut(&request) {
             self.ledger.add(account, cpu, wall);
         }
     }
@@ -258,7 +237,7 @@ impl Hub {
     ) -> Option<Event> {
         let found = self.find(py, request).filter(|(running, _)| running.has_failed.is_none());
         let Some((running, mut wire)) = found else { return Some(if_over()) };
-        let event = running.conversation.receive(&mut running.channel, &mut wire);
+        let event = running.conversation.receive(&mut wire);
         running.is_watched |= event.is_none();
         running.has_noticed |=
             matches!(event, Some(Event::HttpDisconnect | Event::Disconnect { .. }));
@@ -281,9 +260,9 @@ impl Hub {
                 _ => Err(client_gone()),
             };
         };
-        let sent = running.conversation.send(&mut running.channel, &mut wire, message);
-        let sent = sent.inspect_err(|_| running.has_noticed |= running.channel.is_gone)?;
-        let is_backlogged = sent == Sent::Yes && running.channel.has_backlog();
+        let sent = running.conversation.send(&mut wire, message);
+        let sent = sent.inspect_err(|_| running.has_noticed |= wire.channel.is_gone)?;
+        let is_backlogged = sent == Sent::Yes && wire.channel.has_backlog();
         running.is_watched |= sent != Sent::Yes;
         if running.is_watched && (running.conversation.is_ended_by_app() || sent == Sent::AfterTurn)
         {
@@ -294,18 +273,18 @@ impl Hub {
 
     /// True means wait for a change, and ask again.
     pub(super) fn has_backlog(&mut self, request: u64) -> bool {
-        let Some(running) = self.running.get_mut(&request) else { return false };
-        running.is_watched |= running.channel.has_backlog();
-        running.channel.has_backlog()
+        let Some((running, channel)) = self.running.get_mut(&request) else { return false };
+        running.is_watched |= channel.has_backlog();
+        channel.has_backlog()
     }
 
     pub(super) fn is_deserted(&self, request: u64) -> bool {
-        self.running.get(&request).is_some_and(|it| it.conversation.is_deserted(&it.channel))
+        self.running.get(&request).is_some_and(|(it, channel)| it.conversation.is_deserted(channel))
     }
 
     #[inline]
     pub(super) fn finish(&mut self, py: Python<'_>, request: u64, has_failed: bool) {
-        if let Some(running) = self.running.get_mut(&request) {
+        if let Some((running, _)) = self.running.get_mut(&request) {
             running.has_failed = Some(has_failed);
             self.handle_change(py, request);
         }

@@ -52,7 +52,7 @@ impl AsgiLink {
     fn answer_doorbell(&self, py: Python<'_>) -> bool {
         let mut hub = self.hub(py);
         hub.link.answer_doorbell(false);
-        !hub.is_turn_due()
+        !hub.is_turn_due
     }
 
     fn turn(&self, py: Python<'_>) -> (usize, Vec<u64>) {
@@ -131,8 +131,7 @@ impl AsgiLink {
             true => Conversation::WebSocket(WebSocket::new()),
             false => Conversation::Http(Http::new(beginning, is_for_head)),
         };
-        let channel = Channel::new(request, is_half_closed);
-        link.hub(py).begin(request, task, is_timed, channel, conversation);
+        link.hub(py).begin(request, task, is_timed, Channel::new(is_half_closed), conversation);
         Ok((Call { link: this.clone().unbind(), request, is_timed, is_websocket }, scope))
     }
 }

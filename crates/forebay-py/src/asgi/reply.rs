@@ -1,6 +1,5 @@
 //! An HTTP reply: to a request, or in place of a WebSocket.
 
-use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,7 @@ use forebay_link::{BodyLength, Frame, HeadWriter, SendWindow, status_allows_body
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use super::channel::{Channel, Wire};
+use super::channel::Wire;
 use super::message::ReplyPart;
 use crate::errors::{client_gone, misuse, too_short};
 
@@ -49,30 +48,32 @@ impl Reply {
     }
 
     #[inline]
-    pub(super) fn send(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-        part: ReplyPart,
-    ) -> PyResult<Sent> {
-        if channel.is_gone && !self.is_delivered() {
+    pub(super) fn send(&mut self, wire: &mut Wire<'_>, part: ReplyPart) -> PyResult<Sent> {
+        if wire.channel.is_gone && !self.is_delivered() {
             return Err(client_gone());
         }
         match (*self, part) {
             (Self::Unstarted { is_for_head }, ReplyPart::Head(head)) => {
-                self.start(channel, wire, &head, is_for_head)
+                self.start(wire, &head, is_for_head)
             }
             (Self::Unstarted { .. }, _) => {
                 return Err(misuse("a body was sent before the reply's start"));
             }
             (Self::Complete, _) => return Err(misuse("the reply is already complete")),
             (_, ReplyPart::Head(_)) => return Err(misuse("the reply has already started")),
-            (Self::Streaming(_), _) if channel.has_backlog() => return Ok(Sent::NotYet),
+            (Self::Streaming(_), _) if wire.channel.has_backlog() => return Ok(Sent::NotYet),
             (Self::Streaming(length), ReplyPart::Body { bytes, more }) => {
-                self.stream(channel, wire, length, bytes, more)?
+                self.stream(wire, length, bytes, more)?
             }
             (Self::Streaming(length), ReplyPart::File { file, size }) => {
-                self.send_file(channel, wire, &file, size, length.remaining().unwrap_or(size))?
+                // A file that has grown since the app measured it is sent as far as the app said.
+                let length = length.remaining().unwrap_or(size);
+                if size < length {
+                    return Err(too_short(length - size));
+                }
+                wire.link.send_descriptor(wire.py, file.as_fd())?;
+                wire.send(Frame::File { offset: 0, length });
+                *self = Self::Complete;
             }
             (Self::Full, ReplyPart::Body { bytes, .. }) if !bytes.is_empty() => {
                 return Err(too_long());
@@ -82,7 +83,7 @@ impl Reply {
             }
             (Self::Full, _) => {}
             (Self::Bodyless(mut discard), ReplyPart::Body { bytes, .. }) => {
-                let sent = discard.take(bytes.len(), channel.is_gone);
+                let sent = discard.take(bytes.len(), wire.channel.is_gone);
                 *self = Self::Bodyless(discard);
                 return sent;
             }
@@ -91,14 +92,8 @@ impl Reply {
     }
 
     #[inline]
-    fn start(
-        &mut self,
-        channel: &Channel,
-        wire: &mut Wire<'_, '_>,
-        head: &HeadWriter,
-        is_for_head: bool,
-    ) {
-        channel.send(wire, Frame::Head(head.as_bytes()));
+    fn start(&mut self, wire: &mut Wire<'_>, head: &HeadWriter, is_for_head: bool) {
+        wire.send(Frame::Head(head.as_bytes()));
         *self = match head.content_length() {
             _ if is_for_head || !status_allows_body(head.status()) => {
                 Self::Bodyless(Discard::new())
@@ -107,33 +102,14 @@ impl Reply {
             length => Self::Streaming(BodyLength::new(length)),
         };
         if self.is_delivered() {
-            channel.send_empty_last_piece(wire);
+            wire.send_empty_last_piece();
         }
-    }
-
-    /// A file that has grown since the app measured it is sent as far as the app said.
-    fn send_file(
-        &mut self,
-        channel: &Channel,
-        wire: &mut Wire<'_, '_>,
-        file: &File,
-        size: u64,
-        length: u64,
-    ) -> PyResult<()> {
-        if size < length {
-            return Err(too_short(length - size));
-        }
-        wire.link.send_descriptor(wire.py, file.as_fd())?;
-        channel.send(wire, Frame::File { offset: 0, length });
-        *self = Self::Complete;
-        Ok(())
     }
 
     #[inline]
     fn stream(
         &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
+        wire: &mut Wire<'_>,
         mut length: BodyLength,
         bytes: PyBackedBytes,
         more: bool,
@@ -147,7 +123,7 @@ impl Reply {
             (None | Some(0), false) => Self::Complete,
             (Some(missing), false) => return Err(too_short(missing)),
         };
-        channel.send_bytes(wire, bytes, self.is_delivered(), false);
+        wire.send_bytes(bytes, self.is_delivered(), false);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use forebay_link::{Frame, HeadWriter};
 use pyo3::prelude::*;
 
-use super::channel::{Channel, Wire};
+use super::channel::Wire;
 use super::event::Event;
 use super::message::Message;
 use super::reply::{Reply, Sent};
@@ -37,63 +37,54 @@ impl WebSocket {
         self.ending.get_or_insert_with(|| (code, reason.into()));
     }
 
-    pub(super) fn receive(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-    ) -> Option<Event> {
+    pub(super) fn receive(&mut self, wire: &mut Wire<'_>) -> Option<Event> {
         if !std::mem::replace(&mut self.is_announced, true) {
             return Some(Event::Connect);
         }
         let is_over = match self.stage {
-            Stage::Open if channel.has_whole_message() => {
-                return channel.take(wire).map(Event::Data);
+            Stage::Open if wire.channel.has_whole_message() => {
+                return wire.take().map(Event::Data);
             }
             Stage::Open => false,
             Stage::Denied(Reply::Complete) | Stage::ClosedByApp => true,
-            Stage::Connecting | Stage::Denied(_) => channel.is_half_closed,
+            Stage::Connecting | Stage::Denied(_) => wire.channel.is_half_closed,
         };
-        (is_over || channel.is_gone).then(|| {
+        (is_over || wire.channel.is_gone).then(|| {
             let (code, reason) = self.ending.clone().unwrap_or((ABNORMAL, String::new()));
             Event::Disconnect { code, reason }
         })
     }
 
-    pub(super) fn send(
-        &mut self,
-        channel: &mut Channel,
-        wire: &mut Wire<'_, '_>,
-        message: Message,
-    ) -> PyResult<Sent> {
+    pub(super) fn send(&mut self, wire: &mut Wire<'_>, message: Message) -> PyResult<Sent> {
         match (&mut self.stage, message) {
             (_, Message::Reply(_)) => {
                 return Err(misuse("an HTTP message was sent on a WebSocket"));
             }
             (Stage::Denied(reply), Message::Denial(part)) => {
-                return reply.send(channel, wire, part);
+                return reply.send(wire, part);
             }
             // Apps often close in a `finally`, whatever has happened.
             (Stage::Denied(_) | Stage::ClosedByApp, Message::Close { .. }) => {}
-            (_, Message::Close { .. }) if channel.is_gone => {}
+            (_, Message::Close { .. }) if wire.channel.is_gone => {}
             (Stage::Denied(_) | Stage::ClosedByApp, _) => {
                 return Err(misuse("the app has closed this WebSocket"));
             }
-            _ if channel.is_gone => return Err(client_gone()),
+            _ if wire.channel.is_gone => return Err(client_gone()),
 
             (Stage::Connecting, Message::Accept(head)) => {
-                channel.send(wire, Frame::Head(head.as_bytes()));
-                channel.ask(wire);
+                wire.send(Frame::Head(head.as_bytes()));
+                wire.ask();
                 self.stage = Stage::Open;
             }
             (Stage::Connecting, Message::Close { .. }) => {
                 let forbidden = HeadWriter::from_code(403).map_err(bad_head)?;
-                channel.send(wire, Frame::Head(forbidden.as_bytes()));
-                channel.send_empty_last_piece(wire);
+                wire.send(Frame::Head(forbidden.as_bytes()));
+                wire.send_empty_last_piece();
                 self.stage = Stage::Denied(Reply::Complete);
             }
             (Stage::Connecting, Message::Denial(part)) => {
                 let mut reply = Reply::Unstarted { is_for_head: false };
-                reply.send(channel, wire, part)?;
+                reply.send(wire, part)?;
                 self.stage = Stage::Denied(reply);
             }
             (Stage::Connecting, Message::Data { .. }) => {
@@ -103,12 +94,10 @@ impl WebSocket {
             (Stage::Open, Message::Accept(_) | Message::Denial(_)) => {
                 return Err(misuse("the WebSocket has already been accepted"));
             }
-            (Stage::Open, _) if channel.has_backlog() => return Ok(Sent::NotYet),
-            (Stage::Open, Message::Data { bytes, text }) => {
-                channel.send_bytes(wire, bytes, true, text)
-            }
+            (Stage::Open, _) if wire.channel.has_backlog() => return Ok(Sent::NotYet),
+            (Stage::Open, Message::Data { bytes, text }) => wire.send_bytes(bytes, true, text),
             (Stage::Open, Message::Close { code, reason }) => {
-                channel.send(wire, Frame::Close { code, reason: &reason });
+                wire.send(Frame::Close { code, reason: &reason });
                 (self.stage, self.ending) = (Stage::ClosedByApp, Some((code, reason)));
             }
         }
@@ -127,15 +116,13 @@ impl WebSocket {
         matches!(self.stage, Stage::Denied(Reply::Complete) | Stage::ClosedByApp)
     }
 
-    pub(super) fn finish(&self, channel: &Channel, wire: &mut Wire<'_, '_>, has_failed: bool) {
+    pub(super) fn finish(&self, wire: &mut Wire<'_>, has_failed: bool) {
         match self.stage {
             Stage::Open => {
-                channel.send(
-                    wire,
-                    Frame::Close { code: if has_failed { APP_FAILED } else { NORMAL }, reason: "" },
-                );
+                let code = if has_failed { APP_FAILED } else { NORMAL };
+                wire.send(Frame::Close { code, reason: "" });
             }
-            Stage::Connecting if channel.is_half_closed => channel.send(wire, Frame::Gone),
+            Stage::Connecting if wire.channel.is_half_closed => wire.send(Frame::Gone),
             _ => {}
         }
     }
