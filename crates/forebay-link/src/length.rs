@@ -24,8 +24,4 @@ impl BodyLength {
     pub fn remaining(self) -> Option<u64> {
         self.remaining
     }
-
-    pub fn is_met(self) -> bool {
-        self.remaining == Some(0)
-    }
 }

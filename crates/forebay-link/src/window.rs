@@ -14,8 +14,6 @@ pub struct SendWindow {
 
 impl SendWindow {
     pub const OPEN: Self = Self { available: WINDOW as i64 };
-    /// Nothing is sent until the receiver asks.
-    pub const CLOSED: Self = Self { available: 0 };
 
     pub fn is_open(self) -> bool {
         self.available > 0

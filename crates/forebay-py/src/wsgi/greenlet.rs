@@ -16,13 +16,9 @@ use crate::link::{CpuTime, Link};
 const TURN: Duration = Duration::from_millis(1);
 
 /// A `Cooperator`, as `_native.pyi` describes it. Its waits raise whatever is thrown into them.
-pub(super) struct Cooperator(Py<PyAny>);
+pub(super) struct Cooperator(pub(super) Py<PyAny>);
 
 impl Cooperator {
-    pub(super) fn new(object: &Bound<'_, PyAny>) -> Self {
-        Self(object.clone().unbind())
-    }
-
     pub(super) fn pause(&self, py: Python<'_>) -> PyResult<()> {
         self.0.call_method0(py, intern!(py, "pause")).map(drop)
     }

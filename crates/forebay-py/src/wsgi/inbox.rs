@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 
-use forebay_link::{Body, Frame, Opening, SendWindow};
+use forebay_link::{Body, Frame, Opening, Piece, SendWindow};
 use pyo3::prelude::*;
 
 use super::greenlet::Turns;
@@ -15,13 +15,10 @@ pub(super) struct Inbox {
     sent_ahead: VecDeque<Vec<u8>>,
     /// Only if a greenlet serves the link.
     turns: Option<Turns>,
-}
-
-/// What the front has said of the request in hand.
-pub(super) struct Client {
-    pub(super) request: u64,
-    pub(super) window: SendWindow,
-    pub(super) is_gone: bool,
+    /// The request in hand. The next two are what the front has said of it.
+    request: u64,
+    window: SendWindow,
+    pub(super) is_client_gone: bool,
 }
 
 pub(super) struct Claimed<'a> {
@@ -33,7 +30,17 @@ pub(super) struct Claimed<'a> {
 
 impl Inbox {
     pub(super) fn new(link: Link, turns: Option<Turns>) -> Self {
-        Self { link, sent_ahead: VecDeque::new(), turns }
+        let (sent_ahead, window) = (VecDeque::new(), SendWindow::default());
+        Self { link, sent_ahead, turns, request: 0, window, is_client_gone: true }
+    }
+
+    pub(super) fn begin(&mut self, request: u64) {
+        (self.request, self.window, self.is_client_gone) = (request, SendWindow::OPEN, false);
+    }
+
+    #[inline]
+    pub(super) fn send(&mut self, py: Python<'_>, frame: Frame<'_>) {
+        self.link.send(py, self.request, frame);
     }
 
     /// Reads one frame into `buffer`, or sleeps if there is none. `None` means call again.
@@ -49,7 +56,7 @@ impl Inbox {
             return self.wait_for_frames(py).map(|()| None);
         }
         // Before the claim, so that the front can take the request back if the turn is a long one.
-        if let Err(error) = self.give_way_if_due(py) {
+        if let Some(Err(error)) = self.turns.as_mut().map(|turns| turns.give_way_if_due(py)) {
             self.sent_ahead.push_front(std::mem::take(buffer));
             return Err(error);
         }
@@ -69,57 +76,53 @@ impl Inbox {
         let opening = opening.inspect_err(|_| self.link.close()).ok()?;
         let has_descriptor = matches!(opening.body, Body::File | Body::Socket);
         let body_file = if has_descriptor { self.link.take_file() } else { None };
-        self.link.claim(py, request, ticket).then_some(Claimed {
-            request,
-            is_timed,
-            opening,
-            body_file,
-        })
+        let claimed = Claimed { request, is_timed, opening, body_file };
+        self.link.claim(py, request, ticket).then_some(claimed)
     }
 
     /// Takes in the news so far, without waiting.
-    pub(super) fn update(&mut self, client: &mut Client) {
+    fn update(&mut self) {
         let mut buffer = Vec::new();
         while self.link.receive(&mut buffer) {
             match Frame::decode(&buffer) {
                 Ok((_, Frame::Request { .. })) => {
                     self.sent_ahead.push_back(std::mem::take(&mut buffer))
                 }
-                Ok((request, _)) if request != client.request => {}
-                Ok((_, Frame::Credit(credit))) => client.window.handle_credit(credit),
-                Ok((_, Frame::Gone | Frame::TimedOut)) => client.is_gone = true,
+                Ok((request, _)) if request != self.request => {}
+                Ok((_, Frame::Credit(credit))) => self.window.handle_credit(credit),
+                Ok((_, Frame::Gone | Frame::TimedOut)) => self.is_client_gone = true,
                 Ok(_) => {}
                 Err(_) => self.link.close(),
             }
         }
-        client.is_gone |= self.link.is_closed();
+        self.is_client_gone |= self.link.is_closed();
     }
 
-    /// Returns false if the client has gone instead.
+    /// Waits for the window to open. Returns false if the client has gone instead.
     #[inline]
-    pub(super) fn wait_for_window(
-        &mut self,
-        py: Python<'_>,
-        client: &mut Client,
-    ) -> PyResult<bool> {
-        while !client.window.is_open() && !client.is_gone {
-            self.update(client);
-            if !client.window.is_open() && !client.is_gone {
+    pub(super) fn send_piece(&mut self, py: Python<'_>, piece: Piece<'_>) -> PyResult<bool> {
+        while !self.window.is_open() && !self.is_client_gone {
+            self.update();
+            if !self.window.is_open() && !self.is_client_gone {
                 // Part of a chunk is lost, so nothing may follow, even if the app catches this.
-                self.wait_for_frames(py).inspect_err(|_| client.is_gone = true)?;
+                self.wait_for_frames(py).inspect_err(|_| self.is_client_gone = true)?;
             }
         }
-        Ok(!client.is_gone)
+        if !self.is_client_gone {
+            self.window.handle_sent(piece.bytes.len());
+            self.send(py, Frame::Piece(piece));
+        }
+        Ok(!self.is_client_gone)
     }
 
+    /// Between two chunks: lets other greenlets run if that is due, and takes in the news.
     #[inline]
-    pub(super) fn share_if_due(&mut self, py: Python<'_>) -> PyResult<()> {
-        self.turns.as_mut().map_or(Ok(()), |turns| turns.share_if_due(py))
-    }
-
-    #[inline]
-    fn give_way_if_due(&mut self, py: Python<'_>) -> PyResult<()> {
-        self.turns.as_mut().map_or(Ok(()), |turns| turns.give_way_if_due(py))
+    pub(super) fn catch_up(&mut self, py: Python<'_>) -> PyResult<()> {
+        if let Some(turns) = &mut self.turns {
+            turns.share_if_due(py)?;
+        }
+        self.update();
+        Ok(())
     }
 
     fn wait_for_frames(&mut self, py: Python<'_>) -> PyResult<()> {

@@ -6,10 +6,10 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use forebay_link::{BodyLength, Frame, HeadWriter, Piece, SendWindow, status_allows_body};
+use forebay_link::{BodyLength, Frame, HeadWriter, Piece, status_allows_body};
 use pyo3::prelude::*;
 
-use super::inbox::{Client, Inbox};
+use super::inbox::Inbox;
 use crate::errors::{misuse, too_short};
 
 /// How long an app may go on calling `write` with a body that is thrown away.
@@ -38,19 +38,17 @@ pub(super) enum Flow {
 
 pub(super) struct Reply {
     pub(super) inbox: Inbox,
-    client: Client,
     is_for_head: bool,
     stage: Stage,
 }
 
 impl Reply {
     pub(super) fn new(inbox: Inbox) -> Self {
-        let client = Client { request: 0, window: SendWindow::CLOSED, is_gone: true };
-        Self { inbox, client, is_for_head: false, stage: Stage::Over }
+        Self { inbox, is_for_head: false, stage: Stage::Over }
     }
 
     pub(super) fn begin(&mut self, request: u64, is_for_head: bool) {
-        self.client = Client { request, window: SendWindow::OPEN, is_gone: false };
+        self.inbox.begin(request);
         (self.is_for_head, self.stage) = (is_for_head, Stage::Unstarted);
     }
 
@@ -97,16 +95,15 @@ impl Reply {
             };
         };
         let (bytes, excess) = chunk.split_at(length.take(chunk.len() as u64) as usize);
-        let last = length.is_met();
+        let last = length.remaining() == Some(0);
         if !self.send_body(py, bytes, last)? {
             return Ok(Flow::ClientGone);
         }
         if !last && !is_buffered {
             self.inbox.link.ring();
-            self.inbox.share_if_due(py)?;
-            self.inbox.update(&mut self.client);
+            self.inbox.catch_up(py)?;
         }
-        match (excess.is_empty(), self.client.is_gone) {
+        match (excess.is_empty(), self.inbox.is_client_gone) {
             (false, _) => Err(too_long()),
             (true, true) => Ok(Flow::ClientGone),
             (true, false) => Ok(Flow::WantsMore),
@@ -122,9 +119,8 @@ impl Reply {
 
     /// An app yields an empty chunk when it has nothing to send yet.
     pub(super) fn idle(&mut self, py: Python<'_>) -> PyResult<Flow> {
-        self.inbox.share_if_due(py)?;
-        self.inbox.update(&mut self.client);
-        Ok(if self.client.is_gone { Flow::ClientGone } else { Flow::WantsMore })
+        self.inbox.catch_up(py)?;
+        Ok(if self.inbox.is_client_gone { Flow::ClientGone } else { Flow::WantsMore })
     }
 
     /// The app's iterable is exhausted.
@@ -161,7 +157,7 @@ impl Reply {
             return Ok(false);
         }
         self.send_head(py)?;
-        self.inbox.link.send(py, self.client.request, Frame::File { offset, length });
+        self.inbox.send(py, Frame::File { offset, length });
         self.inbox.link.ring();
         self.stage = Stage::Complete;
         Ok(true)
@@ -180,7 +176,7 @@ impl Reply {
             }
             _ => return Ok(()),
         };
-        self.inbox.link.send(py, self.client.request, Frame::Head(head.as_bytes()));
+        self.inbox.send(py, Frame::Head(head.as_bytes()));
         if self.allows_body(head.status()) {
             self.stage = Stage::Streaming(BodyLength::new(head.content_length()));
         } else {
@@ -195,11 +191,9 @@ impl Reply {
     fn send_body(&mut self, py: Python<'_>, bytes: &[u8], ends_reply: bool) -> PyResult<bool> {
         let whole = Piece { bytes, last: ends_reply, text: false };
         for part in whole.split() {
-            if !self.inbox.wait_for_window(py, &mut self.client)? {
+            if !self.inbox.send_piece(py, part)? {
                 return Ok(false);
             }
-            self.client.window.handle_sent(part.bytes.len());
-            self.inbox.link.send(py, self.client.request, Frame::Piece(part));
         }
         if ends_reply {
             self.stage = Stage::Complete;

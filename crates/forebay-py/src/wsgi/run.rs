@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{IntoRawFd, RawFd};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use forebay_link::Body;
@@ -27,7 +27,7 @@ const IDLE_GREENLET: &str = "a greenlet between two requests";
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct WsgiLink {
-    reply: SharedReply,
+    reply: Arc<SharedReply>,
     /// What one greenlet leaves for the next.
     environs: Mutex<Option<Environs>>,
     replacement: OnceLock<Py<PyAny>>,
@@ -38,9 +38,9 @@ impl WsgiLink {
     #[new]
     #[pyo3(signature = (socket, memory, cooperator = None))]
     fn new(socket: RawFd, memory: RawFd, cooperator: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
-        let cooperator = || cooperator.map(Cooperator::new);
+        let cooperator = || cooperator.map(|it| Cooperator(it.clone().unbind()));
         let inbox = Inbox::new(Link::open(socket, memory)?, cooperator().map(Turns::new));
-        let reply = SharedReply::new(Reply::new(inbox), cooperator());
+        let reply = Arc::new(SharedReply::new(Reply::new(inbox), cooperator()));
         Ok(Self { reply, environs: Mutex::default(), replacement: OnceLock::new() })
     }
 
@@ -87,7 +87,7 @@ impl WsgiLink {
 }
 
 struct Thread<'a, 'py> {
-    reply: &'a SharedReply,
+    reply: &'a Arc<SharedReply>,
     is_dismissed: Cell<bool>,
     app: Bound<'py, PyAny>,
     replacement: &'a OnceLock<Py<PyAny>>,
@@ -134,7 +134,7 @@ impl<'a, 'py> Thread<'a, 'py> {
             reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
             reply.inbox.link.ring_unless_polled();
             // Apps written for gevent expect a greenlet to end with its request.
-            if self.reply.cooperator().is_some() {
+            if self.reply.cooperator.is_some() {
                 self.is_dismissed.set(true);
             }
         }
@@ -151,13 +151,13 @@ impl<'a, 'py> Thread<'a, 'py> {
     }
 
     fn start_timing(&self, py: Python<'py>) -> Duration {
-        let Some(cooperator) = self.reply.cooperator() else { return thread_cpu_time() };
+        let Some(cooperator) = &self.reply.cooperator else { return thread_cpu_time() };
         cooperator.start_timing(py).unwrap_or_else(|error| self.report("a signal handler", error));
         Duration::ZERO
     }
 
     fn stop_timing(&self, py: Python<'py>, before: Duration) -> CpuTime {
-        let Some(cooperator) = self.reply.cooperator() else {
+        let Some(cooperator) = &self.reply.cooperator else {
             return CpuTime { own: thread_cpu_time().saturating_sub(before), ..CpuTime::default() };
         };
         let cpu = cooperator.stop_timing(py);

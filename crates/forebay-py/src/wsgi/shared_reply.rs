@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
@@ -11,34 +11,26 @@ use super::greenlet::Cooperator;
 use super::reply::Reply;
 use crate::errors::misuse;
 
-#[derive(Clone)]
-pub(super) struct SharedReply(Arc<Shared>);
-
-struct Shared {
+pub(super) struct SharedReply {
     reply: Mutex<Reply>,
     /// Apart from `reply`, which stays locked while its holder waits for the front.
     running: AtomicU64,
-    cooperator: Option<Cooperator>,
+    pub(super) cooperator: Option<Cooperator>,
 }
 
 impl SharedReply {
     pub(super) fn new(reply: Reply, cooperator: Option<Cooperator>) -> Self {
-        Self(Arc::new(Shared { reply: Mutex::new(reply), running: AtomicU64::new(0), cooperator }))
-    }
-
-    #[inline]
-    pub(super) fn cooperator(&self) -> Option<&Cooperator> {
-        self.0.cooperator.as_ref()
+        Self { reply: Mutex::new(reply), running: AtomicU64::new(0), cooperator }
     }
 
     /// The request that the app has in hand, or 0.
     pub(super) fn running(&self) -> u64 {
-        self.0.running.load(Relaxed)
+        self.running.load(Relaxed)
     }
 
     #[inline]
     pub(super) fn set_running(&self, request: u64) {
-        self.0.running.store(request, Relaxed);
+        self.running.store(request, Relaxed);
     }
 
     /// Fails only if something is thrown into a greenlet while it waits for the lock.
@@ -57,7 +49,7 @@ impl SharedReply {
     #[inline]
     fn try_lock(&self) -> Option<MutexGuard<'_, Reply>> {
         forebay_sys::exit_if_forked_child();
-        match self.0.reply.try_lock() {
+        match self.reply.try_lock() {
             Ok(reply) => Some(reply),
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => None,
@@ -72,8 +64,8 @@ impl SharedReply {
     ) -> PyResult<MutexGuard<'_, Reply>> {
         // An idle link stays locked until its next request.
         while request.is_none_or(|request| request == self.running()) {
-            let Some(cooperator) = self.cooperator() else {
-                let reply = self.0.reply.lock_py_attached(py);
+            let Some(cooperator) = &self.cooperator else {
+                let reply = self.reply.lock_py_attached(py);
                 return Ok(reply.unwrap_or_else(PoisonError::into_inner));
             };
             // The holder may be a greenlet of this very thread.

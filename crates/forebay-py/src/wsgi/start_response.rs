@@ -1,5 +1,7 @@
 //! The two callables through which a WSGI app replies.
 
+use std::sync::Arc;
+
 use forebay_link::HeadWriter;
 use pyo3::prelude::*;
 
@@ -10,7 +12,7 @@ use crate::text::{as_latin1, for_each_header, into_bytes};
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(super) struct StartResponse {
-    pub(super) reply: SharedReply,
+    pub(super) reply: Arc<SharedReply>,
     pub(super) request: u64,
 }
 
@@ -42,7 +44,7 @@ impl StartResponse {
 
 #[pyclass(frozen, module = "forebay._native")]
 struct Write {
-    reply: SharedReply,
+    reply: Arc<SharedReply>,
     request: u64,
 }
 
