@@ -17,18 +17,32 @@ mod wsgi;
 use pyo3::prelude::*;
 
 #[pymodule(gil_used = true)]
-fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("VERSION", forebay_front::VERSION)?;
-    module.add("ClientGone", module.py().get_type::<errors::ClientGone>())?;
-    module.add_class::<asgi::AsgiLink>()?;
-    module.add_class::<asgi::Call>()?;
-    module.add_class::<bytecode::BytecodeReader>()?;
-    module.add_class::<load::Generator>()?;
-    module.add_class::<wsgi::WsgiLink>()?;
-    module.add_function(wrap_pyfunction!(bytecode::group_by_class, module)?)?;
-    module.add_function(wrap_pyfunction!(text::request_label, module)?)?;
-    process::add_to(module)?;
-    sensors::add_to(module)
+mod _native {
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use crate::process::handle_in_a_snapshot;
+    #[pymodule_export]
+    use crate::{
+        asgi::{AsgiLink, Call},
+        bytecode::{BytecodeReader, group_by_class},
+        errors::ClientGone,
+        load::Generator,
+        process::{
+            die_when_closed, find_certificate_fault, ignore_stop_signals, is_forked_child,
+            keep_from_children, log_line, name_process, run_front, signal_thread,
+        },
+        sensors::{
+            cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,
+            process_stat, process_tree, waits_for_a_core,
+        },
+        text::request_label,
+        wsgi::WsgiLink,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = forebay_front::VERSION;
+    #[pymodule_export]
+    const PLANNED_SHARE: f64 = forebay_sched::PLANNED_SHARE;
 }
 
 /// For Rust's own memory, not Python's. It is worth about 4% with many connections.

@@ -7,22 +7,8 @@ use forebay_sys::NotInherited;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(run_front, module)?)?;
-    module.add_function(wrap_pyfunction!(find_certificate_fault, module)?)?;
-    module.add_function(wrap_pyfunction!(log_line, module)?)?;
-    module.add_function(wrap_pyfunction!(name_process, module)?)?;
-    module.add_function(wrap_pyfunction!(ignore_stop_signals, module)?)?;
-    module.add_function(wrap_pyfunction!(die_when_closed, module)?)?;
-    module.add_function(wrap_pyfunction!(keep_from_children, module)?)?;
-    module.add_function(wrap_pyfunction!(signal_thread, module)?)?;
-    #[cfg(target_os = "linux")]
-    module.add_function(wrap_pyfunction!(handle_in_a_snapshot, module)?)?;
-    module.add_function(wrap_pyfunction!(is_forked_child, module)?)
-}
-
 #[pyfunction]
-fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
+pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
     // The stop signals stay blocked, as the supervisor started this process.
     forebay_sys::name_process(c"forebay-front");
     // SAFETY: the front's process was started with this descriptor, and has no other use for it.
@@ -31,29 +17,29 @@ fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
 }
 
 #[pyfunction]
-fn find_certificate_fault(chain: &str, key: &str) -> Option<String> {
+pub(crate) fn find_certificate_fault(chain: &str, key: &str) -> Option<String> {
     forebay_front::find_certificate_fault(chain, key)
 }
 
 #[pyfunction]
-fn log_line(format: &str, level: &str, message: &str) -> PyResult<Vec<u8>> {
+pub(crate) fn log_line(format: &str, level: &str, message: &str) -> PyResult<Vec<u8>> {
     forebay_front::log_line(format, level, message)
         .ok_or_else(|| PyValueError::new_err("no such format or level"))
 }
 
 #[pyfunction]
-fn name_process(name: &str) -> PyResult<()> {
+pub(crate) fn name_process(name: &str) -> PyResult<()> {
     forebay_sys::name_process(&CString::new(name)?);
     Ok(())
 }
 
 #[pyfunction]
-fn ignore_stop_signals() -> PyResult<()> {
+pub(crate) fn ignore_stop_signals() -> PyResult<()> {
     Ok(forebay_sys::ignore_stop_signals()?)
 }
 
 #[pyfunction]
-fn die_when_closed(lifeline: RawFd) -> PyResult<()> {
+pub(crate) fn die_when_closed(lifeline: RawFd) -> PyResult<()> {
     // SAFETY: it is never closed here, so it is only borrowed.
     let lifeline = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(lifeline) }?);
     Ok(forebay_sys::die_when_closed(lifeline.as_fd())?)
@@ -61,24 +47,24 @@ fn die_when_closed(lifeline: RawFd) -> PyResult<()> {
 
 /// The descriptor must then stay open for the life of the process.
 #[pyfunction]
-fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
+pub(crate) fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
     // SAFETY: it is never closed here, so it is only borrowed.
     std::mem::forget(NotInherited::new(unsafe { forebay_sys::adopt(descriptor) }?));
     Ok(())
 }
 
 #[pyfunction]
-fn is_forked_child() -> bool {
+pub(crate) fn is_forked_child() -> bool {
     forebay_sys::is_forked_child()
 }
 
 #[cfg(target_os = "linux")]
 #[pyfunction]
-fn handle_in_a_snapshot(signal: i32) -> PyResult<()> {
+pub(crate) fn handle_in_a_snapshot(signal: i32) -> PyResult<()> {
     Ok(forebay_sys::handle_in_a_snapshot(signal)?)
 }
 
 #[pyfunction]
-fn signal_thread(pid: i32, thread: i32, signal: i32) -> PyResult<()> {
+pub(crate) fn signal_thread(pid: i32, thread: i32, signal: i32) -> PyResult<()> {
     Ok(forebay_sys::signal_thread(pid, thread, signal)?)
 }

@@ -6,34 +6,21 @@ use forebay_sched::Memory;
 use forebay_sys::sensors::{self, Host, MemoryUse};
 use pyo3::prelude::*;
 
-pub(crate) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(cpu_budget, module)?)?;
-    module.add_function(wrap_pyfunction!(memory_limit, module)?)?;
-    module.add("PLANNED_SHARE", forebay_sched::PLANNED_SHARE)?;
-    module.add_function(wrap_pyfunction!(memory_room, module)?)?;
-    module.add_function(wrap_pyfunction!(expected_size, module)?)?;
-    module.add_function(wrap_pyfunction!(process_memory, module)?)?;
-    module.add_function(wrap_pyfunction!(process_ids, module)?)?;
-    module.add_function(wrap_pyfunction!(process_tree, module)?)?;
-    module.add_function(wrap_pyfunction!(process_stat, module)?)?;
-    module.add_function(wrap_pyfunction!(waits_for_a_core, module)?)
-}
-
 #[pyfunction]
-fn cpu_budget() -> f64 {
+pub(crate) fn cpu_budget() -> f64 {
     let host = Host::new();
     host.cores_within(host.cpu_quota().ok().flatten())
 }
 
 #[pyfunction]
-fn memory_limit() -> Option<u64> {
+pub(crate) fn memory_limit() -> Option<u64> {
     let host = Host::new();
     let levels = [host.cgroup_memory().ok().flatten(), host.machine_memory().ok()];
     levels.into_iter().flatten().map(|level| level.limit).min()
 }
 
 #[pyfunction]
-fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)> {
+pub(crate) fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)> {
     let sizes = process_tree(std::process::id()).into_iter().flat_map(sensors::process_memory);
     let own = sizes.map(|size| size.proportional).reduce(u64::saturating_add)?;
     let host = Host::new();
@@ -44,33 +31,33 @@ fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)> {
 }
 
 #[pyfunction]
-fn expected_size(app_size: u64, is_forked: bool, workers: Vec<(u64, u64)>) -> u64 {
+pub(crate) fn expected_size(app_size: u64, is_forked: bool, workers: Vec<(u64, u64)>) -> u64 {
     forebay_sched::expected_size(app_size, is_forked, &workers)
 }
 
 #[pyfunction]
-fn process_memory(pid: u32) -> (u64, u64, u64) {
+pub(crate) fn process_memory(pid: u32) -> (u64, u64, u64) {
     let size = sensors::process_memory(pid).unwrap_or_default();
     (size.private, size.proportional, size.resident)
 }
 
 #[pyfunction]
-fn process_ids() -> Vec<u32> {
+pub(crate) fn process_ids() -> Vec<u32> {
     sensors::process_ids()
 }
 
 #[pyfunction]
-fn process_tree(root: u32) -> Vec<u32> {
+pub(crate) fn process_tree(root: u32) -> Vec<u32> {
     sensors::process_tree(root)
 }
 
 #[pyfunction]
-fn process_stat(pid: u32) -> Option<(String, String, u32, u32, f64, u32)> {
+pub(crate) fn process_stat(pid: u32) -> Option<(String, String, u32, u32, f64, u32)> {
     let it = sensors::process_stat(pid)?;
     Some((it.name, it.state, it.parent, it.group, it.cpu_seconds, it.threads))
 }
 
 #[pyfunction]
-fn waits_for_a_core(pid: u32) -> HashMap<u32, f64> {
+pub(crate) fn waits_for_a_core(pid: u32) -> HashMap<u32, f64> {
     sensors::waits_for_a_core(pid).map(|(id, time)| (id, time.as_secs_f64())).collect()
 }
