@@ -104,7 +104,7 @@ impl Client {
         held: &mut Option<Connection>,
     ) -> Result<Response<Incoming>, Outcome> {
         if let Some(kept) = self.take_idle().await {
-            match held.insert(kept).send(request.clone()).await {
+            match held.insert(kept).sender.send_request(request.clone()).await {
                 Ok(response) => return Ok(response),
                 // A server may close an idle connection just as a request is on its way.
                 Err(error) if request.method().is_idempotent() && !error.is_parse() => {
@@ -116,13 +116,15 @@ impl Client {
         if let Some(stale) = held.take() {
             stale.close().await;
         }
-        held.insert(self.connect().await?).send(request.clone()).await.map_err(broken)
+        let fresh = held.insert(self.connect().await?);
+        fresh.sender.send_request(request.clone()).await.map_err(broken)
     }
 
     async fn take_idle(&self) -> Option<Connection> {
         loop {
             let mut connection = self.idle.borrow_mut().pop()?;
-            if connection.is_usable().await {
+            // Waits until the connection can take a request, or is known to be closed.
+            if connection.sender.ready().await.is_ok() {
                 return Some(connection);
             }
             connection.close().await;

@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::Response;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -13,10 +12,8 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::{JoinHandle, spawn_local};
 
-use crate::mix::Built;
-
 pub(crate) struct Connection {
-    sender: SendRequest<Full<Bytes>>,
+    pub(crate) sender: SendRequest<Full<Bytes>>,
     driver: JoinHandle<()>,
 }
 
@@ -33,15 +30,6 @@ impl Connection {
             drop(slot);
         });
         Ok(Self { sender, driver })
-    }
-
-    /// Waits until the connection can take a request, or is known to be closed.
-    pub(crate) async fn is_usable(&mut self) -> bool {
-        self.sender.ready().await.is_ok()
-    }
-
-    pub(crate) async fn send(&mut self, request: Built) -> hyper::Result<Response<Incoming>> {
-        self.sender.send_request(request).await
     }
 
     /// Closes the connection, and waits until its slot is free.

@@ -19,6 +19,7 @@ const FEWEST_IN_TURN: usize = 2;
 const LIST_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 /// It holds one descriptor, and one for each of up to ten busy threads.
+#[derive(Default)]
 pub struct RunQueue {
     pid: u32,
     directory: Option<TaskDirectory>,
@@ -32,16 +33,7 @@ pub struct RunQueue {
 
 impl RunQueue {
     pub fn new(pid: u32) -> Self {
-        Self {
-            pid,
-            directory: None,
-            called_at: None,
-            listing: Listing::default(),
-            known: HashSet::new(),
-            busy: Vec::new(),
-            unread: Vec::new(),
-            resting: VecDeque::new(),
-        }
+        Self { pid, ..Self::default() }
     }
 
     /// The wait since the last call, summed over threads, so it can exceed the time that passed.
