@@ -90,7 +90,7 @@ class Generator:
     def stop(self) -> None:
         """End this run and every later one at once. Any thread may ask."""
 
-class _Cooperator(Protocol):
+class _HubWaits(Protocol):
     def wait(self) -> None:
         """Let other greenlets run until the link's socket is readable."""
 
@@ -109,8 +109,8 @@ class _Cooperator(Protocol):
 
 @final
 class WsgiLink:
-    def __new__(cls, socket: int, memory: int, cooperator: _Cooperator | None = None) -> WsgiLink:
-        """Take over both descriptors. A link that a greenlet serves needs a cooperator."""
+    def __new__(cls, socket: int, memory: int, hub_waits: _HubWaits | None = None) -> WsgiLink:
+        """Take over both descriptors. A link that a greenlet serves needs `hub_waits`."""
 
     @property
     def request(self) -> int:

@@ -105,12 +105,9 @@ impl<L: Links> Dispatcher<L> {
 
     /// Part of the request's body, or a WebSocket message.
     pub fn upload(&mut self, id: RequestId, piece: Piece<'_>) {
-        self.table
-            .requests
-            .get_mut(&id)
-            .and_then(Request::run_mut)
-            .into_iter()
-            .for_each(|run| run.silence = None);
+        if let Some(run) = self.table.requests.get_mut(&id).and_then(Request::run_mut) {
+            run.silence = None;
+        }
         self.table.tell_worker(id, Frame::Piece(piece));
     }
 

@@ -65,7 +65,7 @@ impl Claims<'_> {
     }
 
     #[inline]
-    #[expect(clippy::indexing_slicing, reason = "there is a slot for every u8")]
+    #[allow(clippy::indexing_slicing, reason = "there is a slot for every u8")]
     fn slot(&self, ticket: Ticket) -> &AtomicU64 {
         &self.0[usize::from(ticket.slot())]
     }

@@ -54,9 +54,7 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
         listeners = open_listeners(settings.bind, socket_access(settings))
         for listener in listeners:
             stack.callback(listener.close)
-        admin = open_admin(settings.admin)
-        for listener in admin:
-            stack.callback(listener.close)
+        admin = [stack.enter_context(closing(it)) for it in open_admin(settings.admin)]
         wakes = stack.enter_context(wake_sockets(settings.wake_socket))
         events = stack.enter_context(taking_signals())
         stack.enter_context(pid_file(settings.pid))
@@ -172,10 +170,9 @@ class _Supervisor:
         self._front.kill()
         self._run_until(self._has_ended, _LAST_WORDS)
         self._extend(self._extension.on_exit)
+        failure = self._front.last_failure
         for caller in self._stop_callers:
-            caller.answer(
-                self._front.last_failure or self._stop_report, 1 if self._front.last_failure else 0
-            )
+            caller.answer(failure or self._stop_report, 1 if failure else 0)
 
     def handle_command(self, command: Message, caller: Caller) -> None:
         def answer_with(listing: Message | None) -> None:
@@ -189,7 +186,7 @@ class _Supervisor:
         elif command["type"] == "requests":
             list_with_stacks(self._front, self._pool.find, answer_with)
         elif command["type"] == "status":
-            self._front.get_status(lambda status: answer_with(status and {"status": status}))
+            self._front.ask("status", lambda status: answer_with(status and {"status": status}))
         else:
             self._stop_cause = self._stop_cause or "forebay stop"
             self._stop_callers = [it for it in (*self._stop_callers, caller) if it.is_connected]
@@ -197,7 +194,7 @@ class _Supervisor:
     def _refuse_parked(self) -> None:
         """The workers were kept for their polls, and so have had no time to exit in order."""
         answers: list[Message | None] = []
-        self._front.refuse_parked(answers.append)
+        self._front.ask("last_parked", answers.append)
         self._run_until(lambda: bool(answers), _LAST_REPLIES)
         if answers and answers[0] and (count := answers[0]["omitted"]):
             text = f"{count} still parked at --graceful-timeout got 503"
@@ -262,7 +259,7 @@ class _Supervisor:
         """Only while the front answers, since a server without it serves nobody."""
         if period := self._systemd.watchdog_period:
             self._events.call_later(period / 2, self._feed_watchdog)
-            self._front.ping(lambda answer: self._systemd.alive() if answer else None)
+            self._front.ask("nothing", lambda answer: self._systemd.alive() if answer else None)
 
     def _announce(self, generation: Generation, app: App) -> None:
         self._is_ready = True

@@ -15,10 +15,10 @@ use crate::link::{CpuTime, Link};
 /// How long a link that always has work keeps the thread.
 const TURN: Duration = Duration::from_millis(1);
 
-/// A `Cooperator`, as `_native.pyi` describes it. Its waits raise whatever is thrown into them.
-pub(super) struct Cooperator(pub(super) Py<PyAny>);
+/// A `HubWaits`, as `_native.pyi` describes it. Its waits raise whatever is thrown into them.
+pub(super) struct HubWaits(pub(super) Py<PyAny>);
 
-impl Cooperator {
+impl HubWaits {
     pub(super) fn pause(&self, py: Python<'_>) -> PyResult<()> {
         self.0.call_method0(py, intern!(py, "pause")).map(drop)
     }
@@ -36,20 +36,20 @@ impl Cooperator {
 }
 
 pub(super) struct Turns {
-    cooperator: Cooperator,
+    hub_waits: HubWaits,
     resumed_at: Instant,
     shared_at: Instant,
 }
 
 impl Turns {
-    pub(super) fn new(cooperator: Cooperator) -> Self {
-        Self { cooperator, resumed_at: Instant::now(), shared_at: Instant::now() }
+    pub(super) fn new(hub_waits: HubWaits) -> Self {
+        Self { hub_waits, resumed_at: Instant::now(), shared_at: Instant::now() }
     }
 
     pub(super) fn wait_for_frames(&mut self, py: Python<'_>, link: &mut Link) -> PyResult<()> {
         if link.prepare_to_sleep() && !link.is_closed() {
             link.ring();
-            self.cooperator.0.call_method0(py, intern!(py, "wait"))?;
+            self.hub_waits.0.call_method0(py, intern!(py, "wait"))?;
             self.resumed_at = Instant::now();
             forebay_sys::exit_if_forked_child();
             link.answer_doorbell(false);
@@ -62,7 +62,7 @@ impl Turns {
         if self.resumed_at.max(self.shared_at).elapsed() < TURN {
             return Ok(());
         }
-        let result = self.cooperator.0.call_method0(py, intern!(py, "share"));
+        let result = self.hub_waits.0.call_method0(py, intern!(py, "share"));
         self.shared_at = Instant::now();
         result.map(drop)
     }
@@ -71,7 +71,7 @@ impl Turns {
         if self.resumed_at.elapsed() < TURN {
             return Ok(());
         }
-        let result = self.cooperator.0.call_method0(py, intern!(py, "give_way"));
+        let result = self.hub_waits.0.call_method0(py, intern!(py, "give_way"));
         self.resumed_at = Instant::now();
         result.map(drop)
     }

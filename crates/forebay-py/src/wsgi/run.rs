@@ -15,7 +15,7 @@ use pyo3::types::{PyBytes, PyDict, PyList};
 
 use super::body;
 use super::environ::Environs;
-use super::greenlet::{Cooperator, Turns};
+use super::greenlet::{HubWaits, Turns};
 use super::inbox::{Claimed, Inbox};
 use super::reply::Reply;
 use super::shared_reply::SharedReply;
@@ -36,11 +36,11 @@ pub(crate) struct WsgiLink {
 #[pymethods]
 impl WsgiLink {
     #[new]
-    #[pyo3(signature = (socket, memory, cooperator = None))]
-    fn new(socket: RawFd, memory: RawFd, cooperator: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
-        let cooperator = || cooperator.map(|it| Cooperator(it.clone().unbind()));
-        let inbox = Inbox::new(Link::open(socket, memory)?, cooperator().map(Turns::new));
-        let reply = Arc::new(SharedReply::new(Reply::new(inbox), cooperator()));
+    #[pyo3(signature = (socket, memory, hub_waits = None))]
+    fn new(socket: RawFd, memory: RawFd, hub_waits: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
+        let hub_waits = || hub_waits.map(|it| HubWaits(it.clone().unbind()));
+        let inbox = Inbox::new(Link::open(socket, memory)?, hub_waits().map(Turns::new));
+        let reply = Arc::new(SharedReply::new(Reply::new(inbox), hub_waits()));
         Ok(Self { reply, environs: Mutex::default(), replacement: OnceLock::new() })
     }
 
@@ -134,7 +134,7 @@ impl<'a, 'py> Thread<'a, 'py> {
             reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
             reply.inbox.link.ring_unless_polled();
             // Apps written for gevent expect a greenlet to end with its request.
-            if self.reply.cooperator.is_some() {
+            if self.reply.hub_waits.is_some() {
                 self.is_dismissed.set(true);
             }
         }
@@ -151,16 +151,16 @@ impl<'a, 'py> Thread<'a, 'py> {
     }
 
     fn start_timing(&self, py: Python<'py>) -> Duration {
-        let Some(cooperator) = &self.reply.cooperator else { return thread_cpu_time() };
-        cooperator.start_timing(py).unwrap_or_else(|error| self.report("a signal handler", error));
+        let Some(hub_waits) = &self.reply.hub_waits else { return thread_cpu_time() };
+        hub_waits.start_timing(py).unwrap_or_else(|error| self.report("a signal handler", error));
         Duration::ZERO
     }
 
     fn stop_timing(&self, py: Python<'py>, before: Duration) -> CpuTime {
-        let Some(cooperator) = &self.reply.cooperator else {
+        let Some(hub_waits) = &self.reply.hub_waits else {
             return CpuTime { own: thread_cpu_time().saturating_sub(before), ..CpuTime::default() };
         };
-        let cpu = cooperator.stop_timing(py);
+        let cpu = hub_waits.stop_timing(py);
         cpu.map_err(|error| self.report("a signal handler", error)).unwrap_or_default()
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 
-use super::greenlet::Cooperator;
+use super::greenlet::HubWaits;
 use super::reply::Reply;
 use crate::errors::misuse;
 
@@ -15,12 +15,12 @@ pub(super) struct SharedReply {
     reply: Mutex<Reply>,
     /// Apart from `reply`, which stays locked while its holder waits for the front.
     running: AtomicU64,
-    pub(super) cooperator: Option<Cooperator>,
+    pub(super) hub_waits: Option<HubWaits>,
 }
 
 impl SharedReply {
-    pub(super) fn new(reply: Reply, cooperator: Option<Cooperator>) -> Self {
-        Self { reply: Mutex::new(reply), running: AtomicU64::new(0), cooperator }
+    pub(super) fn new(reply: Reply, hub_waits: Option<HubWaits>) -> Self {
+        Self { reply: Mutex::new(reply), running: AtomicU64::new(0), hub_waits }
     }
 
     /// The request that the app has in hand, or 0.
@@ -64,12 +64,12 @@ impl SharedReply {
     ) -> PyResult<MutexGuard<'_, Reply>> {
         // An idle link stays locked until its next request.
         while request.is_none_or(|request| request == self.running()) {
-            let Some(cooperator) = &self.cooperator else {
+            let Some(hub_waits) = &self.hub_waits else {
                 let reply = self.reply.lock_py_attached(py);
                 return Ok(reply.unwrap_or_else(PoisonError::into_inner));
             };
             // The holder may be a greenlet of this very thread.
-            cooperator.pause(py)?;
+            hub_waits.pause(py)?;
             if let Some(reply) = self.try_lock() {
                 return Ok(reply);
             }

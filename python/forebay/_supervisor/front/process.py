@@ -89,12 +89,12 @@ class Front:
         """The status page shows it too, without the detail, which may quote anything."""
         self.log(level, text + detail)
         if self._has_room():
-            self._channel.send("decision", text=fit_for_the_front(text))
+            self.order("decision", text=fit_for_the_front(text))
 
     def count(self, tally: str, label: str, more: int = 1) -> None:
         self._tallies[tally][label] += more
         if self._has_room():
-            self._channel.send("tallies", (), **self._tallies)
+            self.order("tallies", (), **self._tallies)
 
     def reopen_log(self) -> None:
         outlets = self._inheritance.outlets
@@ -106,7 +106,7 @@ class Front:
             except ForebayError as error:
                 self.log("error", f"{error}; the log goes on in the file that was open")
             else:
-                self._channel.send("reopen", [outlets.files[option]], file=option)
+                self.order("reopen", [outlets.files[option]], file=option)
                 self.log("info", f"reopened --{option} on SIGUSR1")
 
     def plan(self, verdict: Verdict, app_size: int) -> None:
@@ -136,42 +136,23 @@ class Front:
     def set_broken(self, traceback: str | None) -> None:
         self._order_for_good("broken", text=traceback and fit_for_the_front(traceback))
 
-    def add_worker(self, channel: Channel, pid: int | None, lifetime: Message) -> None:
-        self._channel.send("worker", [channel.fileno()], pid=pid, **lifetime)
-
-    def tell_exited(self, pid: int | None) -> None:
-        self._channel.send("exited", pid=pid)
-
-    def tell_outdated(self, pids: Sequence[int | None], has_old_code: bool) -> None:
-        if pids:
-            self._channel.send("outdated", pids=pids, has_old_code=has_old_code)
-
     def tell_starts(self, reserved: int | None, is_failing: bool) -> None:
         self._order_for_good("starts", reserved=reserved, is_failing=is_failing)
 
-    def retire(self, pids: Sequence[int | None], awaits_streams: bool) -> None:
-        self._channel.send("retire", pids=pids, awaits_streams=awaits_streams)
-
     def tell_background(self, pid: int | None, has_work: bool) -> None:
         if self._has_room():
-            self._channel.send("background", pid=pid, has_work=has_work)
+            self.order("background", pid=pid, has_work=has_work)
 
-    def ping(self, on_answer: OnListing) -> None:
+    def order(self, kind: str, descriptors: Sequence[int] = (), **fields: object) -> None:
+        """For this front alone. forebay-front's `server/orders.rs` lists orders and questions."""
+        self._channel.send(kind, descriptors, **fields)
+
+    def ask(self, question: object, on_answer: OnListing) -> None:
         """The answer comes when every earlier order has been carried out."""
-        self._ask("nothing", on_answer)
-
-    def list_in_flight(self, on_answer: OnListing) -> None:
-        self._ask("in_flight", on_answer)
-
-    def get_status(self, on_answer: Callable[[Message | None], None]) -> None:
-        self._ask("status", on_answer)
-
-    def refuse_parked(self, on_answer: OnListing) -> None:
-        """The answer counts them as "omitted"."""
-        self._ask("last_parked", on_answer)
-
-    def list_lost_with(self, pid: int | None, on_answer: OnListing) -> None:
-        self._ask({"lost_with": pid}, on_answer)
+        number = next(self._numbers)
+        self._questions[number] = on_answer
+        is_sent = self._has_room() and self._channel.send("ask", number=number, question=question)
+        self._events.call_later(_ANSWER_PATIENCE * is_sent, lambda: self._settle(number, None))
 
     def read_messages(self) -> None:
         for message in self._channel.received():
@@ -187,7 +168,7 @@ class Front:
 
     def drain(self, is_interrupt: bool) -> None:
         self._is_stopping = self._is_draining = True
-        self._channel.send("stop", is_interrupt=is_interrupt)
+        self.order("stop", is_interrupt=is_interrupt)
 
     def hang_up(self) -> None:
         """The front then writes what is left of the log, and exits."""
@@ -205,13 +186,7 @@ class Front:
     def _order_for_good(self, kind: str, **fields: object) -> None:
         if self._standing.get(kind) != fields:
             self._standing[kind] = fields
-            self._channel.send(kind, (), **fields)
-
-    def _ask(self, question: object, on_answer: OnListing) -> None:
-        number = next(self._numbers)
-        self._questions[number] = on_answer
-        is_sent = self._has_room() and self._channel.send("ask", number=number, question=question)
-        self._events.call_later(_ANSWER_PATIENCE * is_sent, lambda: self._settle(number, None))
+            self.order(kind, (), **fields)
 
     def _settle(self, number: int, listing: Message | None) -> None:
         if on_answer := self._questions.pop(number, None):
@@ -227,41 +202,37 @@ class Front:
         self._events.watch(self._channel.fileno(), self.read_messages)
         listeners, admin, wakes, outlets = self._inheritance
         options, files = list(outlets.files), list(outlets.files.values())
-        self._channel.send(
-            "start", files, version=_native.VERSION, config=self._config, files=options
-        )
+        self.order("start", files, version=_native.VERSION, config=self._config, files=options)
         for outlet, pipe in outlets.from_app.items():
-            self._channel.send("output", [pipe], to=outlet)
+            self.order("output", [pipe], to=outlet)
         for listener in admin:
-            self._channel.send("admin", [listener.socket.fileno()])
+            self.order("admin", [listener.socket.fileno()])
         for listener in listeners:
-            self._channel.send("listen", [listener.socket.fileno()], scheme=listener.scheme)
+            self.order("listen", [listener.socket.fileno()], scheme=listener.scheme)
         for descriptor in wakes:
-            self._channel.send("wakes", [descriptor])
+            self.order("wakes", [descriptor])
         for kind, fields in self._standing.items():
-            self._channel.send(kind, (), **fields)
+            self.order(kind, (), **fields)
 
     def _close_channel(self) -> None:
         self._events.unwatch(self._channel.fileno())
         self._channel.close()
 
     def _handle_exit(self, status: int | None) -> None:
-        self._pid = None
+        self._pid, ending = None, f"the front {describe_exit(status)}"
         self._close_channel()
         for number in list(self._questions):
             self._settle(number, None)
         if self._is_draining and status:
-            self.last_failure = (
-                f"the front {describe_exit(status)} during the stop, with its connections"
-            )
+            self.last_failure = f"{ending} during the stop, with its connections"
             self.log("error", self.last_failure)
             self.on_loss()
         if self._is_stopping:
             return
         if "accept" not in self._standing:
-            raise ForebayError(f"the front {describe_exit(status)}")
+            raise ForebayError(ending)
         self.on_loss()
-        self._restart_soon(f"the front {describe_exit(status)}, with its connections")
+        self._restart_soon(f"{ending}, with its connections")
 
     def _restart_soon(self, cause: str, may_hurry: bool = True) -> None:
         self._crash_loop.handle_death(self._started_at, self._events.now())

@@ -73,9 +73,7 @@ class Reloader:
                     "info",
                     "the old code stops first, as it cannot run twice; requests wait meanwhile",
                 )
-        if self._rollout:
-            self._rollout.cancel()
-            self._rollout = None
+        self._cancel()
         try:
             self._begin(reread_env_file(self._settings), is_forced)
         except ForebayError as error:
@@ -89,10 +87,13 @@ class Reloader:
 
     def stop(self) -> None:
         self._is_stopped = True
+        self._cancel()
+        self._answer("the server is stopping, and did not reload", ForebayError.exit_status)
+
+    def _cancel(self) -> None:
         if self._rollout:
             self._rollout.cancel()
-            self._rollout = None
-        self._answer("the server is stopping, and did not reload", ForebayError.exit_status)
+        self._rollout = None
 
     def _begin(self, settings: Settings, is_forced: bool) -> None:
         release = self._releases.latest(settings)
@@ -190,4 +191,4 @@ class Reloader:
             answer(text, status)
         else:
             # Until then, the caller's next request could still get the old code.
-            self._front.ping(answer_once_switched)
+            self._front.ask("nothing", answer_once_switched)

@@ -59,11 +59,8 @@ class Inspector:
         """With no requests, ask for every thread that is in the app."""
 
         def handle(answer: Message | None) -> None:
-            on_answer(
-                Stacks(dict(answer["by_request"]), answer["general"])
-                if answer
-                else Stacks({}, None)
-            )
+            answer = answer or {"by_request": [], "general": None}
+            on_answer(Stacks(dict(answer["by_request"]), answer["general"]))
 
         if (number := self._put("stacks", handle, requests=requests[:_MAX_STACKS])) is not None:
             self._events.call_later(patience, lambda: self._check_seen(number))

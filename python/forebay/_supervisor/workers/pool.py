@@ -25,7 +25,7 @@ _LONGEST_PAUSE_AFTER_A_FAILED_START = 10.0
 _LONGEST_PAUSE_IN_A_CRASH_LOOP = 4.0
 # Otherwise one request that crashes workers could keep all the others waiting.
 _LONGEST_PAUSE_IF_A_REQUEST_CRASHED_IT = 0.5
-_BACKGROUND_CHECK = 5.0
+_WORK_CHECK = 5.0
 
 
 class Pool:
@@ -50,7 +50,7 @@ class Pool:
         self._crash_loop = CrashLoop()
         self._failed_starts = 0
         self._paused_until = 0.0
-        self._background_check: Timer | None = None
+        self._work_check: Timer | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -85,7 +85,7 @@ class Pool:
         self.retire(old if is_whole else old[: len(ready)], awaits_streams=is_whole)
         for worker in ready:
             self._hand_over(worker)
-        self._front.tell_outdated([worker.pid for worker in self.outdated()], has_old_code=True)
+        self._front.order("outdated", pids=[it.pid for it in self.outdated()], has_old_code=True)
 
     def hold(self, keeps_template: bool) -> None:
         """Retire every worker and start none, so that requests wait."""
@@ -108,31 +108,25 @@ class Pool:
         if workers:
             # Or the front would fill the room that this makes.
             self._front.tell_starts(self.reserved, self._failed_starts > 0)
-            self._front.retire([worker.pid for worker in workers], awaits_streams)
+            pids = [worker.pid for worker in workers]
+            self._front.order("retire", pids=pids, awaits_streams=awaits_streams)
 
     def tend(self) -> float | None:
         """Do what is due, and return the seconds until more may be."""
+        in_use = (self.current, self._next)
         for generation in self._generations:
-            if generation not in (self.current, self._next):
+            if generation not in in_use:
                 generation.wind_down()
-        self._generations = [
-            each
-            for each in self._generations
-            if each.processes or each in (self.current, self._next)
-        ]
+        self._generations = [it for it in self._generations if it.processes or it in in_use]
         self._front.tell_starts(self.reserved, self._failed_starts > 0)
         if not self.current or self._is_held or not self._front.is_running:
             return None
         self._send_plan(self.current)
         for worker in self.current.within(State.READY):
             self._hand_over(worker)
-        if (
-            self._background_check is None
-            and len(self.within(State.SERVING)) > self._settings.min_workers
-        ):
-            self._background_check = self._events.call_later(
-                _BACKGROUND_CHECK, self._ask_about_work
-            )
+        may_shrink = len(self.within(State.SERVING)) > self._settings.min_workers
+        if may_shrink and self._work_check is None:
+            self._work_check = self._events.call_later(_WORK_CHECK, self._ask_about_work)
         if (pause := self._paused_until - self._events.now()) > 0:
             return pause
         self._start_ordered(self.current)
@@ -188,7 +182,7 @@ class Pool:
 
     def _ask_about_work(self) -> None:
         """So that the front, when fewer workers would do, leaves those that have any."""
-        self._background_check = None
+        self._work_check = None
         for worker in self.within(State.SERVING):
             worker.inspector.query("background", partial(self._pass_on_work, worker))
 
@@ -200,12 +194,13 @@ class Pool:
         threads = verdict.bounds.threads
         if threads and threads.max == 1 and verdict.bounds.max_workers != 1:
             pids = [it.pid for it in generation.within(State.SERVING) if it.has_threads]
-            self._front.tell_outdated(pids, has_old_code=False)
+            self._front.order("outdated", pids=pids, has_old_code=False)
 
     def _hand_over(self, worker: AppProcess) -> None:
         worker.state, worker.exit_reason = State.SERVING, "retire"
         self._handed_over, self._failed_starts = self._handed_over + 1, 0
-        self._front.add_worker(worker.channel, worker.pid, self._lifetimes.next(worker.fresh_size))
+        lifetime = self._lifetimes.next(worker.fresh_size)
+        self._front.order("worker", [worker.channel.fileno()], pid=worker.pid, **lifetime)
         worker.close_channel()
 
     def _start_ordered(self, generation: Generation) -> None:
@@ -231,7 +226,7 @@ class Pool:
         return Room.measure(self._settings).free >= size * (len(generation.within(*COMING)) + 1)
 
     def _handle_worker_gone(self, worker: AppProcess) -> None:
-        self._front.tell_exited(worker.pid)
+        self._front.order("exited", pid=worker.pid)
         self.on_worker_gone(worker)
 
     def _release(self, worker: AppProcess, unfinished: list[Message]) -> None:
@@ -262,7 +257,7 @@ class Pool:
             text = f"worker {worker.pid} {ending}{sequel}"
             self._front.log_decision(text, "error", describe_crash(worker, lost))
 
-        self._front.list_lost_with(worker.pid, report)
+        self._front.ask({"lost_with": worker.pid}, report)
 
     def _handle_failure(self, error: ForebayError) -> None:
         if self.current is None:

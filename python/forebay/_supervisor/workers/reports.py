@@ -99,7 +99,7 @@ def list_with_stacks(
             ids = [request["id"] for request in requests]
             worker.inspector.ask(ids, partial(handle_stacks, worker), patience)
 
-    front.list_in_flight(ask_workers)
+    front.ask("in_flight", ask_workers)
 
 
 def describe_unfinished(
