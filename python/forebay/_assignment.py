@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from forebay._sizing import Bounds
+from forebay._sizing.bounds import Bounds
 
 
 class Assignment(NamedTuple):

@@ -22,7 +22,7 @@ from forebay._control.display import print_text
 from forebay._errors import AppError
 from forebay._extension import load_extension
 from forebay._settings import Settings
-from forebay._sizing import check_memory, describe_budget
+from forebay._sizing.budget import check_memory, describe_budget
 
 
 def check(settings: Settings) -> None:

@@ -88,12 +88,8 @@ def _load(channel: Channel, start: Message) -> Worker | None:
         channel.send_log("warning", warning)
     _native.ignore_stop_signals()
     findings = audit.after_import(loaded, runs_lifespan=interface == "asgi")
-    channel.send(
-        "loaded",
-        interface=loaded.interface,
-        findings=findings,
-        size=_native.process_memory(os.getpid())[2],
-    )
+    size = _native.process_memory(os.getpid())[2]
+    channel.send("loaded", interface=interface, findings=findings, size=size)
     return worker
 
 
@@ -111,13 +107,14 @@ def _follow_orders(channel: Channel, ends: Ends) -> tuple[Channel, Ends, Assignm
     """In a process that is to be a worker, return its own channel, ends and assignment."""
     children: dict[int, int] = {}
     while order := channel.receive():
-        if order["type"] == "become":
-            return channel, ends, Assignment.from_json(order["assignment"])
         if order["type"] == "reap":
             pid = children.pop(order["number"], None)
             status = _reap(pid) if pid else None
             channel.send("reaped", number=order["number"], pid=pid, status=status)
             continue
+        assignment = Assignment.from_json(order["assignment"])
+        if order["type"] == "become":
+            return channel, ends, assignment
         its = Ends(*channel.take_descriptors(len(ends)))
         if (pid := _fork(channel)) == 0:
             channel.close()
@@ -128,11 +125,7 @@ def _follow_orders(channel: Channel, ends: Ends) -> tuple[Channel, Ends, Assignm
             os.dup2(its.dump, ends.dump, inheritable=False)
             close(its.dump)
             reseed_after_fork()
-            return (
-                Channel(its.channel),
-                its._replace(dump=ends.dump),
-                Assignment.from_json(order["assignment"]),
-            )
+            return Channel(its.channel), its._replace(dump=ends.dump), assignment
         if pid:
             children[order["number"]] = pid
         for descriptor in its:

@@ -3,7 +3,8 @@ import pytest
 from forebay import _native
 from forebay._audit.verdict import decide
 from forebay._errors import SettingsError
-from forebay._sizing import check_memory, choose_bounds, describe_budget
+from forebay._sizing.bounds import choose_bounds
+from forebay._sizing.budget import check_memory, describe_budget
 
 M = 2**20
 AUTOMATIC = (1, 256, 1024)

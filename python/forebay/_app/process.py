@@ -7,7 +7,8 @@ import time
 from forebay._errors import AppError
 from forebay._parking import SOCKET_VARIABLE
 from forebay._settings import Settings
-from forebay._sizing import cpu_budget, most_workers
+from forebay._sizing.bounds import most_workers
+from forebay._sizing.budget import cpu_budget
 
 _SYSTEMD_VARIABLES = ("LISTEN_FDS", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDNAMES")
 _POOL_VARIABLES = (

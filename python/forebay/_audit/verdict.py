@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from forebay._audit.finding import Finding, of_kind
 from forebay._settings import Interface, Settings
-from forebay._sizing import Bounds, choose_bounds, explain_no_room_for_template
+from forebay._sizing.bounds import Bounds, choose_bounds
+from forebay._sizing.budget import explain_no_room_for_template
 
 _ALLOW_PROCESSES = "if each process may have its own, give --workers auto"
 _ALLOW_THREADS = "if it is safe on threads, give --threads auto"

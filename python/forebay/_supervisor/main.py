@@ -14,7 +14,7 @@ from forebay._errors import ForebayError
 from forebay._extension import Extension, load_extension
 from forebay._listeners import Listener, open_listeners
 from forebay._settings import Settings
-from forebay._sizing import describe_budget
+from forebay._sizing.budget import describe_budget
 from forebay._supervisor.events import Events, taking_signals
 from forebay._supervisor.front.admin import announce_admin, open_admin
 from forebay._supervisor.front.log_outlets import log_outlets

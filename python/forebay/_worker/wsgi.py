@@ -12,7 +12,7 @@ from forebay._app import Hooks
 from forebay._audit.audit import Audit
 from forebay._errors import AppError
 from forebay._settings import Settings
-from forebay._sizing import Threads
+from forebay._sizing.bounds import Threads
 from forebay._stacks.threads import thread_stack
 from forebay._unpatched import get_ident, has_green_threads
 from forebay._worker.base import Worker

@@ -9,7 +9,7 @@ from forebay._compat.gunicorn.names import GUNICORN
 from forebay._extension import Log
 from forebay._settings import Settings
 from forebay._settings.address import TcpAddress, UnixAddress, parse_bind
-from forebay._sizing import most_workers
+from forebay._sizing.bounds import most_workers
 
 
 class StandIn:

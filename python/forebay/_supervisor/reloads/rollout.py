@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from forebay._errors import AppError, ForebayError, SettingsError
 from forebay._settings import Settings
-from forebay._sizing import check_memory, format_size
+from forebay._sizing.budget import check_memory, format_size
 from forebay._supervisor.events import Events
 from forebay._supervisor.front.process import Front
 from forebay._supervisor.workers.app_process import COMING, GOING, State

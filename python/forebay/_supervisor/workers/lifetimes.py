@@ -5,7 +5,7 @@ from itertools import count
 
 from forebay._channel import Message
 from forebay._settings import Settings
-from forebay._sizing import format_size
+from forebay._sizing.budget import format_size
 from forebay._supervisor.front.process import Front
 
 # Workers that start together should not come due together, here or in other replicas.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from forebay import _native
 from forebay._settings import Settings
-from forebay._sizing import format_size
+from forebay._sizing.budget import format_size
 from forebay._supervisor.workers.app_process import AppProcess
 
 
