@@ -85,7 +85,8 @@ class Pool:
         self.retire(old if is_whole else old[: len(ready)], awaits_streams=is_whole)
         for worker in ready:
             self._hand_over(worker)
-        self._front.order("outdated", pids=[it.pid for it in self.outdated()], has_old_code=True)
+        if pids := [worker.pid for worker in self.outdated()]:
+            self._front.order("outdated", pids=pids, has_old_code=True)
 
     def hold(self, keeps_template: bool) -> None:
         """Retire every worker and start none, so that requests wait."""
