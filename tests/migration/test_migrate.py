@@ -69,6 +69,10 @@ def test_paths_inside_the_directory_are_relative():
     assert tomllib.loads(render(translation, "/"))["chdir"] == "/srv/site"
 
 
+def test_an_app_with_space_around_it_is_written_as_it_would_be_read():
+    assert tomllib.loads(render(translation_of(app="\xa0 main:app"))) == {"app": "main:app"}
+
+
 def test_values_that_forebay_would_not_read_are_listed_instead():
     translation = translation_of(app="main", workers=5000, pid="/run/\udcff")
 

@@ -8,7 +8,7 @@ from typing import Any
 from forebay._compat.toml_text import assignment, comment
 from forebay._compat.translation import Translation, Value
 from forebay._settings import values
-from forebay._settings.app_spec import parse_app_spec
+from forebay._settings.app_spec import check_app, parse_app_spec
 from forebay._settings.paths import absolute
 from forebay._settings.table import OPTIONS
 
@@ -77,7 +77,7 @@ def _with_short_paths(name: str, raw: Any, directory: str) -> Any:
         return raw
     if OPTIONS[name].parse is values.path:
         return _short(raw, directory)
-    if name == "app" and (spec := parse_app_spec(raw)).is_file:
+    if name == "app" and (spec := parse_app_spec(raw := check_app(raw))).is_file:
         path = _short(spec.module, directory)
         # With no slash, any other name would be that of a module.
         prefix = "" if "/" in path or path.endswith(".py") else "./"
