@@ -1,22 +1,20 @@
 //! A kind of request: a method and a path, with the segments that name a thing collapsed.
 
 mod habits;
-mod key;
 mod loop_shares;
-mod names;
 mod profile;
-mod table;
 
 use std::rc::Rc;
 use std::time::Instant;
 
+pub(crate) use forebay_routes::MAX_ROUTES;
+pub use forebay_routes::{OTHER_ROUTES, RouteId};
 use habits::{Silence, UncrowdedTime};
-use key::Prefix;
 pub(crate) use loop_shares::{Ending, LoopShares, Opening};
 use profile::Profile;
 pub(crate) use profile::{Class, Cost, HEAVY_CPU};
-pub(crate) use table::{MAX_ROUTES, Routes};
-pub use table::{OTHER_ROUTES, RouteId};
+
+pub(crate) type Routes = forebay_routes::Routes<Route>;
 
 use crate::Outcome;
 use crate::journal::Reminder;
@@ -31,8 +29,6 @@ const LEAST_SERVICE: f64 = 50e-6;
 
 pub(crate) struct Route {
     pub(crate) name: Rc<str>,
-    prefixes: Vec<Prefix>,
-    pub(crate) last_seen: Instant,
     /// Requests that were found and did not fail.
     served: u64,
     pub(crate) profile: Profile,
@@ -57,12 +53,14 @@ pub(crate) struct Route {
     pub(crate) slow_reminder: Reminder,
 }
 
-impl Route {
-    fn new(name: String, prefixes: Vec<Prefix>, now: Instant) -> Self {
+impl forebay_routes::RouteState for Route {
+    fn has_requests(&self) -> bool {
+        self.requests > 0
+    }
+
+    fn new(name: Rc<str>, now: Instant) -> Self {
         Self {
-            name: name.into(),
-            prefixes,
-            last_seen: now,
+            name,
             served: 0,
             profile: Profile::default(),
             uncrowded: UncrowdedTime::default(),
@@ -82,7 +80,9 @@ impl Route {
             slow_reminder: Reminder::default(),
         }
     }
+}
 
+impl Route {
     #[inline]
     pub(crate) fn class(&self, may_go_ahead: bool) -> Class {
         match self.profile.class() {

@@ -16,11 +16,10 @@ impl Scheduler {
     #[inline]
     pub fn handle_arrival(&mut self, arrival: Arrival<'_>, now: Instant) -> RouteId {
         let Arrival { id, label, bytes, may_go_ahead } = arrival;
-        let route = self.routes.find(label, now);
+        let route = self.routes.find(label, 0, now);
         if let Some(route) = self.routes.get_mut(route) {
             route.requests += 1;
             route.traffic.arrived += 1.0;
-            route.last_seen = now;
         }
         self.active_at = now;
         self.requests += 1;

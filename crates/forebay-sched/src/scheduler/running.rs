@@ -148,6 +148,9 @@ impl Scheduler {
         cost: Option<Cost>,
         now: Instant,
     ) {
+        if outcome == Outcome::Served {
+            self.routes.handle_served(placement.route);
+        }
         let Some(route) = self.routes.get_mut(placement.route) else { return };
         route.handle_outcome(outcome, cost);
         if placement.charge.class != Class::Brief {

@@ -42,7 +42,7 @@ impl Scheduler {
 
     /// The route of a request that has yet to be given to [`Self::handle_arrival`].
     pub fn find_route(&mut self, label: &str, now: Instant) -> RouteId {
-        self.routes.find(label, now)
+        self.routes.find(label, 0, now)
     }
 
     #[inline]

@@ -11,11 +11,11 @@ const MAX_NAME: usize = 120;
 const MAX_WILDCARDS: usize = 64;
 
 /// The hash of a method and some leading segments.
-pub(super) type Prefix = u64;
+pub(crate) type Prefix = u64;
 
 /// The prefixes after which a segment is a name, such as `/blog`.
 #[derive(Default)]
-pub(super) struct Wildcards(FxHashMap<Prefix, Wildcard>);
+pub(crate) struct Wildcards(FxHashMap<Prefix, Wildcard>);
 
 /// A value that turns out to be common, such as `/blog/search`, becomes an exception.
 struct Wildcard {
@@ -47,7 +47,7 @@ impl Wildcard {
 }
 
 impl Wildcards {
-    pub(super) fn insert(&mut self, prefix: Prefix, exceptions: Vec<Prefix>) {
+    pub(crate) fn insert(&mut self, prefix: Prefix, exceptions: Vec<Prefix>) {
         if self.0.len() >= MAX_WILDCARDS {
             self.clear();
         }
@@ -55,13 +55,13 @@ impl Wildcards {
         self.0.entry(prefix).or_insert(wildcard);
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.0.clear();
     }
 
     /// Call once for each request.
     #[inline]
-    pub(super) fn key(&mut self, label: &str) -> Prefix {
+    pub(crate) fn key(&mut self, label: &str) -> Prefix {
         self.walk(label, true, |_, _| {})
     }
 
@@ -90,7 +90,7 @@ impl Wildcards {
         prefix
     }
 
-    pub(super) fn describe(&mut self, label: &str) -> (String, Vec<Prefix>) {
+    pub(crate) fn describe(&mut self, label: &str) -> (String, Vec<Prefix>) {
         let (mut segments, mut prefixes) = (Vec::new(), Vec::new());
         self.walk(label, false, |segment, prefix| {
             segments.push(segment.to_owned());
@@ -109,7 +109,7 @@ fn extend(prefix: Prefix, segment: &str) -> Prefix {
 
 /// A number, or a long run of hexadecimal such as a UUID or a digest.
 #[inline]
-pub(super) fn is_id(segment: &str) -> bool {
+pub(crate) fn is_id(segment: &str) -> bool {
     let is_number = !segment.is_empty() && segment.bytes().all(|byte| byte.is_ascii_digit());
     is_number
         || (segment.len() >= 16

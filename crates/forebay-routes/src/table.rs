@@ -1,103 +1,119 @@
 //! The routes, of which there is a bounded number whatever clients ask for.
 
-use std::time::Instant;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
-use super::Route;
-use super::key::{Prefix, Wildcards};
-use super::names::impersonal;
-use crate::seconds_between;
+use crate::key::{Prefix, Wildcards};
+use crate::names::impersonal;
 
-/// Besides the one that takes the overflow.
-pub(crate) const MAX_ROUTES: usize = 256;
-const OVERFLOW: RouteId = 0;
-/// The name of that one.
+/// Besides those that take the overflow, one for each group.
+pub const MAX_ROUTES: usize = 256;
+/// The name of those.
 pub const OTHER_ROUTES: &str = "other routes";
+/// No label has this key.
+const OVERFLOW: Prefix = 0;
 /// A segment with this many rare values is taken for a name.
 const NAMES_TO_COLLAPSE: usize = 24;
 /// A route that has been served more often is not rare.
 const RARE: u64 = 2;
-const COLD_SECONDS: f64 = 60.0;
+const COLD: Duration = Duration::from_secs(60);
 /// Wildcards are learnt afresh this often, so that a route that one hides can come out.
-const WILDCARD_SECONDS: f64 = 300.0;
+const WILDCARD_LIFE: Duration = Duration::from_secs(300);
 
 pub type RouteId = usize;
 
-pub(crate) struct Routes {
-    routes: Slab<Route>,
-    ids: FxHashMap<Prefix, RouteId>,
+/// What the table's owner keeps for each route.
+pub trait RouteState {
+    fn new(name: Rc<str>, now: Instant) -> Self;
+    /// A route keeps its id for as long as it has any.
+    fn has_requests(&self) -> bool;
+}
+
+struct Entry<T> {
+    group: usize,
+    prefixes: Vec<Prefix>,
+    last_seen: Instant,
+    /// Requests that were found and did not fail.
+    served: u64,
+    state: T,
+}
+
+pub struct Routes<T> {
+    routes: Slab<Entry<T>>,
+    ids: FxHashMap<(usize, Prefix), RouteId>,
     wildcards: Wildcards,
     collapsed_at: Instant,
 }
 
-impl Routes {
-    pub(crate) fn new(now: Instant) -> Self {
-        let mut routes = Slab::new();
-        routes.insert(Route::new(OTHER_ROUTES.into(), Vec::new(), now));
-        Self {
-            routes,
-            ids: FxHashMap::default(),
-            wildcards: Wildcards::default(),
-            collapsed_at: now,
-        }
-    }
-
-    /// A route keeps its id for as long as it has requests.
-    #[inline]
-    pub(crate) fn get(&self, id: RouteId) -> Option<&Route> {
-        self.routes.get(id)
+impl<T: RouteState> Routes<T> {
+    pub fn new(now: Instant) -> Self {
+        let (routes, ids, wildcards) = Default::default();
+        Self { routes, ids, wildcards, collapsed_at: now }
     }
 
     #[inline]
-    pub(crate) fn get_mut(&mut self, id: RouteId) -> Option<&mut Route> {
-        self.routes.get_mut(id)
+    pub fn get(&self, id: RouteId) -> Option<&T> {
+        self.routes.get(id).map(|route| &route.state)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Route> {
-        self.routes.iter().map(|(_, route)| route)
-    }
-
-    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Route> {
-        self.routes.iter_mut().map(|(_, route)| route)
-    }
-
-    /// `label` is the method, a space and the path.
     #[inline]
-    pub(crate) fn find(&mut self, label: &str, now: Instant) -> RouteId {
-        match self.ids.get(&self.wildcards.key(label)) {
+    pub fn get_mut(&mut self, id: RouteId) -> Option<&mut T> {
+        self.routes.get_mut(id).map(|route| &mut route.state)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.routes.iter().map(|(_, route)| &route.state)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.routes.iter_mut().map(|(_, route)| &mut route.state)
+    }
+
+    /// `label` is the method, a space and the path. Requests of different groups, of which there
+    /// must be few, never share a route, although their routes may share a name.
+    #[inline]
+    pub fn find(&mut self, label: &str, group: usize, now: Instant) -> RouteId {
+        let id = match self.ids.get(&(group, self.wildcards.key(label))) {
             Some(&id) => id,
-            None => self.add(label, now),
-        }
+            None => self.add(label, group, now),
+        };
+        self.routes.get_mut(id).into_iter().for_each(|route| route.last_seen = now);
+        id
+    }
+
+    /// One of its requests was found, and did not fail.
+    #[inline]
+    pub fn handle_served(&mut self, id: RouteId) {
+        self.routes.get_mut(id).into_iter().for_each(|route| route.served += 1);
     }
 
     #[cold]
-    fn add(&mut self, label: &str, now: Instant) -> RouteId {
+    fn add(&mut self, label: &str, group: usize, now: Instant) -> RouteId {
         // No route has such a label, so ordinary ones never pay for the check.
         if let Some(label) = impersonal(label) {
-            return self.find(&label, now);
+            return self.find(&label, group, now);
         }
         let (_, prefixes) = self.wildcards.describe(label);
         self.collapse_names(&prefixes, now);
-        let (name, prefixes) = self.wildcards.describe(label);
-        let key = prefixes.last().copied().unwrap_or_default();
-        if let Some(&id) = self.ids.get(&key) {
-            return id;
+        let (mut name, mut prefixes) = self.wildcards.describe(label);
+        let mut key = (group, prefixes.last().copied().unwrap_or_default());
+        if !self.ids.contains_key(&key) && self.ids.len() >= MAX_ROUTES && !self.evict(now) {
+            (name, prefixes, key) = (OTHER_ROUTES.into(), Vec::new(), (group, OVERFLOW));
         }
-        if self.ids.len() >= MAX_ROUTES && !self.evict(now) {
-            return OVERFLOW;
-        }
-        let id = self.routes.insert(Route::new(name, prefixes, now));
-        self.ids.insert(key, id);
-        id
+        *self.ids.entry(key).or_insert_with(|| {
+            let state = T::new(name.into(), now);
+            self.routes.insert(Entry { group, prefixes, last_seen: now, served: 0, state })
+        })
     }
 
     /// Looks at the segment where a new route parts from all that have been served.
     fn collapse_names(&mut self, new: &[Prefix], now: Instant) {
-        let served = || self.iter().filter(|route| route.served > 0);
+        let served = || self.routes.iter().map(|(_, route)| route).filter(|it| it.served > 0);
         let shared =
-            |route: &Route| route.prefixes.iter().zip(new).take_while(|(a, b)| a == b).count();
+            |route: &Entry<T>| route.prefixes.iter().zip(new).take_while(|(a, b)| a == b).count();
         let depth = served().map(shared).max().unwrap_or(0);
         let Some(&parent) = depth.checked_sub(1).and_then(|last| new.get(last)) else { return };
         let (mut rare, mut common) = (FxHashSet::default(), Vec::new());
@@ -116,28 +132,25 @@ impl Routes {
 
     /// Pages that were never found go first, so that a scan pushes no real route out.
     fn evict(&mut self, now: Instant) -> bool {
-        let is_cold = |route: &Route| {
-            route.served <= RARE || seconds_between(route.last_seen, now) >= COLD_SECONDS
-        };
-        let candidates = self
-            .routes
-            .iter()
-            .filter(|(id, route)| *id != OVERFLOW && route.requests == 0 && is_cold(route));
+        let is_cold = |route: &Entry<T>| route.served <= RARE || now >= route.last_seen + COLD;
+        let candidates = self.routes.iter().filter(|(_, route)| {
+            !route.prefixes.is_empty() && !route.state.has_requests() && is_cold(route)
+        });
         let coldest = candidates.min_by_key(|(_, route)| (route.served > 0, route.last_seen));
         let Some(route) = coldest.map(|(id, _)| id).and_then(|id| self.routes.try_remove(id))
         else {
             return false;
         };
-        route.prefixes.last().and_then(|key| self.ids.remove(key));
+        route.prefixes.last().and_then(|key| self.ids.remove(&(route.group, *key)));
         true
     }
 
-    pub(crate) fn handle_second(&mut self, now: Instant) {
-        if seconds_between(self.collapsed_at, now) >= WILDCARD_SECONDS {
+    pub fn handle_second(&mut self, now: Instant) {
+        if now >= self.collapsed_at + WILDCARD_LIFE {
             self.collapsed_at = now;
             self.wildcards.clear();
             // What made the wildcards would make them again at once.
-            for route in self.iter_mut().filter(|route| route.served <= RARE) {
+            for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.served <= RARE) {
                 route.served = 0;
             }
         }
@@ -148,11 +161,20 @@ impl Routes {
 mod tests {
     use super::*;
 
-    fn serve(routes: &mut Routes, label: &str, times: u64) -> String {
-        let id = routes.find(label, routes.collapsed_at);
-        let route = routes.get_mut(id).unwrap();
-        route.served += times;
-        route.name.to_string()
+    impl RouteState for String {
+        fn new(name: Rc<str>, _: Instant) -> Self {
+            name.to_string()
+        }
+
+        fn has_requests(&self) -> bool {
+            false
+        }
+    }
+
+    fn serve(routes: &mut Routes<String>, label: &str, times: u64) -> String {
+        let id = routes.find(label, 0, routes.collapsed_at);
+        (0..times).for_each(|_| routes.handle_served(id));
+        routes.get(id).unwrap().clone()
     }
 
     #[test]
@@ -200,14 +222,14 @@ mod tests {
     #[test]
     fn a_scan_for_missing_pages_is_bounded_and_changes_no_real_route() {
         let mut routes = Routes::new(Instant::now());
-        let real = routes.find("GET /real", routes.collapsed_at);
+        let real = routes.find("GET /real", 0, routes.collapsed_at);
         serve(&mut routes, "GET /real", 1);
         for number in 0..2000 {
             serve(&mut routes, &format!("GET /missing{number}"), 0);
         }
 
-        assert_eq!(routes.routes.len(), MAX_ROUTES + 1);
-        assert_eq!(&*routes.get(real).unwrap().name, "GET /real");
+        assert_eq!(routes.routes.len(), MAX_ROUTES);
+        assert_eq!(routes.get(real).unwrap(), "GET /real");
         assert_eq!(serve(&mut routes, "GET /new", 1), "GET /new");
     }
 

@@ -1,6 +1,6 @@
 //! Keeps out of a route's name what is a client's own: a made-up method, an address or a token.
 
-use super::key::is_id;
+use crate::key::is_id;
 
 /// `POLL` is the front's own, for parked requests.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE POLL \
@@ -12,7 +12,7 @@ const DIGITS_OF_A_TOKEN: usize = 6;
 const LETTERS_OF_A_TOKEN: usize = 28;
 
 /// The label without any of those, or `None` if it has none.
-pub(super) fn impersonal(label: &str) -> Option<String> {
+pub(crate) fn impersonal(label: &str) -> Option<String> {
     let (method, path) = label.split_once(' ')?;
     let mut clean = String::with_capacity(label.len());
     clean.push_str(METHODS.split(' ').find(|known| *known == method).unwrap_or("OTHER"));
