@@ -52,7 +52,6 @@ pub struct Dispatcher<L> {
     /// What every new request gets, while there can be no worker for it.
     refusal: Option<Failure>,
     stopped_at: Option<Instant>,
-    queue_timeout: Duration,
     requests_seen: RequestId,
 }
 
@@ -90,13 +89,14 @@ impl<L: Links> Dispatcher<L> {
     /// Returns whether it is running, and has yet to be told.
     fn handle_departure(&mut self, id: RequestId, client: Client, now: Instant) -> bool {
         if self.table.withdraw(id) {
-            self.table.fail(id, Failure::Departed, now);
+            self.table.fail(id, Failure::Departed);
         }
         let running = self.table.requests.get_mut(&id).filter(|it| it.client != Client::Gone);
         let Some(request) = running else { return false };
         let was_waiting = std::mem::replace(&mut request.client, client) == Client::Waiting;
-        if let Some(placement) =
-            request.placement().filter(|_| was_waiting && request.is_unanswered())
+        if was_waiting
+            && request.is_unanswered()
+            && let State::Running(placement, _) = &mut request.state
         {
             self.table.scheduler.handle_abandoned(placement, now);
         }
@@ -215,7 +215,7 @@ impl<L: Links> Dispatcher<L> {
         let lost = Listing::of(&self.table.requests, MAX_LOST_NAMED, now, is_there);
         for id in self.table.find(is_there) {
             let is_stream = self.table.requests.get(&id).is_some_and(Request::is_stream);
-            self.table.fail(id, cause(is_stream), now);
+            self.table.fail(id, cause(is_stream));
         }
         self.table.scheduler.handle_worker_gone(worker);
         self.table.links.dismiss(worker);
@@ -246,19 +246,18 @@ impl<L: Links> Dispatcher<L> {
     pub fn new(links: L, policy: Policy, budget: CpuBudget, now: Instant) -> Self {
         let scheduler = Scheduler::new(policy, budget, now);
         Self {
-            table: Table { requests: <_>::default(), scheduler, links, caps: <_>::default() },
+            table: Table { requests: <_>::default(), scheduler, links },
             watchdog: Watchdog::new(now),
             notices: VecDeque::new(),
             half_closed: VecDeque::new(),
             refusal: None,
             stopped_at: None,
-            queue_timeout: policy.queue_timeout,
             requests_seen: 0,
         }
     }
 
     pub fn handle_policy(&mut self, policy: Policy, timeouts: Timeouts) {
-        (self.queue_timeout, self.watchdog.timeouts) = (policy.queue_timeout, timeouts);
+        self.watchdog.timeouts = timeouts;
         self.table.scheduler.handle_policy(policy);
     }
 
@@ -300,8 +299,9 @@ impl<L: Links> Dispatcher<L> {
                 }
             }
             Action::Revoke(link) => table.withdraw_all(link),
-            Action::Shed(id, Overload::Deadline) => table.fail(id, Failure::QueueTimeout, now),
-            Action::Shed(id, Overload::QueueFull) => table.fail(id, Failure::QueueFull, now),
+            Action::Shed(id, Overload::Deadline) => table.fail(id, Failure::QueueTimeout),
+            Action::Shed(id, Overload::QueueFull) => table.fail(id, Failure::QueueFull),
+            Action::Shed(id, Overload::Overtaken) => table.fail(id, Failure::Overtaken),
             Action::Open(link) if table.links.open(link) => {}
             Action::Open(link) => table.scheduler.handle_link_lost(link, now),
             Action::Close(link) => table.links.close(link),
@@ -330,13 +330,8 @@ impl<L: Links> Dispatcher<L> {
         {
             self.half_closed.pop_front();
             if table.withdraw(id) {
-                table.fail(id, Failure::Departed, now);
+                table.fail(id, Failure::Departed);
             }
-        }
-        let is_waiting = |id: &_| table.requests.get(id).is_some_and(|it| it.link().is_none());
-        for id in table.caps.expired(|id| is_waiting(id) && is_older(table, id, self.queue_timeout))
-        {
-            table.fail(id, Failure::QueueTimeout, now);
         }
         let late = self.watchdog.sweep(table, self.stopped_at.is_some(), now);
         self.notices.extend(late.into_iter().map(Notice::Late));
@@ -345,18 +340,18 @@ impl<L: Links> Dispatcher<L> {
     }
 
     /// While the app does not load, requests are refused instead of waiting for it.
-    pub fn set_broken(&mut self, is_broken: bool, now: Instant) {
+    pub fn set_broken(&mut self, is_broken: bool) {
         if !self.is_closed() {
             self.refusal = is_broken.then_some(Failure::AppBroken);
         }
         if is_broken {
-            self.refuse_queued(Failure::AppBroken, now);
+            self.refuse_queued(Failure::AppBroken);
         }
     }
 
-    pub fn refuse_queued(&mut self, failure: Failure, now: Instant) {
+    pub fn refuse_queued(&mut self, failure: Failure) {
         for id in self.table.find(|request| request.link().is_none()) {
-            self.table.fail(id, failure, now);
+            self.table.fail(id, failure);
         }
     }
 
@@ -395,6 +390,10 @@ impl<L: Links> Dispatcher<L> {
 
     pub fn is_serving(&self) -> bool {
         self.refusal.is_none() && self.table.scheduler.workers().any(|it| !it.is_draining)
+    }
+
+    pub fn route_of(&self, id: RequestId) -> Option<forebay_sched::RouteId> {
+        Some(self.table.requests.get(&id)?.placement()?.route)
     }
 
     pub fn list(&self, now: Instant) -> Listing {

@@ -74,18 +74,17 @@ fn handle_frame(
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
         Frame::Credit(credit) => Message::Credit(credit),
-        Frame::End { wall_micros, cpu_micros, stray_micros, blocked_micros } => {
+        Frame::End { wall_micros, cpu_micros, blocked_micros, .. } => {
             let outcome = match run.status {
                 Some(404) => Outcome::NotFound,
                 Some(500..) => Outcome::Failed,
                 None if request.client == Client::Waiting => Outcome::Failed,
                 _ => Outcome::Served,
             };
-            let [wall, cpu, stray_cpu, blocked] =
-                [wall_micros, cpu_micros, stray_micros, blocked_micros]
-                    .map(|micros| Duration::from_micros(micros.into()));
+            let [wall, cpu, blocked] = [wall_micros, cpu_micros, blocked_micros]
+                .map(|micros| Duration::from_micros(micros.into()));
             let cpu = placement.is_timed.then_some(cpu);
-            table.finish(id, Report { outcome, wall, cpu, stray_cpu, blocked }, now);
+            table.finish(id, Report { outcome, wall, cpu, blocked }, now);
             return Ok(());
         }
         _ => return Err(io::Error::other("it sent a frame out of turn")),

@@ -4,7 +4,6 @@
 //! [`Message`]s about it, the workers are reached through [`Links`], and every choice is the
 //! scheduler's. `request` has the states, and `table` makes each change between them.
 
-mod caps;
 mod dispatcher;
 mod inbox;
 mod links;
@@ -15,8 +14,8 @@ mod survey;
 mod table;
 mod watchdog;
 
-pub use caps::Cap;
 pub use dispatcher::{Dispatcher, Notice};
+pub use forebay_sched::Cap;
 pub use links::{Links, Offer, Ticket};
 pub use listing::{Listed, Listing};
 pub use message::{Caller, Failure, Limits, Message, Output, Submission};

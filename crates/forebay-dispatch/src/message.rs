@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-
-use crate::caps::Cap;
+use forebay_sched::Cap;
 
 pub struct Submission {
     pub caller: Rc<dyn Caller>,
@@ -15,6 +14,10 @@ pub struct Submission {
     pub label: Rc<str>,
     /// What the scheduler is to take for its label, if not that.
     pub route: Option<Rc<str>>,
+    /// Tells its client from others, and cannot be guessed.
+    pub client: u64,
+    /// Its method is not a safe one.
+    pub is_write: bool,
     pub limits: Limits,
     /// Its reply is complete at the head, whatever the app goes on to send.
     pub is_head: bool,
@@ -80,6 +83,8 @@ pub enum Failure {
     // The server's.
     QueueTimeout,
     QueueFull,
+    /// A later write from its client to its path has gone first.
+    Overtaken,
     NoResources,
     Stopping,
 }

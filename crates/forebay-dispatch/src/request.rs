@@ -1,14 +1,14 @@
 //! One request, and the states that it can be in.
 //!
 //! ```text
-//!                    offer           the worker claims it          its end frame
-//!   Held -> Queued --------> Offered --------------------> Running -------------> gone
-//!             ^                 |
-//!             `--- withdraw ----'
+//!            offer           the worker claims it          its end frame
+//!   Queued --------> Offered --------------------> Running -------------> gone
+//!     ^                 |
+//!     `--- withdraw ----'
 //! ```
 //!
 //! - It starts at most once: only an offer that the worker has not claimed can be withdrawn.
-//! - It can fail, and be gone, while `Held` or `Queued`. An `Offered` one is withdrawn first.
+//! - It can fail, and be gone, while `Queued`. An `Offered` one is withdrawn first.
 //! - A `Running` one keeps its place until its end frame, or until its worker goes. Its client may
 //!   have had a failure long before.
 
@@ -34,8 +34,6 @@ pub(crate) struct Request {
 }
 
 pub(crate) enum State {
-    /// By its route's `max-concurrency`.
-    Held,
     Queued(RouteId),
     Offered(Placement, Ticket),
     Running(Placement, Run),
@@ -94,7 +92,7 @@ impl Request {
     pub(crate) fn placement(&self) -> Option<&Placement> {
         match &self.state {
             State::Offered(placement, _) | State::Running(placement, _) => Some(placement),
-            State::Held | State::Queued(_) => None,
+            State::Queued(_) => None,
         }
     }
 

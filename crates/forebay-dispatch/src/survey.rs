@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use forebay_sched::{Brake, RequestId, RouteView, Saturation, Scheduler};
+use forebay_sched::{Hold, RequestId, RouteView, Saturation, Scheduler};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::request::{Request, State};
+use crate::request::Request;
 
 /// A route's `max-concurrency` is a bottleneck once it has held a request for this long.
 const LONG_HELD: Duration = Duration::from_millis(250);
@@ -29,6 +29,8 @@ pub struct Survey {
     pub workers: Vec<WorkerState>,
     /// A route whose own `max-concurrency` is keeping requests waiting.
     pub capped_route: Option<Rc<str>>,
+    /// The one that waits for a downstream, if that is the bottleneck.
+    pub downstream_route: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -39,6 +41,8 @@ pub struct RouteState {
     app_seconds: Option<f64>,
     pub limit: Option<usize>,
     limited_by: Option<&'static str>,
+    #[serde(skip)]
+    pub held_by: Option<Hold>,
     /// Requests that have been in the app for far longer than is usual, and have no reply.
     #[serde(skip)]
     pub stuck: usize,
@@ -85,6 +89,7 @@ impl Survey {
         });
         let mut survey = Self {
             saturation: scheduler.saturation(),
+            downstream_route: scheduler.downstream_route(),
             cores: scheduler.cores(),
             memory: memory.map(|memory| (memory.own, memory.limit)),
             routes: scheduler.routes().map(|it| (it.name.clone(), RouteState::of(&it))).collect(),
@@ -115,11 +120,7 @@ impl Survey {
                 (route.stuck, route.stuck_for) = (route.stuck + 1, route.stuck_for.max(in_app));
             }
         }
-        let Some(cap) = request.submission.limits.cap else { return };
-        if route.limit.is_none_or(|limit| cap.most < limit) {
-            (route.limit, route.limited_by) = (Some(cap.most), Some("max-concurrency"));
-        }
-        if age >= LONG_HELD && matches!(request.state, State::Held) {
+        if age >= LONG_HELD && worker.is_none() && route.held_by == Some(Hold::Cap) {
             self.capped_route = request.route.clone();
         }
     }
@@ -132,10 +133,13 @@ impl RouteState {
             cpu_seconds: view.cost.map(|(cpu, _)| to_micros(cpu)),
             app_seconds: view.cost.map(|(_, wall)| to_micros(wall)),
             limit: view.limit.map(|(limit, _)| limit),
-            limited_by: view.limit.map(|(_, brake)| match brake {
-                Brake::Errors => "errors",
-                Brake::Latency => "latency",
+            limited_by: view.limit.map(|(_, hold)| match hold {
+                Hold::Cap => "max-concurrency",
+                Hold::Memory => "memory",
+                Hold::Database => "database",
+                _ => "latency",
             }),
+            held_by: view.held_by,
             overdue_after: view.overdue_after,
             ..Self::default()
         }

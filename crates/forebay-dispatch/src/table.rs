@@ -7,7 +7,6 @@ use forebay_link::Frame;
 use forebay_sched::{Arrival, LinkId, Placement, Report, RequestId, Scheduler};
 use rustc_hash::FxHashMap;
 
-use crate::caps::{Cap, Caps};
 use crate::links::{Links, Offer};
 use crate::message::{Failure, Message, Submission};
 use crate::request::{Client, Request, Run, State};
@@ -16,45 +15,25 @@ pub(crate) struct Table<L> {
     pub(crate) requests: FxHashMap<RequestId, Request>,
     pub(crate) scheduler: Scheduler,
     pub(crate) links: L,
-    pub(crate) caps: Caps,
-}
-
-fn arrival(id: RequestId, submission: &Submission) -> Arrival<'_> {
-    Arrival {
-        id,
-        label: submission.route.as_ref().unwrap_or(&submission.label),
-        bytes: submission.opening.len(),
-        may_go_ahead: submission.attachment.is_none(),
-    }
 }
 
 impl<L: Links> Table<L> {
     #[inline]
     pub(crate) fn insert(&mut self, id: RequestId, submission: Submission, now: Instant) {
-        let (arrival, cap) = (arrival(id, &submission), submission.limits.cap);
-        let route = match cap {
-            None => self.scheduler.handle_arrival(arrival, now),
-            Some(_) => self.scheduler.find_route(arrival.label, now),
+        let arrival = Arrival {
+            id,
+            label: submission.route.as_ref().unwrap_or(&submission.label),
+            client: submission.client,
+            is_write: submission.is_write,
+            cap: submission.limits.cap,
+            bytes: submission.opening.len(),
+            may_go_ahead: submission.attachment.is_none(),
         };
-        let state = if cap.is_none() { State::Queued(route) } else { State::Held };
-        let (route, bytes) = (self.scheduler.route_name(route), arrival.bytes);
+        let route = self.scheduler.handle_arrival(arrival, now);
+        let (state, route) = (State::Queued(route), self.scheduler.route_name(route));
         submission.caller.handle(Message::Queued(route.clone()));
         let request = Request { submission, arrived: now, route, client: Client::Waiting, state };
         self.requests.insert(id, request);
-        match cap {
-            Some(cap) if self.caps.hold(cap, id, bytes) => self.admit(cap, now),
-            Some(_) => self.fail(id, Failure::QueueFull, now),
-            None => {}
-        }
-    }
-
-    fn admit(&mut self, cap: Cap, now: Instant) {
-        while let Some(id) = self.caps.admit_next(cap, now)
-            && let Some(request) = self.requests.get_mut(&id)
-        {
-            let route = self.scheduler.handle_arrival(arrival(id, &request.submission), now);
-            request.state = State::Queued(route);
-        }
     }
 
     #[inline]
@@ -66,7 +45,7 @@ impl<L: Links> Table<L> {
         let offer = Offer { request: placement.id(), opening, attachment, is_timed };
         let Some(ticket) = self.links.offer(link, offer) else {
             self.scheduler.handle_dropped(&placement);
-            return self.fail(placement.id(), Failure::NoResources, now);
+            return self.fail(placement.id(), Failure::NoResources);
         };
         if request.client == Client::HalfClosed {
             self.links.send(link, placement.id(), Frame::HalfClosed);
@@ -129,29 +108,18 @@ impl<L: Links> Table<L> {
             self.scheduler.handle_finished(placement, report, now);
         }
         request.tell(Message::End(report.wall));
-        self.leave_cap(id, &request, now);
     }
 
     /// If it is running, its worker must be going.
-    pub(crate) fn fail(&mut self, id: RequestId, failure: Failure, now: Instant) {
+    pub(crate) fn fail(&mut self, id: RequestId, failure: Failure) {
         let Some(request) = self.requests.remove(&id) else { return };
         match &request.state {
-            State::Held => {}
             State::Queued(route) => self.scheduler.handle_departure(*route, id),
             State::Offered(placement, _) | State::Running(placement, _) => {
                 self.scheduler.handle_dropped(placement)
             }
         }
         request.tell_failure(failure);
-        self.leave_cap(id, &request, now);
-    }
-
-    #[inline]
-    fn leave_cap(&mut self, id: RequestId, request: &Request, now: Instant) {
-        if let Some(cap) = request.submission.limits.cap {
-            self.caps.handle_gone(cap, id, now);
-            self.admit(cap, now);
-        }
     }
 
     pub(crate) fn tell_worker(&mut self, id: RequestId, frame: Frame<'_>) {

@@ -26,7 +26,7 @@ pub(crate) fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)
     let host = Host::new();
     let (cgroup, machine) = (host.cgroup_memory().ok().flatten(), host.machine_memory().ok());
     let MemoryUse { limit, used } = MemoryUse::tightest(own, own_limit, cgroup, machine)?;
-    let room = Memory { limit, used, own, workers: Vec::new() }.room();
+    let room = Memory { limit, used, own, ..Memory::default() }.room();
     Some((room.planned, room.at_most, used, limit))
 }
 

@@ -1,9 +1,10 @@
-//! The decisions taken, each as one line with its reason.
+//! The decisions taken, each as one line with its reason, and how often one may be taken again.
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
-const KEPT: usize = 200;
+use crate::constants::*;
+
 /// Topics that the operator has asked for or must see, so that none of their lines is left out.
 pub const REPLACING: &str = "replacing";
 pub const UNRESPONSIVE: &str = "unresponsive";
@@ -21,7 +22,7 @@ pub(crate) struct Journal(VecDeque<Decision>);
 
 impl Journal {
     pub(crate) fn write(&mut self, topic: &'static str, text: String) {
-        if self.0.len() == KEPT {
+        if self.0.len() == DECISIONS_KEPT {
             self.0.pop_front();
         }
         self.0.push_back(Decision { topic, text });
@@ -38,11 +39,27 @@ pub(crate) struct Reminder(Option<Instant>);
 
 impl Reminder {
     pub(crate) fn is_due(&mut self, now: Instant) -> bool {
-        let is_due = self.0.is_none_or(|last| crate::seconds_between(last, now) >= 60.0);
+        let is_due = self.0.is_none_or(|last| crate::seconds_between(last, now) >= MINUTE);
         if is_due {
             self.0 = Some(now);
         }
         is_due
+    }
+}
+
+/// A pause that doubles with each failure.
+#[derive(Default)]
+pub(crate) struct Backoff(Option<(Instant, f64)>);
+
+impl Backoff {
+    pub(crate) fn is_over(&self, now: Instant) -> bool {
+        self.0.is_none_or(|(since, seconds)| crate::seconds_between(since, now) >= seconds)
+    }
+
+    /// One that comes long after the last pause is a first again.
+    pub(crate) fn handle_failure(&mut self, now: Instant) {
+        let recent = self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause));
+        self.0 = Some((now, recent.map_or(FIRST_PAUSE, |(_, pause)| MINUTE.min(2.0 * pause))));
     }
 }
 

@@ -1,44 +1,44 @@
 //! Decides which request runs where and when, and how many workers and threads there are.
 //!
-//! This crate does no I/O and reads no clock: `handle_*` methods take events, and
-//! [`Scheduler::poll_action`] gives what to do about them. A request starts when four parts agree:
+//! There is one rule: a request is held back only for a resource that is measured to be full.
 //!
-//! | Part | Question |
+//! | Resource | Measured in |
 //! |---|---|
-//! | `queue` | Who goes next, and who is refused? |
-//! | `limit` | Would one more of this route at once give more successes? |
-//! | `gate` | Has some interpreter spare CPU? |
-//! | `pool` | If not, would another process help, and does it fit? |
+//! | An interpreter | `resources::interpreter` |
+//! | Memory | `resources::memory` |
+//! | Database connections | `resources::databases` |
+//! | Threads, and the user's caps | `worker`, by counting |
+//! | Anything else behind the app | `route::probe` |
 //!
-//! It keeps no table of requests. Its caller holds each one's [`RouteId`] or [`Placement`].
+//! A route that has not been measured yet comes in by `route::slow_start`. `queue` says who goes
+//! next, `pool` whether another process would help, and `constants` has every number.
 //!
-//! Inside the crate, an `f64` that stands for a time is in seconds.
+//! This crate does no I/O and reads no clock: `handle_*` methods take events, and
+//! [`Scheduler::poll_action`] gives what to do about them. It keeps no table of requests: its
+//! caller holds each one's [`RouteId`] or [`Placement`]. An `f64` that is a time is in seconds.
 
-mod gate;
+mod constants;
 mod journal;
-mod limit;
 mod link;
 mod policy;
 mod pool;
 mod queue;
 mod readings;
+mod resources;
 mod route;
 mod saturation;
 mod scheduler;
 mod worker;
 
+pub use constants::{MAX_QUEUED, MAX_UNSTARTED, PLANNED_SHARE, TICK, WINDOW};
+pub use forebay_routes::{OTHER_ROUTES, RouteId};
 pub use journal::{Decision, REPLACING, UNRESPONSIVE};
-pub use limit::Brake;
-pub use link::MAX_UNSTARTED;
-pub use policy::{Policy, Threads};
-pub use pool::{Due, ExitReason, Lifetime, PLANNED_SHARE, Room, StartOrder, expected_size};
-pub use readings::{CpuBudget, CpuUse, Memory, Outcome, Report};
-pub use route::{OTHER_ROUTES, RouteId};
+pub use policy::{Cap, Policy, Threads};
+pub use pool::{Due, ExitReason, Lifetime, Room, StartOrder, expected_size};
+pub use readings::{CpuBudget, CpuUse, DatabaseUse, Memory, Outcome, Report};
+pub use resources::{DatabaseView, Hold};
 pub use saturation::{Limit, Saturation};
-pub use scheduler::{
-    Action, Arrival, MAX_QUEUED, Overload, Placement, RouteView, Scheduler, TICK, WINDOW,
-    WorkerView,
-};
+pub use scheduler::{Action, Arrival, Overload, Placement, RouteView, Scheduler, WorkerView};
 
 /// Must grow with each arrival, since it also gives the order of service.
 pub type RequestId = u64;
@@ -62,4 +62,8 @@ fn seconds_between(earlier: std::time::Instant, later: std::time::Instant) -> f6
 fn blend(mean: &mut f64, sample: f64, weight: f64) {
     // A mean left to decay would reach the subnormal floats, which are slow.
     *mean = (*mean + (sample - *mean) * weight.min(1.0)).max(1e-12);
+}
+
+fn after(time: std::time::Instant, seconds: f64) -> std::time::Instant {
+    time + std::time::Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

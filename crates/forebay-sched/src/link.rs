@@ -1,16 +1,10 @@
 //! What one link holds, and whether it is getting on with it.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::RequestId;
-
-/// The most requests that one link holds unstarted, counting revoked ones that it has yet to skip.
-pub const MAX_UNSTARTED: usize = 256;
-
-/// How long a link may make no progress before what waits on it is moved.
-const PATIENCE: Duration = Duration::from_millis(3);
-const MOST_DOUBLINGS: u32 = 8;
+use crate::constants::*;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Pace {
@@ -29,7 +23,7 @@ pub(crate) struct Offer {
     pub(crate) work: f64,
     pub(crate) deadline: Instant,
     pub(crate) moves: u32,
-    /// It is heavy, and others of its route were waiting. Any free place would go to those, while
+    /// It is long, and others of its route were waiting. Any free place would go to those, while
     /// here it can begin its own waits as soon as the present computation ends.
     pub(crate) is_next_in_line: bool,
 }
@@ -47,7 +41,7 @@ impl Quiet {
     /// Whether it has outlasted the usual patience, doubled this many times.
     pub(crate) fn outlasts(&mut self, now: Instant, doublings: u32) -> bool {
         now.saturating_duration_since(*self.0.get_or_insert(now))
-            >= PATIENCE * (1 << doublings.min(MOST_DOUBLINGS))
+            >= PICK_UP * (1 << doublings.min(2 * SLOW_PICK_UP))
     }
 }
 
@@ -85,7 +79,7 @@ impl Link {
 
     /// The fewest doublings of the usual patience before its requests are taken back.
     pub(crate) fn least_patience(&self) -> u32 {
-        if self.unstarted.iter().all(|offer| offer.is_next_in_line) { MOST_DOUBLINGS } else { 0 }
+        if self.unstarted.iter().all(|offer| offer.is_next_in_line) { 2 * SLOW_PICK_UP } else { 0 }
     }
 
     pub(crate) fn push(&mut self, offer: Offer) {

@@ -8,6 +8,8 @@ pub struct Policy {
     /// How long a worker that is retired may take to finish its requests.
     pub graceful_timeout: Duration,
     pub max_concurrency: Option<usize>,
+    /// This instance's share of each database, if the user has given one.
+    pub max_db_connections: Option<usize>,
     pub min_workers: usize,
     pub max_workers: Option<usize>,
     /// `None` for an event loop.
@@ -17,6 +19,14 @@ pub struct Policy {
     pub is_preloaded: bool,
     /// A new worker cannot start while an old one lives, as the app holds a port or a lock.
     pub cannot_overlap: bool,
+}
+
+/// The `max-concurrency` of a `[[route]]`, which may cover many routes.
+#[derive(Clone, Copy, Debug)]
+pub struct Cap {
+    /// Tells it from the others.
+    pub route: usize,
+    pub most: usize,
 }
 
 /// For each worker.
@@ -29,6 +39,7 @@ pub struct Threads {
 }
 
 impl Threads {
+    /// As the supervisor gives them with no option.
     pub const AUTOMATIC: Self = Self { min: 1, max: 256, total: Some(1024) };
 
     pub const fn exactly(count: usize) -> Self {
@@ -46,6 +57,7 @@ impl Default for Policy {
             queue_timeout: Duration::from_secs(30),
             graceful_timeout: Duration::from_secs(25),
             max_concurrency: None,
+            max_db_connections: None,
             min_workers: 1,
             max_workers: None,
             threads: Some(Threads::AUTOMATIC),

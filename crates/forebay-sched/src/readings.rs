@@ -1,5 +1,6 @@
 //! What the scheduler is told of the world.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::WorkerId;
@@ -23,12 +24,30 @@ pub struct CpuBudget {
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     pub limit: u64,
-    /// All that counts against the limit, which may include other programs and cached files.
+    /// All that counts against the limit, which may include other programs.
     pub used: u64,
     /// The server's own processes.
     pub own: u64,
+    /// The part of that which the front holds for its clients.
+    pub buffers: u64,
     /// The private memory of each worker.
     pub workers: Vec<(WorkerId, u64)>,
+}
+
+/// The connections of all workers to one database server.
+#[derive(Clone, Debug, Default)]
+pub struct DatabaseUse {
+    pub name: Rc<str>,
+    /// Open, or being opened.
+    pub held: usize,
+    /// In workers: for a place, or to try again.
+    pub waiting: usize,
+    /// By the server, for being full, since the last reading.
+    pub refusals: u64,
+    /// The most that one request has held at once.
+    pub most_per_request: usize,
+    /// The most that one worker keeps in pools, which ending its threads would not free.
+    pub most_pooled: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +63,8 @@ pub enum Outcome {
 pub struct Report {
     pub outcome: Outcome,
     pub wall: Duration,
-    /// Only for a timed request: the CPU time of its thread, or on an event loop of its own task.
+    /// Only for a timed request: the CPU time of its thread, or of its tasks and their threads.
     pub cpu: Option<Duration>,
-    /// On an event loop, what the process used meanwhile outside every timed request's own task:
-    /// in thread pools, in child tasks, and for untimed requests.
-    pub stray_cpu: Duration,
     /// How long its task held an event loop without computing, as a call that blocks does.
     pub blocked: Duration,
 }

@@ -5,17 +5,9 @@
 //! replicas, which is what an autoscaler's formula assumes.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
-pub(crate) const SMOOTHING_SECONDS: f64 = 10.0;
-const MOST: f64 = 4.0;
-/// With this much of the CPU in use, threads fill up and routes slow down for that reason alone.
-const CPU_IS_FULL: f64 = 0.85;
-/// A limit is a bottleneck from this saturation on, or if requests wait for this share of the time.
-const REACHED: f64 = 0.9;
-const MOSTLY_WAITING: f64 = 0.8;
-const OFTEN_HELD: f64 = 0.3;
-/// Workers that use this many cores each run code that releases the GIL.
-const BEYOND_THE_GIL: f64 = 1.1;
+use crate::constants::*;
 
 /// What more requests would run into.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +18,7 @@ pub enum Limit {
     Workers,
     Threads,
     MaxConcurrency,
-    /// It has no room for another worker.
+    /// It has no room for another worker, or another request.
     Memory,
     /// The app blocks it.
     EventLoop,
@@ -68,8 +60,9 @@ pub(crate) struct Span {
     /// The service that was asked for, and that was begun.
     pub(crate) offered: f64,
     pub(crate) started: f64,
-    /// For which some request waited: for the server, and for its route's limit.
+    /// For which some request waited: for the server, of that for memory, and for a downstream.
     pub(crate) queued: f64,
+    pub(crate) for_memory: f64,
     pub(crate) held: f64,
 }
 
@@ -87,6 +80,7 @@ impl Span {
             offered: self.offered + other.offered,
             started: self.started + other.started,
             queued: self.queued + other.queued,
+            for_memory: self.for_memory + other.for_memory,
             held: self.held + other.held,
         }
     }
@@ -94,7 +88,8 @@ impl Span {
     /// How many cores' worth the workers' interpreters can do between them.
     fn interpreters(&self, capacity: &Capacity) -> f64 {
         let (workers, _) = capacity.workers;
-        if self.ran > BEYOND_THE_GIL * workers * self.seconds { f64::INFINITY } else { workers }
+        // Workers that use more than a core each run code that releases the GIL.
+        if self.ran > (1.0 + NOISE) * workers * self.seconds { f64::INFINITY } else { workers }
     }
 
     /// The more used of the cores and the interpreters, and the share of it that was.
@@ -110,7 +105,7 @@ impl Span {
     }
 
     pub(crate) fn is_short_of_cpu(&self, capacity: &Capacity) -> bool {
-        self.compute_use(capacity).0 >= CPU_IS_FULL
+        self.compute_use(capacity).0 >= FULL
     }
 
     fn demand(&self, capacity: &Capacity) -> f64 {
@@ -123,24 +118,26 @@ impl Span {
             (busy + self.unserved_cpu) / self.interpreters(capacity),
             (self.in_slots + self.unserved_slots) / capacity.slots.0,
             // While requests wait, whatever for, what starts is all that the server can do.
-            self.queued * self.offered / self.started.max(self.offered / MOST).max(1e-9),
+            self.queued * self.offered / self.started.max(self.offered / MOST_SATURATION).max(1e-9),
         ];
-        (demands.into_iter().fold(0.0, f64::max) / self.seconds).min(MOST)
+        (demands.into_iter().fold(0.0, f64::max) / self.seconds).min(MOST_SATURATION)
     }
 
     fn saturation(&self, capacity: &Capacity) -> Saturation {
         let value = self.demand(capacity);
         let (compute_use, compute_limit) = self.compute_use(capacity);
         let slot_use = self.in_slots / capacity.slots.0 / self.seconds;
-        let is_full = value >= REACHED || self.queued >= MOSTLY_WAITING * self.seconds;
-        let is_held = self.held >= OFTEN_HELD * self.seconds;
+        let is_full = value >= REACHED || self.queued >= FULL * self.seconds;
+        let is_held = self.held >= self.seconds / 4.0;
         // Other programs may be taking the cores.
         let wanted_cores = (self.ran + self.waited) / capacity.cores / self.seconds;
         let nearest = if is_held && !is_full {
             Limit::Downstream
-        } else if compute_use >= slot_use.min(CPU_IS_FULL) {
+        } else if self.for_memory > self.queued / 2.0 {
+            Limit::Memory
+        } else if compute_use >= slot_use.min(FULL) {
             compute_limit
-        } else if wanted_cores > slot_use && slot_use < CPU_IS_FULL {
+        } else if wanted_cores > slot_use && slot_use < FULL {
             Limit::Cpu
         } else {
             capacity.slots.1
@@ -157,41 +154,38 @@ pub(crate) struct Gauge {
     /// Newest first.
     past: VecDeque<Span>,
     pub(crate) latest: Saturation,
+    pub(crate) downstream_route: Option<Rc<str>>,
 }
 
 impl Gauge {
-    /// A flood on a database looks like any other until its errors come.
-    pub(crate) fn forget_the_unserved(&mut self) {
-        for span in &mut self.past {
-            (span.unserved_cpu, span.unserved_slots, span.queued) = (0.0, 0.0, 0.0);
+    /// `route` is the one that has most requests waiting for a downstream, if any has.
+    pub(crate) fn end_second(&mut self, capacity: &Capacity, route: Option<Rc<str>>) {
+        // A flood on a downstream looks like any other, until there is evidence.
+        if route.is_some() && self.past.iter().all(|span| span.held == 0.0) {
+            self.past.clear();
         }
-    }
-
-    pub(crate) fn forget_time_in_slots(&mut self, share: f64) {
-        self.past.iter_mut().for_each(|span| span.in_slots *= 1.0 - share);
-    }
-
-    pub(crate) fn end_second(&mut self, capacity: &Capacity) {
         self.past.push_front(std::mem::take(&mut self.present));
-        self.past.truncate(SMOOTHING_SECONDS as usize);
+        self.past.truncate(SATURATION_SECONDS);
         let total = self.past.iter().fold(Span::default(), |total, span| {
-            if total.seconds < SMOOTHING_SECONDS { total.plus(span) } else { total }
+            if total.seconds < SATURATION_SECONDS as f64 { total.plus(span) } else { total }
         });
         self.latest = total.saturation(capacity);
+        self.downstream_route = route.or(self.downstream_route.take()).filter(|_| total.held > 0.0);
     }
 }
 
-/// What one route was asked in the present second, and how long it had a queue.
+/// What one route was asked in the present second.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Traffic {
     pub(crate) arrived: f64,
     pub(crate) started: f64,
+    pub(crate) in_slots: f64,
+    /// How long it had a queue: for CPU or a slot, for memory, and for a downstream.
     pub(crate) queued: f64,
-    /// The part of that for which its own limit was to blame.
+    pub(crate) for_memory: f64,
     pub(crate) held: f64,
-    /// The age of its oldest running request, at the end of the second.
+    /// At the end of the second: the age of its oldest running request, and how many were in
+    /// interpreters with time to spare.
     pub(crate) oldest: f64,
-    /// How many were then in interpreters with time to spare, and their part of the second.
     pub(crate) waiting_in_app: usize,
-    pub(crate) waited_in_app: f64,
 }

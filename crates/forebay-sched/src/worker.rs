@@ -9,19 +9,11 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use crate::gate::Gate;
-use crate::link::{Link, MAX_UNSTARTED, Offer, Pace, Quiet};
+use crate::constants::*;
+use crate::link::{Link, Offer, Pace, Quiet};
 use crate::pool::{ExitReason, Life};
-use crate::route::{LoopShares, RouteId};
+use crate::resources::Interpreter;
 use crate::{CpuUse, RequestId, Threads, WorkerId, seconds_between};
-
-/// How much work may be sent ahead on a link.
-const LANE_WORK: f64 = 0.004;
-/// After a link could not be opened, the worker gets no other for this long.
-const OPENING_PAUSE: Duration = Duration::from_secs(1);
-/// A thread that is starting, or is in line behind others that are moving, gets more patience.
-const EXTRA_PATIENCE: u32 = 4;
-const PATIENCE_WHEN_ALONE: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Room {
@@ -66,11 +58,10 @@ pub(crate) struct Worker {
     pub(crate) resumable_streams: usize,
     /// The app has work running in it that no request waits for.
     pub(crate) has_background_work: bool,
-    pub(crate) gate: Gate,
-    /// The route of the last request that it got while that route was unknown.
-    pub(crate) last_unknown: Option<RouteId>,
-    pub(crate) shares: LoopShares,
+    pub(crate) interpreter: Interpreter,
     pub(crate) reading: Option<CpuUse>,
+    /// Its resident bytes at the last window.
+    pub(crate) size: Option<u64>,
     /// Requests that a drain does not wait for.
     pub(crate) written_off: usize,
     pub(crate) drain: Option<Drain>,
@@ -94,10 +85,9 @@ impl Worker {
             streams: 0,
             resumable_streams: 0,
             has_background_work: false,
-            gate: Gate::default(),
-            last_unknown: None,
-            shares: LoopShares::default(),
+            interpreter: Interpreter::default(),
             reading: None,
+            size: None,
             written_off: 0,
             drain: None,
             life,
@@ -249,7 +239,7 @@ impl Worker {
                     return link.quiet.end();
                 }
                 let is_prompt = is_quiet && link.last_started.is_some();
-                let patience = if is_prompt { 0 } else { EXTRA_PATIENCE };
+                let patience = if is_prompt { 0 } else { SLOW_PICK_UP };
                 if is_threaded && link.running > 0 {
                     if link.pace == Pace::Moving && link.quiet.outlasts(now, 0) {
                         link.pace = Pace::Overstaying;
@@ -273,7 +263,7 @@ impl Worker {
                     // each move, or two slow workers could pass a request back and forth.
                     Pace::Stuck if is_another_moving => link.quiet.outlasts(now, oldest.moves),
                     // In the queue it shows what is lacking, so that a worker can be added for it.
-                    Pace::Stuck => link.quiet.outlasts(now, PATIENCE_WHEN_ALONE),
+                    Pace::Stuck => link.quiet.outlasts(now, SLOW_PICK_UP + 1),
                 };
                 if is_better_elsewhere || now >= oldest.deadline {
                     report(Stall::Revoke(index));
@@ -318,7 +308,7 @@ impl Worker {
         self.update(index, |link| (link.revoked, link.pace) = (0, Pace::Moving));
         self.idle.retain(|idle| *idle != index);
         self.forget(index);
-        self.paused_until = Some(now + OPENING_PAUSE);
+        self.paused_until = Some(now + Duration::from_secs(1));
     }
 
     /// Closes the link that has been idle longest, if that is at least this long and it is spare.
@@ -330,6 +320,13 @@ impl Worker {
             self.forget(index);
             index
         })
+    }
+
+    /// Closes an idle link that has run a request, even if another must then be opened for it.
+    pub(crate) fn close_used_link(&mut self) -> Option<usize> {
+        let is_used = |index: &usize| self.link(*index).is_some_and(|it| it.last_started.is_some());
+        let place = self.idle.iter().position(is_used).filter(|_| self.threads.is_some())?;
+        self.idle.remove(place).inspect(|index| self.forget(*index))
     }
 
     pub(crate) fn note_idle_links(&mut self, now: Instant) {

@@ -10,6 +10,7 @@ pub(crate) enum Event {
     QueryOver { request: usize },
     Front { replica: usize, event: FrontEvent },
     Census,
+    CountConnections,
 }
 
 /// These need the front to run, so they wait while its quota is used up.

@@ -66,6 +66,7 @@ impl Front {
         &mut self,
         request: usize,
         label: &str,
+        client: u64,
         bytes: usize,
         limits: Limits,
         now: Instant,
@@ -75,6 +76,8 @@ impl Front {
             caller: Rc::new(Client(request, self.seen.clone())),
             label: label.into(),
             route: None,
+            client,
+            is_write: !label.starts_with("GET "),
             limits,
             is_head: false,
             opening: vec![0; bytes],
@@ -99,12 +102,17 @@ impl Front {
         is_ours
     }
 
+    pub fn tell_of_database(&mut self, request: usize) {
+        let route = self.dispatcher.route_of(self.id(request));
+        route.into_iter().for_each(|it| self.dispatcher.scheduler_mut().handle_database_user(it));
+    }
+
     pub fn finish(&mut self, link: LinkId, request: usize, report: Report, now: Instant) {
         let micros = |time: Duration| time.as_micros() as u32;
         let end = Frame::End {
             wall_micros: micros(report.wall),
             cpu_micros: micros(report.cpu.unwrap_or_default()),
-            stray_micros: micros(report.stray_cpu),
+            stray_micros: 0,
             blocked_micros: micros(report.blocked),
         };
         let status = if report.outcome == Outcome::Failed { 500 } else { 200 };

@@ -36,6 +36,10 @@ pub struct History {
     pub saturation: Vec<Saturation>,
     /// Of any one replica.
     pub peak_memory: u64,
+    /// When one first passed its limit.
+    pub out_of_memory_at: Option<f64>,
+    /// The database's free connections, ten times a second.
+    pub free_connections: Vec<usize>,
     /// The scheduler's log.
     pub decisions: Vec<String>,
 }
@@ -88,9 +92,13 @@ impl Sample {
 
     /// Infinite if nothing ended.
     pub fn p99(&self) -> f64 {
+        self.percentile(99)
+    }
+
+    pub fn percentile(&self, percent: usize) -> f64 {
         let mut times: Vec<_> =
             self.records.iter().map(|record| record.ended - record.arrived).collect();
         times.sort_by(f64::total_cmp);
-        times.get(times.len() * 99 / 100).copied().unwrap_or(f64::INFINITY)
+        times.get(times.len() * percent / 100).copied().unwrap_or(f64::INFINITY)
     }
 }

@@ -9,15 +9,17 @@
 #![allow(clippy::indexing_slicing, reason = "a bad index is a broken model, and must stop the run")]
 
 mod agenda;
+pub mod comparison;
 mod cores;
-mod database;
+mod drawing;
 pub mod front;
 mod history;
 mod interpreter;
 mod random;
 mod scenario;
+mod service;
 pub mod workloads;
 mod world;
 
 pub use history::{Fate, History, Sample};
-pub use scenario::{App, Clients, CpuSensor, DatabaseSize, Load, MB, Scenario, Step};
+pub use scenario::{App, Clients, CpuSensor, DatabaseSize, Load, MB, Scenario, Step, Trouble};

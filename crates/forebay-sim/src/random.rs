@@ -16,6 +16,15 @@ impl Random {
         seconds + (seconds / 5.0).min(0.02) * (2.0 * self.share() - 1.0)
     }
 
+    /// Each doubling between the two is as likely as any other.
+    pub(crate) fn between(&mut self, least: f64, most: f64) -> f64 {
+        least * (most / least).powf(self.share())
+    }
+
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[(self.share() * choices.len() as f64) as usize]
+    }
+
     /// The time to the next of independent arrivals.
     pub(crate) fn gap(&mut self, per_second: f64) -> f64 {
         -(1.0 - self.share()).ln() / per_second

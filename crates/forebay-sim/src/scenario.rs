@@ -24,8 +24,17 @@ pub struct Scenario {
     pub memory_limit: u64,
     pub cpu_sensor: CpuSensor,
     pub database: DatabaseSize,
-    /// From this time on, every wait is this many times as long.
-    pub slowdown: Option<(f64, f64)>,
+    pub trouble: Option<Trouble>,
+    /// Other programs on each machine, which each want a core all the time.
+    pub neighbours: usize,
+}
+
+/// What happens to the dependency that [`Step::Call`] reaches.
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub during: Range<f64>,
+    pub times_as_slow: f64,
+    pub share_failing: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,8 +53,14 @@ pub struct App {
 pub enum Step {
     /// Holding the GIL.
     Compute(f64),
+    /// For this share of the requests, this long.
+    SometimesCompute(f64, f64),
     Wait(f64),
-    /// Fails the request if the database has no connection to spare.
+    /// Waits for a dependency that takes any number at once.
+    Call(f64),
+    /// Takes this many bytes until the request ends.
+    Allocate(u64),
+    /// Waits while the database has no connection to spare, as a wrapped driver does.
     Connect,
     /// Waits for a turn at the database, and then for this long.
     Query(f64),
@@ -65,6 +80,10 @@ pub struct Load {
     pub patience: Option<f64>,
     /// How often an open-loop client asks again, at once, when it is not served.
     pub retries: u32,
+    /// Over how many addresses its clients are spread.
+    pub addresses: u64,
+    /// Its waits are drawn from an exponential distribution, instead of being all much alike.
+    pub has_long_tail: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +130,8 @@ impl Scenario {
             memory_limit: 64 * 1024 * MB,
             cpu_sensor: CpuSensor::Sound,
             database: DatabaseSize { connections: 100, queries: usize::MAX },
-            slowdown: None,
+            trouble: None,
+            neighbours: 0,
         }
     }
 
@@ -166,6 +186,8 @@ impl Load {
             most_requests: usize::MAX,
             patience: None,
             retries: 0,
+            addresses: 1,
+            has_long_tail: false,
         }
     }
 }

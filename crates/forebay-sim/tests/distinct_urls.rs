@@ -27,8 +27,10 @@ fn a_million_distinct_urls_take_bounded_memory() {
             2 => (format!("GET /shop{}/item{id}", id % 1000), Outcome::Served),
             _ => (format!("METHOD{id} /"), Outcome::Failed),
         };
-        scheduler
-            .handle_arrival(Arrival { id, label: &label, bytes: 100, may_go_ahead: true }, now);
+        scheduler.handle_arrival(
+            Arrival { id, label: &label, client: id, is_write: true, ..Arrival::default() },
+            now,
+        );
         while let Some(action) = scheduler.poll_action(now) {
             if let Action::Send(placement) = action {
                 scheduler.handle_started(&placement);
@@ -36,7 +38,6 @@ fn a_million_distinct_urls_take_bounded_memory() {
                     outcome,
                     wall,
                     cpu: placement.is_timed.then_some(wall / 2),
-                    stray_cpu: Duration::ZERO,
                     blocked: Duration::ZERO,
                 };
                 scheduler.handle_finished(&placement, report, now + wall);

@@ -161,6 +161,8 @@ impl App {
             caller: exchange.clone(),
             label,
             route: request.internal.as_ref().map(|internal| internal.route.clone()),
+            client: request.peer.key,
+            is_write: request.internal.is_none() && !request.parts.method.is_safe(),
             limits: request.limits,
             is_head,
             opening,

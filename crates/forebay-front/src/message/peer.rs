@@ -1,7 +1,9 @@
 //! Who is asking: the other end of a connection, or the client that a proxy has named.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use forebay_link::{Address, Addresses};
 use ipnet::IpNet;
@@ -57,7 +59,9 @@ type Variables = Rc<[(String, Vec<u8>)]>;
 pub(crate) struct Peer {
     /// `None` on a Unix socket.
     pub(crate) ip: Option<IpAddr>,
-    /// The same as text, or empty.
+    /// By which clients take turns in the queue.
+    pub(crate) key: u64,
+    /// The address as text, or empty.
     pub(crate) host: String,
     pub(crate) port: Option<u16>,
     pub(crate) is_secure: bool,
@@ -71,6 +75,15 @@ pub(crate) struct Peer {
     /// What a proxy has given in place of `--root-path`.
     pub(crate) root_path: Option<Box<str>>,
     local: Rc<LocalEnd>,
+}
+
+/// One client may have a whole IPv6 /64. The hash is keyed, so that none can choose its collisions.
+fn key_of(ip: Option<IpAddr>) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    match ip {
+        Some(IpAddr::V6(ip)) => HASHER.hash_one(ip.to_bits() >> 64),
+        _ => HASHER.hash_one(ip),
+    }
 }
 
 impl Peer {
@@ -87,6 +100,7 @@ impl Peer {
         let addresses = Addresses::new(client, server, is_secure);
         Self {
             ip,
+            key: key_of(ip),
             host,
             port,
             is_secure,

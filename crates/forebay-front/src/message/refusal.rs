@@ -58,6 +58,8 @@ pub(crate) enum Refusal {
     QueueTimeout,
     #[error("the queue is full")]
     QueueFull,
+    #[error("a later request from this client has changed the same resource")]
+    Overtaken,
     #[error("as many are parked as --max-parked or ulimit -n allows")]
     TooManyParked,
     #[error("there is no room for its body within --max-spool-size")]
@@ -85,6 +87,7 @@ impl From<Failure> for Refusal {
             Failure::Replaced => Self::Replaced,
             Failure::QueueTimeout => Self::QueueTimeout,
             Failure::QueueFull => Self::QueueFull,
+            Failure::Overtaken => Self::Overtaken,
             Failure::NoResources => Self::NoResources,
             Failure::Stopping => Self::Stopping,
         }
@@ -92,9 +95,10 @@ impl From<Failure> for Refusal {
 }
 
 /// Those that count as shed, each with its label in the metrics.
-pub(crate) const SHED_REASONS: [(Refusal, &str); 7] = [
+pub(crate) const SHED_REASONS: [(Refusal, &str); 8] = [
     (Refusal::QueueTimeout, "queue_timeout"),
     (Refusal::QueueFull, "queue_full"),
+    (Refusal::Overtaken, "overtaken"),
     (Refusal::TooManyParked, "max_parked"),
     (Refusal::SpoolFull, "spool_full"),
     (Refusal::NoResources, "no_resources"),
@@ -125,7 +129,7 @@ impl Refusal {
             OutOfTries => (500, Level::Error, Some("parked")),
             UpstreamFailed => (502, Level::Error, Some("upstream")),
             WorkerLost | OutOfTime | Replaced | BadReply => (502, Level::Error, None),
-            QueueTimeout | QueueFull | TooManyParked | Stopping => {
+            QueueTimeout | QueueFull | Overtaken | TooManyParked | Stopping => {
                 (503, Level::Error, Some("shed"))
             }
             SpoolFull | NoResources => (503, Level::Error, None),

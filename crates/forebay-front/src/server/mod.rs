@@ -175,7 +175,7 @@ impl Server {
                 }
             }
             Order::Broken { text } => {
-                workers.with(|dispatcher, now| dispatcher.set_broken(text.is_some(), now));
+                workers.with(|dispatcher, _| dispatcher.set_broken(text.is_some()));
                 shared.health.loading.traceback.replace(text.map(Into::into));
             }
             Order::Log { level, text } => shared.log.write(level, text),

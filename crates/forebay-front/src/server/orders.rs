@@ -146,6 +146,7 @@ impl Plan {
             queue_timeout: settings.seconds("queue_timeout")?,
             graceful_timeout: settings.seconds("graceful_timeout")?,
             max_concurrency,
+            max_db_connections: None,
             min_workers: self.min_workers,
             max_workers: self.max_workers,
             threads: self.threads.map(|(min, max, total)| Threads { min, max, total }),

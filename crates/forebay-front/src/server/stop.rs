@@ -61,7 +61,7 @@ async fn drain(parts: &Parts, listeners: &mut JoinSet<()>, workers: &mut JoinSet
     while !parts.workers.dispatcher().is_idle(clock::now()) || parts.clients.may_make_a_request() {
         while workers.try_join_next().is_some() {}
         if workers.is_empty() {
-            parts.workers.with(|dispatcher, now| dispatcher.refuse_queued(Failure::Stopping, now));
+            parts.workers.with(|dispatcher, _| dispatcher.refuse_queued(Failure::Stopping));
             break;
         }
         sleep(CHECK).await;

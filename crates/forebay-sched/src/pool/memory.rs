@@ -4,19 +4,9 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
+use crate::constants::*;
 use crate::journal::describe_bytes;
-use crate::{Memory, WorkerId, seconds_between};
-
-/// Workers are added only while all of them, fully grown, would fit in this share of the limit.
-pub const PLANNED_SHARE: f64 = 0.85;
-/// A replacement or a reload is brief, and so may plan for more. One that passes the second stops.
-const PLANNED_BRIEFLY: f64 = 0.90;
-const TOO_FULL: f64 = 0.94;
-/// From here on, a worker is evicted.
-const SHORT: f64 = 0.95;
-/// A busy worker that has not grown for this long is fully grown.
-const SETTLING_SECONDS: f64 = 2.0;
-const REMEMBERED_SECONDS: f64 = 600.0;
+use crate::{Memory, Policy, WorkerId, seconds_between};
 
 /// The bytes that are free for a second process where one would do. They are negative if memory
 /// is already past that mark.
@@ -29,9 +19,14 @@ pub struct Room {
 impl Memory {
     pub fn room(&self) -> Room {
         let [limit, used, own] = [self.limit, self.used, self.own].map(|bytes| bytes as f64);
-        // Cached files count against a cgroup too, but give way. So the server may always have half.
+        // Other programs may fill the limit too, and the server may always have half.
         let below = |share: f64| (share * limit - used).max(limit / 2.0 - own);
-        Room { planned: below(PLANNED_BRIEFLY), at_most: below(TOO_FULL) }
+        Room { planned: below(PLANNED_BRIEFLY), at_most: below(SHORT_SHARE) }
+    }
+
+    /// What the front may hold for its clients.
+    pub fn buffer_budget(&self) -> u64 {
+        (BUFFER_SHARE * self.limit as f64) as u64
     }
 }
 
@@ -43,105 +38,131 @@ pub fn expected_size(app_size: u64, is_forked: bool, workers: &[(u64, u64)]) -> 
     if is_forked { usual.min(fresh + app_size) } else { app_size.max(fresh) }
 }
 
+/// Of one worker's private memory, without what its requests hold.
 struct Growth {
     first: u64,
-    private: u64,
+    size: u64,
     /// The size at which it last grew noticeably, and when.
     mark: (u64, Instant),
+    /// Its size at the start of this second, and its bytes a second in each of the last few.
+    second: (u64, Instant),
+    rates: [f64; 3],
+}
+
+impl Growth {
+    fn handle_size(&mut self, size: u64, now: Instant) {
+        self.size = size;
+        if size as f64 > self.mark.0 as f64 + NOTABLE_GROWTH {
+            self.mark = (size, now);
+        }
+        let seconds = seconds_between(self.second.1, now);
+        if seconds >= 1.0 {
+            let [_, before, last] = self.rates;
+            self.rates = [before, last, (size as f64 - self.second.0 as f64) / seconds];
+            self.second = (size, now);
+        }
+    }
+
+    /// In bytes a second. One jump is no leak, and nor is a fork's copying of the app.
+    fn leak(&self, policy: &Policy) -> f64 {
+        let is_copying = policy.is_preloaded && self.size < self.first + policy.app_size;
+        if is_copying { 0.0 } else { self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0) }
+    }
 }
 
 #[derive(Default)]
-pub(super) struct MemoryGuard {
+pub(crate) struct WorkerMemory {
     /// `None` if nothing can be read.
     reading: Option<(Memory, Instant)>,
+    /// What counted against the limit then, but for what requests and the front's buffers held.
+    resting: f64,
     workers: FxHashMap<WorkerId, Growth>,
-    largest: Option<(u64, Instant)>,
 }
 
-impl MemoryGuard {
-    pub(super) fn handle_reading(&mut self, memory: Memory, now: Instant) {
+impl WorkerMemory {
+    /// `held` is what running requests hold.
+    pub(crate) fn handle_reading(&mut self, memory: Memory, held: f64, now: Instant) {
         self.workers.retain(|id, _| memory.workers.iter().any(|(other, _)| other == id));
-        self.largest =
-            self.largest.filter(|(_, at)| seconds_between(*at, now) < REMEMBERED_SECONDS);
-        for &(id, private) in &memory.workers {
-            let growth = self.workers.entry(id).or_insert(Growth {
-                first: private,
-                private,
-                mark: (private, now),
-            });
-            growth.private = private;
-            if private > growth.mark.0 + growth.mark.0 / 50 + (1 << 20) {
-                growth.mark = (private, now);
-            }
-            if self.largest.is_none_or(|(largest, _)| private >= largest) {
-                self.largest = Some((private, now));
-            }
+        let total: u64 = memory.workers.iter().map(|(_, size)| size).sum();
+        let own_share = (1.0 - held / total.max(1) as f64).max(0.0);
+        for &(id, size) in &memory.workers {
+            let size = (own_share * size as f64) as u64;
+            let new = Growth {
+                first: size,
+                size,
+                mark: (size, now),
+                second: (size, now),
+                rates: [0.0; 3],
+            };
+            self.workers.entry(id).or_insert(new).handle_size(size, now);
         }
+        self.resting = memory.used.saturating_sub(memory.buffers) as f64 - held;
         self.reading = Some((memory, now));
     }
 
-    pub(super) fn latest(&self) -> Option<&Memory> {
-        self.reading.as_ref().map(|(memory, _)| memory)
+    /// Keeps the reading up to date until the next.
+    pub(crate) fn handle_growth(&mut self, bytes: f64) {
+        if let Some((Memory { used, own, .. }, _)) = &mut self.reading {
+            [*used, *own] = [*used, *own].map(|it| it.saturating_add_signed(bytes as i64));
+        }
     }
 
-    pub(super) fn limit(&self) -> Option<u64> {
-        self.latest().map(|memory| memory.limit)
+    pub(crate) fn latest(&self) -> Option<&Memory> {
+        self.reading.as_ref().map(|(memory, _)| memory)
     }
 
     /// Merely reading an object copies its page, so a forked worker may grow to the app's whole
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
-    pub(super) fn full_grown(&self, app_size: u64, is_forked: bool, busy_since: Instant) -> u64 {
-        let largest = self.largest.map_or(0, |(size, _)| size);
+    pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
+        let largest = self.workers.values().map(|growth| growth.size).max();
         let has_settled = self.reading.as_ref().is_some_and(|(_, read_at)| {
-            let flat_for =
-                |growth: &Growth| seconds_between(growth.mark.1.max(busy_since), *read_at);
-            !self.workers.is_empty()
-                && self.workers.values().all(|growth| flat_for(growth) >= SETTLING_SECONDS)
+            self.workers.values().all(|it| *read_at >= it.mark.1.max(busy_since) + SETTLING)
         });
-        if is_forked && has_settled { largest } else { largest.max(app_size) }.max(1)
+        let least = if policy.is_preloaded && has_settled { 1 } else { policy.app_size.max(1) };
+        largest.map_or(policy.app_size.max(1), |largest| largest.max(least))
     }
 
     /// How many more workers of this size fit beside the present ones, once those have grown to it.
+    /// Requests make way for them as they end, so what those hold may pass the planned share.
     pub(super) fn room(&self, workers: impl Iterator<Item = WorkerId>, size: u64) -> usize {
-        let Some((memory, _)) = &self.reading else { return usize::MAX };
-        let private = |id| self.workers.get(&id).map_or(0, |growth| growth.private);
+        let Some(memory) = self.latest() else { return usize::MAX };
+        let private = |id| self.workers.get(&id).map_or(0, |growth| growth.size);
         let to_come: u64 = workers.map(|id| size.saturating_sub(private(id))).sum();
-        (((memory.limit as f64 * PLANNED_SHARE) as u64).saturating_sub(memory.used + to_come)
-            / size) as usize
+        let planned = PLANNED_SHARE * memory.limit as f64 - self.resting - memory.buffers as f64;
+        let free = planned.min(SHORT_SHARE * memory.limit as f64 - memory.used as f64);
+        ((free - to_come as f64) / size as f64) as usize
     }
 
-    /// Cached files and other programs can fill the limit too, and ending a worker is no cure for that.
-    pub(super) fn is_short(&self) -> bool {
-        self.reading.as_ref().is_some_and(|(memory, _)| {
-            memory.used as f64 >= SHORT * memory.limit as f64 && memory.own >= memory.limit / 2
-        })
+    /// Whether the workers themselves have filled the limit, or will before one could drain.
+    /// Other programs can fill it too, and ending a worker is no cure for that.
+    pub(crate) fn is_short(&self, policy: &Policy) -> bool {
+        let leak: f64 = self.workers.values().map(|growth| growth.leak(policy)).sum();
+        let soon = self.resting + leak * policy.graceful_timeout.as_secs_f64();
+        self.is_over()
+            || self.latest().is_some_and(|memory| {
+                soon >= SHORT_SHARE * memory.limit as f64 && memory.own >= memory.limit / 2
+            })
     }
 
-    pub(super) fn is_over(&self) -> bool {
-        self.reading.as_ref().is_some_and(|(memory, _)| memory.own >= memory.limit)
-    }
-
-    pub(super) fn is_read_since(&self, time: Instant) -> bool {
-        self.reading.as_ref().is_some_and(|(_, read_at)| *read_at > time)
+    pub(crate) fn is_over(&self) -> bool {
+        self.latest().is_some_and(|it| it.own.saturating_sub(it.buffers) >= it.limit)
     }
 
     /// The largest worker, its size, and whether a new one would be much smaller.
-    pub(super) fn largest_of(
+    pub(super) fn largest(
         &self,
-        workers: impl Iterator<Item = WorkerId>,
+        ids: impl Iterator<Item = WorkerId>,
     ) -> Option<(WorkerId, u64, bool)> {
-        let known = workers.filter_map(|id| Some((id, self.workers.get(&id)?)));
-        let (id, growth) = known.max_by_key(|(_, growth)| growth.private)?;
-        Some((
-            id,
-            growth.private,
-            growth.private.saturating_sub(growth.first) >= self.limit()? / 20,
-        ))
+        let (memory, ids): (_, Vec<_>) = (self.latest()?, ids.collect());
+        let sizes = memory.workers.iter().filter(|(id, _)| ids.contains(id));
+        let &(id, size) = sizes.max_by_key(|(_, size)| size)?;
+        let growth = size.saturating_sub(self.workers.get(&id)?.first) as f64;
+        Some((id, size, growth >= (1.0 - SHORT_SHARE) * memory.limit as f64))
     }
 
     /// Such as "1.4 GB of 2.0 GB free".
     pub(super) fn describe(&self) -> String {
-        let Some((memory, _)) = &self.reading else { return "memory unknown".into() };
+        let Some(memory) = self.latest() else { return "memory unknown".into() };
         let free = memory.limit.saturating_sub(memory.used);
         format!("{} of {} free", describe_bytes(free), describe_bytes(memory.limit))
     }

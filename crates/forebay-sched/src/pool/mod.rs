@@ -1,11 +1,9 @@
 //! How many workers there should be.
 //!
-//! The pool doubles when requests lack an interpreter, up to one for each core and one more that
-//! is kept for light routes. It goes further only while cores idle, for requests that lack a thread
-//! or find the interpreters blocked.
+//! The pool doubles while a shortage lasts that more workers would help with, as far as memory has
+//! room for them. It shrinks by one a minute once the load has halved.
 
 mod life;
-mod lull;
 mod memory;
 mod shortage;
 mod starts;
@@ -14,58 +12,36 @@ use std::time::Instant;
 
 pub(crate) use life::Life;
 pub use life::{Due, ExitReason, Lifetime};
-use lull::Lull;
-use memory::MemoryGuard;
-pub use memory::{PLANNED_SHARE, Room, expected_size};
+use memory::WorkerMemory;
+pub use memory::{Room, expected_size};
+pub(crate) use shortage::Demand;
 use shortage::Shortage;
 pub use starts::StartOrder;
 pub(crate) use starts::Starts;
 
-use crate::journal::{Journal, Reminder, describe_bytes};
+use crate::constants::*;
+use crate::journal::{Journal, Reminder, count_of, describe_bytes};
 use crate::worker::Worker;
-use crate::{CpuBudget, Memory, Policy, WorkerId, seconds_between};
-
-/// What went unserved in a window.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
-    /// Requests in the queue that no brake is holding back, and those of them that need a thread.
-    pub(crate) waiting: usize,
-    pub(crate) waiting_for_threads: usize,
-    /// A request found every thread taken.
-    pub(crate) lacked_a_thread: bool,
-    /// A light request found heavy work in every interpreter.
-    pub(crate) lacked_quiet: bool,
-    pub(crate) had_light_requests: bool,
-    /// The front's share of a core.
-    pub(crate) front_cpu: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Resize {
-    /// Only the number wanted has changed.
-    Count,
-    /// This worker is to go too, as fewer would do.
-    Spare(WorkerId),
-    /// This worker is to go, to free its memory.
-    Evict(WorkerId),
-}
+use crate::{CpuBudget, Limit, Policy, WorkerId, blend, seconds_between};
 
 pub(crate) struct Pool {
     /// Workers starting or serving. Those that are draining do not count.
     pub(crate) wanted: usize,
-    budget: CpuBudget,
-    memory: MemoryGuard,
-    lull: Lull,
-    /// When the present shortage began, and when it was last seen.
+    pub(crate) budget: CpuBudget,
+    pub(crate) memory: WorkerMemory,
+    /// How many the databases have connections for.
+    pub(crate) most_connected: usize,
+    /// When the present shortage began and was last seen, and for how long it has been unbroken.
     shortage: Option<(Instant, Instant)>,
     short_seconds: f64,
-    /// Means over about a second.
-    busy: f64,
-    threads_in_use: f64,
-    light_seen_at: Instant,
-    evicted_at: Option<Instant>,
+    /// The workers that the load needs, over about a second.
+    needed: f64,
+    /// The load in workers' worth, over a longer time, and its peak since the pool last grew.
+    load: f64,
+    peak_load: f64,
+    needed_all_at: Instant,
+    had_short_at: Instant,
     no_room: Reminder,
-    no_cure: Reminder,
     no_threads: Reminder,
 }
 
@@ -74,53 +50,45 @@ impl Pool {
         Self {
             wanted: policy.min_workers,
             budget,
-            memory: MemoryGuard::default(),
-            lull: Lull::new(now),
+            memory: WorkerMemory::default(),
+            most_connected: usize::MAX,
             shortage: None,
             short_seconds: 0.0,
-            busy: 0.0,
-            threads_in_use: 0.0,
-            light_seen_at: now,
-            evicted_at: None,
+            needed: 0.0,
+            load: 0.0,
+            peak_load: 0.0,
+            needed_all_at: now,
+            had_short_at: now,
             no_room: Reminder::default(),
-            no_cure: Reminder::default(),
             no_threads: Reminder::default(),
         }
     }
 
-    pub(crate) fn handle_budget(&mut self, budget: CpuBudget) {
-        self.budget = budget;
-    }
-
-    pub(crate) fn handle_memory(&mut self, memory: Memory, now: Instant) {
-        self.memory.handle_reading(memory, now);
-    }
-
-    pub(crate) fn is_short_of_memory(&self) -> bool {
-        self.memory.is_short()
-    }
-
-    pub(crate) fn is_over_memory(&self) -> bool {
-        self.memory.is_over()
-    }
-
-    pub(crate) fn memory_limit(&self) -> Option<u64> {
-        self.memory.limit()
-    }
-
-    pub(crate) fn memory(&self) -> Option<&Memory> {
-        self.memory.latest()
-    }
-
-    pub(crate) fn cores(&self) -> f64 {
-        self.budget.cores
-    }
-
     /// How many workers may compute at once.
+    #[inline]
     pub(crate) fn computing_workers(&self, policy: &Policy) -> usize {
         policy.clamp_workers((self.budget.cores.ceil() as usize).max(1))
     }
 
+    /// How many there could be under any load, and what stops more.
+    pub(crate) fn most_workers(
+        &self,
+        policy: &Policy,
+        workers: &[Worker],
+        now: Instant,
+    ) -> (usize, Limit) {
+        let size = self.memory.full_grown(policy, self.shortage.map_or(now, |(since, _)| since));
+        let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
+        let (fitting, most) =
+            (room.saturating_add(self.wanted.max(1)), self.most_waiting_workers(policy));
+        match policy.clamp_workers(most) {
+            allowed if fitting < allowed => (fitting, Limit::Memory),
+            allowed if allowed < most => (allowed, Limit::MaxConcurrency),
+            allowed => (allowed, Limit::Workers),
+        }
+    }
+
+    /// Returns a worker that is to go.
     pub(crate) fn handle_window(
         &mut self,
         now: Instant,
@@ -129,44 +97,29 @@ impl Pool {
         workers: &[Worker],
         demand: Demand,
         journal: &mut Journal,
-    ) -> Option<Resize> {
+    ) -> Option<(WorkerId, ExitReason)> {
         let serving: Vec<_> = workers.iter().filter(|worker| !worker.is_draining()).collect();
-        self.watch_for_a_lull(now, seconds, policy, &serving, demand);
-        if self.memory.is_short() {
-            let is_draining = serving.len() < workers.len();
-            return if is_draining { None } else { self.evict(now, policy, &serving, journal) };
+        self.weigh_load(now, seconds, policy, &serving, demand);
+        let is_complete = serving.len() >= self.wanted.max(1);
+        let shortage = is_complete.then(|| self.shortage(policy, &serving, demand)).flatten();
+        if let Some(shortage) = shortage {
+            self.short_seconds += seconds.min(WINDOW.as_secs_f64());
+            self.grow(now, policy, workers, shortage, demand.waiting, journal);
+            return None;
         }
-        if serving.is_empty() || serving.len() < self.wanted {
-            return self.stop_waiting(now, policy, serving.len(), journal);
+        self.short_seconds = 0.0;
+        let is_last = is_complete && demand.lacked_a_thread && !policy.is_pinned();
+        if is_last && self.no_threads.is_due(now) {
+            let count: usize = serving.iter().map(|worker| worker.busy_links()).sum();
+            let text = format!(
+                "requests are waiting for a thread, with {count} in use and no more workers to come; --threads and --workers set the limits"
+            );
+            journal.write("threads", text);
         }
-        match self.shortage(policy, &serving, demand) {
-            Some((shortage, most)) => {
-                self.lull.restart(now);
-                let since = self.lasting_shortage(now, seconds, shortage)?;
-                let size = self.memory.full_grown(policy.app_size, policy.is_preloaded, since);
-                let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
-                let doubled = 2 * self.wanted + usize::from(shortage == Shortage::Quiet);
-                let more = (most.min(doubled) - self.wanted).min(room);
-                self.explain_growth(now, shortage, demand, more, size, journal)?;
-                (self.wanted, self.shortage, self.short_seconds) = (self.wanted + more, None, 0.0);
-                self.lull.handle_growth(now);
-                Some(Resize::Count)
-            }
-            None => {
-                self.short_seconds = 0.0;
-                if demand.lacked_a_thread && !policy.is_pinned() && self.no_threads.is_due(now) {
-                    let count: usize = serving.iter().map(|worker| worker.busy_links()).sum();
-                    let text = format!(
-                        "requests are waiting for a thread, with {count} in use and no more workers to come; --threads and --workers set the limits"
-                    );
-                    journal.write("threads", text);
-                }
-                self.retire(now, policy, &serving, journal)
-            }
-        }
+        self.shrink(now, policy, &serving, journal).map(|id| (id, ExitReason::Spare))
     }
 
-    fn watch_for_a_lull(
+    fn weigh_load(
         &mut self,
         now: Instant,
         seconds: f64,
@@ -174,99 +127,119 @@ impl Pool {
         workers: &[&Worker],
         demand: Demand,
     ) {
-        let sum = |of: fn(&Worker) -> f64| workers.iter().map(|worker| of(worker)).sum::<f64>();
-        let threads = sum(|worker| worker.gate.blocked)
-            + policy.threads.map_or(0.0, |threads| {
-                sum(|worker| worker.busy_links() as f64) / threads.max.max(1) as f64
-            });
-        crate::blend(&mut self.busy, sum(|worker| worker.gate.busy), seconds);
-        crate::blend(&mut self.threads_in_use, threads, seconds);
-        if demand.had_light_requests {
-            self.light_seen_at = now;
+        let sum = |of: &dyn Fn(&Worker) -> f64| workers.iter().map(|it| of(it)).sum::<f64>();
+        let most_threads = policy.threads.map_or(f64::INFINITY, |it| it.max.max(1) as f64);
+        let waiting =
+            sum(&|it| it.interpreter.lately.blocked + it.busy_links() as f64 / most_threads);
+        if demand.had_short {
+            self.had_short_at = now;
         }
-        let needs_quiet = self.busy > 0.5 && seconds_between(self.light_seen_at, now) < 60.0;
-        let cores = self.computing_workers(policy) as f64;
-        let for_cpu = (self.busy / 0.6).min(cores) + f64::from(u8::from(needs_quiet));
-        let needs_all = for_cpu.max(self.threads_in_use / 0.6) > self.wanted as f64 - 1.0;
-        self.lull.handle_window(now, seconds, sum(|worker| worker.gate.cpu) + threads, needs_all);
+        let busy = sum(&|worker| worker.interpreter.busy());
+        let needs_quiet = busy > 0.5 && seconds_between(self.had_short_at, now) < MINUTE;
+        let for_cpu = (busy / COMFORTABLE).min(self.computing_workers(policy) as f64);
+        let needed = (for_cpu + f64::from(u8::from(needs_quiet))).max(waiting / COMFORTABLE);
+        blend(&mut self.needed, needed, seconds);
+        let load = sum(&|worker| worker.interpreter.lately.ran) + waiting;
+        blend(&mut self.load, load, seconds / SATURATION_SECONDS as f64);
+        self.peak_load = self.peak_load.max(self.load);
+        if self.needed > self.wanted as f64 - 1.0 {
+            self.needed_all_at = now;
+        }
     }
 
-    /// Some apps cannot run twice at once, and a worker that is no longer needed is not tried again.
-    fn stop_waiting(
+    fn grow(
         &mut self,
         now: Instant,
         policy: &Policy,
-        serving: usize,
+        workers: &[Worker],
+        shortage: Shortage,
+        waiting: usize,
         journal: &mut Journal,
-    ) -> Option<Resize> {
-        let (before, count) = (self.wanted, serving.max(policy.min_workers));
-        if count >= before || !self.lull.has_lasted(now) {
-            return None;
+    ) {
+        let recent = self.shortage.filter(|(_, last)| seconds_between(*last, now) < 1.0);
+        let since = recent.map_or(now, |(since, _)| since);
+        (self.shortage, self.needed_all_at) = (Some((since, now)), now);
+        if self.short_seconds < shortage.seconds {
+            return;
         }
-        journal.write(
-            "workers",
-            format!(
-                "workers stay at {count}: the other {} never started, and the load has fallen",
-                before - count
-            ),
-        );
-        self.wanted = count;
-        Some(Resize::Count)
+        let size = self.memory.full_grown(policy, since);
+        let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
+        let (count, memory) = (self.wanted, self.memory.describe());
+        let most = 2 * count + usize::from(shortage.seconds == 0.0);
+        self.wanted += (shortage.workers.min(most) - count).min(room);
+        let mut reason = shortage.reason.to_owned();
+        if waiting > 0 {
+            reason += &format!(", {} waiting", count_of(waiting, "request"));
+        }
+        if self.wanted > count {
+            journal.write(
+                "workers",
+                format!("workers {count} -> {}: {reason}, {memory}", self.wanted),
+            );
+            (self.shortage, self.short_seconds, self.peak_load) = (None, 0.0, self.load);
+        } else if self.no_room.is_due(now) {
+            let text = format!(
+                "workers stay at {count}: {reason}, but each may grow to {}, with {memory}; \
+                 more memory or a higher --memory-limit would allow another",
+                describe_bytes(size),
+            );
+            journal.write("memory", text);
+        }
     }
 
-    fn retire(
+    /// It is not enough that fewer would do: a steady load that now and then needs one more would
+    /// have it come and go for ever. The load must also have halved since the pool last grew.
+    fn shrink(
         &mut self,
         now: Instant,
         policy: &Policy,
         workers: &[&Worker],
         journal: &mut Journal,
-    ) -> Option<Resize> {
-        if self.wanted <= policy.min_workers || !self.lull.has_lasted(now) {
+    ) -> Option<WorkerId> {
+        let (count, has_halved) = (self.wanted, self.load < self.peak_load.max(NOISE / 4.0) / 2.0);
+        let has_lasted = seconds_between(self.needed_all_at, now) >= MINUTE;
+        if count <= policy.min_workers || !has_halved || !has_lasted {
+            return None;
+        }
+        // Some apps cannot run twice at once, and a worker that is not needed is not tried again.
+        if workers.len() < count {
+            self.wanted = workers.len().max(policy.min_workers);
+            let (left, lost) = (self.wanted, count - self.wanted);
+            let text = format!(
+                "workers stay at {left}: the other {lost} never started, and the load has fallen"
+            );
+            journal.write("workers", text);
             return None;
         }
         let worker = workers.iter().rev().find(|it| it.load == 0 && !it.has_background_work)?;
-        let count = self.wanted;
-        journal.write(
-            "workers",
-            format!("workers {count} -> {}: fewer would have done for a minute", count - 1),
-        );
-        self.wanted -= 1;
-        self.lull.restart(now);
-        Some(Resize::Spare(worker.id))
+        let text = format!("workers {count} -> {}: fewer would have done for a minute", count - 1);
+        journal.write("workers", text);
+        (self.wanted, self.needed_all_at) = (count - 1, now);
+        Some(worker.id)
     }
 
-    fn evict(
+    /// The last resort. Call it only with a reading from after the last worker came or went.
+    pub(crate) fn evict(
         &mut self,
         now: Instant,
         policy: &Policy,
-        workers: &[&Worker],
+        workers: &[Worker],
         journal: &mut Journal,
-    ) -> Option<Resize> {
-        if self
-            .evicted_at
-            .is_some_and(|at| !self.memory.is_read_since(at + std::time::Duration::from_secs(1)))
-        {
-            return None;
-        }
-        let (id, size, has_grown) =
-            self.memory.largest_of(workers.iter().map(|worker| worker.id))?;
+    ) -> Option<(WorkerId, ExitReason)> {
+        let (id, size, has_grown) = self.memory.largest(workers.iter().map(|worker| worker.id))?;
         let (count, size, memory) = (self.wanted, describe_bytes(size), self.memory.describe());
         let text = if count > policy.min_workers {
-            format!(
-                "workers {count} -> {}: only {memory}, so the largest, of {size}, must go",
-                count - 1
-            )
+            let left = count - 1;
+            format!("workers {count} -> {left}: only {memory}, so the largest, of {size}, must go")
         } else if has_grown {
             let waiting =
                 if count == 1 && !policy.is_preloaded { "; requests wait meanwhile" } else { "" };
             format!("replacing a worker that has grown to {size}: only {memory}{waiting}")
         } else {
-            if self.no_cure.is_due(now) {
+            if self.no_room.is_due(now) {
                 let fix = "give it more memory, raise --memory-limit or lower --workers";
-                journal.write(
-                    "memory",
-                    format!("only {memory}, and a new worker would be no smaller; {fix}"),
-                );
+                let text = format!("only {memory}, and a new worker would be no smaller; {fix}");
+                journal.write("memory", text);
             }
             return None;
         };
@@ -275,7 +248,6 @@ impl Pool {
         if count > policy.min_workers || !policy.is_preloaded {
             self.wanted = count.saturating_sub(1);
         }
-        self.evicted_at = Some(now);
-        Some(Resize::Evict(id))
+        Some((id, ExitReason::Memory))
     }
 }

@@ -2,18 +2,14 @@
 //!
 //! A replacement starts before the worker that it replaces goes, if memory has room for both.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Pool;
 use super::life::{Due, ExitReason};
 use super::memory::expected_size;
+use crate::constants::*;
 use crate::worker::Worker;
 use crate::{Policy, WorkerId};
-
-/// Replacements wait while this many more workers are finishing than are wanted.
-const MOST_FINISHING: usize = 4;
-/// An older reading of memory decides nothing.
-const READING_LIFE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StartOrder {
@@ -42,6 +38,7 @@ pub(crate) struct Starts {
     /// Those whose links are closed but which have not exited, and whether each was only spare.
     exiting: Vec<(WorkerId, bool)>,
     changed_at: Instant,
+    read_at: Option<Instant>,
     reading: Reading,
 }
 
@@ -70,6 +67,7 @@ impl Starts {
             starting: 0,
             exiting: Vec::new(),
             changed_at: now,
+            read_at: None,
             reading: Reading::Outdated,
         }
     }
@@ -82,7 +80,13 @@ impl Starts {
 
     pub(crate) fn handle_reading(&mut self, read_at: Instant) {
         self.reading = if read_at >= self.changed_at { Reading::New } else { Reading::Outdated };
-        self.is_stale = true;
+        (self.read_at, self.is_stale) = (Some(read_at), true);
+    }
+
+    /// Whether memory has been read since the last worker came or went.
+    pub(crate) fn is_reading_current(&self) -> bool {
+        let is_changing = !self.exiting.is_empty() || (self.starting > 0 && !self.is_failing);
+        !is_changing && self.read_at >= Some(self.changed_at)
     }
 
     pub(crate) fn handle_gone(&mut self, worker: &Worker) {
@@ -112,7 +116,7 @@ impl Starts {
         workers: &[Worker],
     ) -> Option<(WorkerId, Due)> {
         self.reading = match self.reading {
-            Reading::New => Reading::GoodUntil(now + READING_LIFE),
+            Reading::New => Reading::GoodUntil(now + SETTLING / 4),
             Reading::GoodUntil(end) if now <= end => self.reading,
             _ => Reading::Outdated,
         };
@@ -126,7 +130,8 @@ impl Starts {
 
         // One at a time, unless they are stuck.
         let at_once = due.iter().filter(|(_, due)| due.is_urgent()).count().max(1).min(due.len());
-        let at_once = if finishing < wanted + MOST_FINISHING { at_once } else { 0 };
+        // Each that is finishing still takes memory.
+        let at_once = if finishing < wanted + LEAST_LIMIT { at_once } else { 0 };
         let missing = wanted.saturating_sub(serving) + at_once;
         let is_crowded = !going.is_empty()
             || self.reserved.is_some_and(|bytes| bytes > 0)
@@ -157,7 +162,7 @@ impl Starts {
 
     /// For one more, beside those that are starting or have yet to grow.
     fn has_room(&mut self, policy: &Policy, pool: &Pool, workers: &[Worker]) -> bool {
-        let Some(memory) = pool.memory() else { return true };
+        let Some(memory) = pool.memory.latest() else { return true };
         self.needs_reading = matches!(self.reading, Reading::Outdated);
         let is_old = |it: &&Worker| matches!(it.life.due, Some((Due::OldCode, _)));
         let (old, mut young): (Vec<_>, Vec<_>) =

@@ -1,84 +1,91 @@
-//! A kind of request: a method and a path, with the segments that name a thing collapsed.
+//! What is known of one kind of request.
 
-mod habits;
-mod loop_shares;
+mod latency;
+mod probe;
 mod profile;
+mod silence;
+mod slow_start;
 
 use std::rc::Rc;
 use std::time::Instant;
 
-pub(crate) use forebay_routes::MAX_ROUTES;
-pub use forebay_routes::{OTHER_ROUTES, RouteId};
-use habits::{Silence, UncrowdedTime};
-pub(crate) use loop_shares::{Ending, LoopShares, Opening};
+pub(crate) use latency::Reply;
+use probe::Probe;
 use profile::Profile;
-pub(crate) use profile::{Class, Cost, HEAVY_CPU};
+pub(crate) use profile::{Class, Cost};
+use silence::Silence;
+use slow_start::SlowStart;
+
+use crate::constants::{LEAST_LIMIT, OVERHEAD};
+use crate::journal::Reminder;
+use crate::queue::Queue;
+use crate::resources::{Footprint, Hold};
+use crate::saturation::Traffic;
+use crate::{Cap, Outcome};
 
 pub(crate) type Routes = forebay_routes::Routes<Route>;
 
-use crate::Outcome;
-use crate::journal::Reminder;
-use crate::limit::RouteLimit;
-use crate::queue::Queue;
-use crate::saturation::Traffic;
-
-/// With this many of its requests past their time at once, a route is no longer trusted as brief.
-const MAX_OVERSTAYERS: usize = 3;
-/// Each request counts for at least this much service, so that free ones still take turns.
-const LEAST_SERVICE: f64 = 50e-6;
-
 pub(crate) struct Route {
     pub(crate) name: Rc<str>,
-    /// Requests that were found and did not fail.
-    served: u64,
+    pub(crate) cap: Option<Cap>,
+    has_succeeded: bool,
     pub(crate) profile: Profile,
-    pub(crate) uncrowded: UncrowdedTime,
-    silence: Silence,
+    pub(crate) footprint: Footprint,
+    pub(crate) uses_database: bool,
+    /// None of its requests has finished, and they seem to have taken an interpreter.
+    pub(crate) seems_long: bool,
+    pub(crate) slow_start: SlowStart,
+    pub(crate) probe: Probe,
+    pub(crate) silence: Silence,
     pub(crate) queue: Queue,
-    pub(crate) limit: RouteLimit,
+    /// Why the last that had to wait did.
+    pub(crate) hold: Hold,
     /// Queued or in a worker.
     pub(crate) requests: usize,
-    /// In a worker, and neither brief nor an open stream.
+    /// In a worker, and neither brief nor an open stream; and since when there have been any.
     pub(crate) in_flight: usize,
+    pub(crate) busy_since: Instant,
     pub(crate) streams: usize,
+    /// Brief requests that are taking longer than that.
     pub(crate) overstayers: usize,
     /// The service that it has had. The waiting route with the least goes first.
     pub(crate) usage: f64,
-    pub(crate) sent_this_second: usize,
     pub(crate) sent_per_second: f64,
     pub(crate) traffic: Traffic,
-    /// When a brake last kept its requests waiting.
-    pub(crate) braked_at: Option<Instant>,
-    pub(crate) overload_reminder: Reminder,
+    pub(crate) reminder: Reminder,
     pub(crate) slow_reminder: Reminder,
 }
 
 impl forebay_routes::RouteState for Route {
-    fn has_requests(&self) -> bool {
-        self.requests > 0
-    }
-
     fn new(name: Rc<str>, now: Instant) -> Self {
         Self {
             name,
-            served: 0,
+            cap: None,
+            has_succeeded: false,
             profile: Profile::default(),
-            uncrowded: UncrowdedTime::default(),
+            footprint: Footprint::default(),
+            uses_database: false,
+            seems_long: false,
+            slow_start: SlowStart::default(),
+            probe: Probe::default(),
             silence: Silence::default(),
             queue: Queue::default(),
-            limit: RouteLimit::new(now),
+            hold: Hold::default(),
             requests: 0,
             in_flight: 0,
+            busy_since: now,
             streams: 0,
             overstayers: 0,
             usage: 0.0,
-            sent_this_second: 0,
             sent_per_second: 0.0,
             traffic: Traffic::default(),
-            braked_at: None,
-            overload_reminder: Reminder::default(),
+            reminder: Reminder::default(),
             slow_reminder: Reminder::default(),
         }
+    }
+
+    fn has_requests(&self) -> bool {
+        self.requests > 0
     }
 }
 
@@ -86,51 +93,39 @@ impl Route {
     #[inline]
     pub(crate) fn class(&self, may_go_ahead: bool) -> Class {
         match self.profile.class() {
-            Class::Brief if self.overstayers >= MAX_OVERSTAYERS => Class::Unknown,
-            Class::Brief if !may_go_ahead => Class::Light,
+            Class::Brief if self.overstayers + 1 >= LEAST_LIMIT => Class::Unknown,
+            Class::Brief if !may_go_ahead => Class::Short,
             class => class,
         }
+    }
+
+    pub(crate) fn is_held_by(&self, hold: Hold) -> bool {
+        self.hold == hold && self.queue.len() > 0
     }
 
     /// What one request takes. Where slots are few, holding one is as much a service as CPU is.
     #[inline]
     pub(crate) fn service(&self, cpu: f64, slots: usize) -> f64 {
-        cpu.max(self.profile.wall / slots as f64).max(LEAST_SERVICE)
-    }
-
-    pub(crate) fn note_crowding(&mut self, is_crowded: bool) {
-        self.uncrowded.handle_window(self.served, self.profile.wall, is_crowded);
-    }
-
-    /// Call each second, once its traffic is complete.
-    pub(crate) fn listen(&mut self, seconds: f64) {
-        let oldest = (self.requests > self.streams).then_some(self.traffic.oldest);
-        self.silence.handle_second(seconds, self.served, self.profile.wall, oldest);
-    }
-
-    /// It has stopped answering, and not because its requests keep their interpreters busy.
-    pub(crate) fn hangs(&self) -> bool {
-        self.silence.is_hung() && self.traffic.waiting_in_app > 0
-    }
-
-    pub(crate) fn overdue_after(&self) -> f64 {
-        self.silence.overdue_after(self.profile.wall)
+        cpu.max(self.profile.wall / slots as f64) + OVERHEAD
     }
 
     /// Errors and missing pages are often quick, so they stand for a route only until it succeeds.
     #[inline]
-    pub(crate) fn handle_outcome(&mut self, outcome: Outcome, cost: Option<Cost>) {
-        match outcome {
-            Outcome::Served if self.served == 0 => {
-                (self.served, self.profile) = (1, Profile::default());
+    pub(crate) fn handle_outcome(&mut self, outcome: Outcome, wall: f64, cost: Option<Cost>) {
+        if outcome == Outcome::Served {
+            self.silence.handle_success(wall);
+            if !std::mem::replace(&mut self.has_succeeded, true) {
+                self.profile = Profile::default();
             }
-            Outcome::Served => self.served += 1,
-            Outcome::NotFound | Outcome::Failed => {}
         }
-        if let Some(cost) = cost.filter(|_| outcome == Outcome::Served || self.served == 0) {
-            // A brief route has no limit, and one that fails may need it.
-            let has_waited = cost.has_waited || outcome == Outcome::Failed;
-            self.profile.handle_cost(Cost { has_waited, ..cost });
+        match cost {
+            _ if outcome != Outcome::Served && self.has_succeeded => {}
+            // Once it works, it may well be slow.
+            Some(cost) if outcome == Outcome::Failed => {
+                self.profile.handle_cost(Cost { needs_thread: true, ..cost })
+            }
+            Some(cost) => self.profile.handle_cost(cost),
+            None => self.profile.handle_untimed(wall),
         }
     }
 }

@@ -1,26 +1,15 @@
 //! What a route's requests cost.
 
 use crate::blend;
-
-/// A request that takes this much CPU makes others in its interpreter noticeably slow.
-pub(crate) const HEAVY_CPU: f64 = 0.010;
-/// For a route that has filled an interpreter before any of its requests has finished.
-const GUESSED_CPU: f64 = 0.2;
-const BRIEF_WALL: f64 = 0.0015;
-/// One pause of the whole machine must not make a brief route slow for long.
-const LONGEST_BRIEF_SAMPLE: f64 = 0.010;
-/// No request is charged less, as the server's own share of the work is not measured.
-const LEAST_CPU: f64 = 5e-6;
-const SAMPLES_TO_BE_BRIEF: u32 = 4;
-/// Each sample moves a mean by one part in this many.
-const SMOOTHING: u32 = 16;
+use crate::constants::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     /// Over in a moment, without waiting: these can be sent ahead.
     Brief,
-    Light,
-    Heavy,
+    /// Little CPU, however long it waits.
+    Short,
+    Long,
     Unknown,
 }
 
@@ -28,8 +17,10 @@ pub(crate) enum Class {
 pub(crate) struct Cost {
     pub(crate) wall: f64,
     pub(crate) cpu: f64,
-    /// It spent most of its time waiting, and so gains from a thread of its own.
-    pub(crate) has_waited: bool,
+    /// The time that it waited while its interpreter was idle, and so not for the GIL.
+    pub(crate) waited: f64,
+    /// It gains from a thread of its own.
+    pub(crate) needs_thread: bool,
 }
 
 /// Classes go by shares and not by means, so that one odd request changes nothing.
@@ -39,25 +30,28 @@ pub(crate) struct Profile {
     is_warm: bool,
     pub(crate) wall: f64,
     cpu: f64,
+    waited: f64,
+    /// One pause of the whole machine must not make a brief route slow for long.
     clipped_wall: f64,
     clipped_cpu: f64,
-    waiting_share: f64,
-    heavy_share: f64,
+    share_needing_thread: f64,
+    long_share: f64,
 }
 
 impl Profile {
+    #[inline]
     pub(crate) fn class(&self) -> Class {
         if self.samples == 0 {
             Class::Unknown
-        } else if self.heavy_share >= 0.25 {
-            Class::Heavy
-        } else if self.samples >= SAMPLES_TO_BE_BRIEF
+        } else if self.long_share >= 0.5 {
+            Class::Long
+        } else if self.samples >= EVIDENCE / 2
             && self.clipped_wall < BRIEF_WALL
-            && self.waiting_share < 0.5
+            && self.share_needing_thread < 0.5
         {
             Class::Brief
         } else {
-            Class::Light
+            Class::Short
         }
     }
 
@@ -66,17 +60,21 @@ impl Profile {
         (self.samples > 0).then_some((self.cpu, self.wall))
     }
 
-    /// The CPU that a request of this class is expected to take.
+    #[inline]
     pub(crate) fn expected_cpu(&self, class: Class) -> f64 {
         match class {
-            Class::Brief => self.clipped_cpu.max(LEAST_CPU),
-            Class::Light => self.cpu.clamp(LEAST_CPU, HEAVY_CPU),
-            Class::Heavy if self.samples == 0 => GUESSED_CPU,
-            // Its imports must not set the pace of the many that may only wait.
-            Class::Heavy if !self.is_warm && self.wall > 2.0 * self.cpu => HEAVY_CPU,
-            Class::Heavy => self.cpu.max(HEAVY_CPU),
-            Class::Unknown => HEAVY_CPU,
+            Class::Brief => self.clipped_cpu,
+            // Its imports must not be charged to the many that may only wait.
+            Class::Long if !self.is_warm && self.wall > 2.0 * self.cpu => LONG_CPU,
+            Class::Short | Class::Long => self.cpu + OVERHEAD,
+            Class::Unknown => LONG_CPU,
         }
+    }
+
+    /// The debt that it may join: one that is no longer than it would wait anyway.
+    #[inline]
+    pub(crate) fn allowance(&self) -> f64 {
+        self.waited.clamp(LEAST_OWED, MOST_OWED)
     }
 
     pub(crate) fn handle_cost(&mut self, cost: Cost) {
@@ -88,16 +86,17 @@ impl Profile {
         let weight = 1.0 / f64::from(self.samples);
         blend(&mut self.wall, cost.wall, weight);
         blend(&mut self.cpu, cost.cpu, weight);
-        blend(&mut self.clipped_wall, cost.wall.min(LONGEST_BRIEF_SAMPLE), weight);
-        blend(&mut self.clipped_cpu, cost.cpu.min(LONGEST_BRIEF_SAMPLE), weight);
-        blend(&mut self.waiting_share, cost.has_waited.into(), weight);
-        blend(&mut self.heavy_share, (cost.cpu >= HEAVY_CPU).into(), weight.max(0.125));
+        blend(&mut self.waited, cost.waited, weight);
+        blend(&mut self.clipped_wall, cost.wall.min(LONG_CPU), weight);
+        blend(&mut self.clipped_cpu, cost.cpu.min(LONG_CPU), weight);
+        blend(&mut self.share_needing_thread, cost.needs_thread.into(), weight);
+        blend(&mut self.long_share, (cost.cpu >= LONG_CPU).into(), weight);
     }
 
     /// Most brief requests are not timed, but a slow one must still count.
     pub(crate) fn handle_untimed(&mut self, wall: f64) {
-        if wall >= LONGEST_BRIEF_SAMPLE {
-            blend(&mut self.clipped_wall, LONGEST_BRIEF_SAMPLE, 1.0 / f64::from(SMOOTHING));
+        if wall >= LONG_CPU {
+            blend(&mut self.clipped_wall, LONG_CPU, 1.0 / f64::from(SMOOTHING));
         }
     }
 }

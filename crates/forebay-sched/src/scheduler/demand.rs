@@ -1,97 +1,122 @@
-//! Gathers what the saturation is worked out from.
+//! Gathers what was asked for and not served. The pool and the saturation both go by it.
 
 use std::time::Instant;
 
 use super::{Placement, Scheduler};
-use crate::gate::BRIEF_OVERHEAD;
-use crate::saturation::{Capacity, Limit, SMOOTHING_SECONDS, Span};
-use crate::{Brake, seconds_between};
+use crate::constants::*;
+use crate::resources::Hold;
+use crate::route::{Class, Route};
+use crate::saturation::{Capacity, Limit};
+use crate::seconds_between;
 
 impl Scheduler {
-    /// Call once the gates have had the window. `sampled` is as much of it as its end can speak for.
-    pub(super) fn note_window(&mut self, seconds: f64, sampled: f64, front_cpu: f64) {
+    /// Call once the interpreters have had the window.
+    pub(super) fn note_demand(&mut self, seconds: f64, front_cpu: f64) {
         let span = &mut self.gauge.present;
-        span.seconds += seconds;
-        span.front_cpu += front_cpu;
-        for window in self.workers.iter().map(|worker| worker.gate.last_window) {
-            span.ran += window.ran;
-            span.waited += window.waited;
-            span.blocked += window.blocked;
+        (span.seconds, span.front_cpu) = (span.seconds + seconds, span.front_cpu + front_cpu);
+        for spent in self.workers.iter().map(|worker| worker.interpreter.last_window) {
+            span.ran += spent.ran;
+            span.waited += spent.waited;
+            span.blocked += spent.blocked;
         }
+        crate::blend(&mut self.demand.front_cpu, front_cpu / seconds, seconds / LATELY);
+        // An arrival ends an idle window, and its moment in the queue must not stand for all of it.
+        let seconds = seconds.min(LATELY);
         for id in &self.waiting {
             let Some(route) = self.routes.get_mut(*id) else { continue };
-            route.traffic.queued += sampled;
-            let is_held = route.limit.is_holding(route.in_flight)
-                || (route.limit.is_shared() && self.shared_brake.is_holding());
-            if is_held && !self.policy.is_pinned() {
-                route.traffic.held += sampled;
+            let (demand, count) = (&mut self.demand, route.queue.len());
+            match route.hold {
+                Hold::Interpreter | Hold::Thread => demand.waiting += count,
+                Hold::SlowStart => demand.unmeasured += route.in_flight,
+                Hold::Downstream => demand.queues_in_app |= route.probe.confirmed().is_some(),
+                _ => {}
+            }
+            match route.hold {
+                Hold::Interpreter if route.seems_long || route.profile.class() != Class::Short => {}
+                Hold::Interpreter | Hold::Thread | Hold::SlowStart => demand.for_threads += count,
+                _ => {}
+            }
+            match route.hold {
+                Hold::Database => route.traffic.held += seconds,
+                Hold::Downstream if route.probe.confirmed().is_some() => {
+                    route.traffic.held += seconds
+                }
+                // Nothing has been found to be full.
+                Hold::Downstream | Hold::SlowStart | Hold::EarlierWrite | Hold::Cap => {}
+                Hold::Memory => route.traffic.for_memory += seconds,
+                _ => route.traffic.queued += seconds,
             }
         }
     }
 
-    pub(super) fn note_crowding(&mut self, now: Instant) {
-        let in_workers = self.requests - self.queued;
-        let is_crowded =
-            self.trial.slots().is_some() || 2.0 * in_workers as f64 > self.capacity(now).slots.0;
-        self.routes.iter_mut().for_each(|route| route.note_crowding(is_crowded));
-    }
-
-    /// `began` is when the second did.
+    /// `began` is when the second did, and `placements` are those of all requests in workers.
     pub(super) fn weigh_demand<'a>(
         &mut self,
         began: Instant,
         now: Instant,
         placements: impl Iterator<Item = &'a Placement>,
     ) {
+        self.count_running(began, now, placements);
         let (capacity, slots) = (self.capacity(now), self.policy.slots());
-        let (census, was_on_trial) =
-            (self.take_census(began, now, placements), self.trial.slots().is_some());
-        let blame = self.blame_downstream(census, &capacity);
-        let blame_before = std::mem::replace(&mut self.blame, blame);
-        let span = &mut self.gauge.present;
-        let is_short_of_cpu = span.is_short_of_cpu(&capacity);
-        let mut has_found_a_limit = false;
+        let (span, long) = (&mut self.gauge.present, self.policy.queue_timeout.as_secs_f64() / 2.0);
+        let in_workers = self.requests - self.queued - self.streams;
+        let mut hung = 0;
         for route in self.routes.iter_mut() {
-            let is_blamed = blame.is_some_and(|blame| blame.holds_all || route.hangs());
-            let traffic = std::mem::take(&mut route.traffic);
-            let is_held = traffic.held > traffic.queued / 4.0;
-            let brake = self.shared_brake.brake_of(route);
-            let was_braked = brake.is_some()
-                && route.braked_at.is_some_and(|at| seconds_between(at, now) < SMOOTHING_SECONDS);
+            let oldest = (route.requests > route.streams).then_some(route.traffic.oldest);
+            route.silence.handle_second(span.seconds, route.profile.wall, long, oldest);
+            hung += if route.silence.is_hung { route.traffic.waiting_in_app } else { 0 };
+        }
+        // Where hung requests hold most of the slots, every route's queue is their doing.
+        let is_jammed = 2 * hung > in_workers && in_workers as f64 >= FULL * capacity.slots.0;
+        let hangs = |route: &Route| {
+            let is_notable = hung >= LEAST_LIMIT || route.queue.len() > 0 || is_jammed;
+            route.silence.is_hung && route.traffic.waiting_in_app > 0 && is_notable
+        };
+        let is_short_of_cpu = span.is_short_of_cpu(&capacity);
+        let mut worst = (0, None);
+        for route in self.routes.iter_mut() {
+            let (hangs, traffic) = (hangs(route), std::mem::take(&mut route.traffic));
+            crate::blend(&mut route.sent_per_second, traffic.started / span.seconds, 0.2);
             // More replicas would only press its downstream harder, so what waits is no demand.
-            if (is_held || was_braked || is_blamed) && !is_short_of_cpu {
-                if let Some((_, brake)) = brake.filter(|_| is_held) {
-                    has_found_a_limit |= brake == Brake::Errors && !was_braked;
-                    route.braked_at = Some(now);
-                }
-                span.held = span.held.max(traffic.queued);
-                continue;
+            if !is_short_of_cpu && (hangs || traffic.held > traffic.queued) {
+                span.held = span.held.max(if hangs { span.seconds } else { traffic.held });
+                span.in_slots -= traffic.in_slots.min(span.in_slots);
+                worst = worst.max((route.requests + 1, Some(route.name.clone())));
+            } else if !is_jammed {
+                let (cpu, wall) = route.profile.means().unwrap_or_default();
+                let unserved = traffic.arrived - traffic.started;
+                span.unserved_cpu += unserved * (cpu + OVERHEAD);
+                span.unserved_slots += unserved * (wall + OVERHEAD);
+                let service = route.service(cpu, slots);
+                span.offered += traffic.arrived * service;
+                span.started += traffic.started * service;
+                span.queued = span.queued.max(traffic.queued + traffic.for_memory);
+                span.for_memory = span.for_memory.max(traffic.for_memory);
             }
-            let (cpu, wall) = route.profile.means().unwrap_or_default();
-            let unserved = traffic.arrived - traffic.started;
-            span.unserved_cpu += unserved * (cpu + BRIEF_OVERHEAD);
-            span.unserved_slots += unserved * (wall + BRIEF_OVERHEAD);
-            let service = route.service(route.profile.expected_cpu(route.profile.class()), slots);
-            span.offered += traffic.arrived * service;
-            span.started += traffic.started * service;
-            span.queued = span.queued.max(traffic.queued);
         }
-        if let Some(blame) = blame {
-            span.in_slots *= 1.0 - blame.share_of_slots;
-            span.held = span.seconds;
-            if blame_before.is_none_or(|before| blame.holds_all && !before.holds_all) {
-                self.gauge.forget_time_in_slots(blame.share_of_slots);
-                has_found_a_limit = true;
+        self.gauge.end_second(&capacity, worst.1);
+    }
+
+    /// Adds their part of the second to the time in the app.
+    fn count_running<'a>(
+        &mut self,
+        began: Instant,
+        now: Instant,
+        placements: impl Iterator<Item = &'a Placement>,
+    ) {
+        let busy = self.workers.iter().filter(|worker| worker.interpreter.busy() > FULL);
+        let busy: Vec<_> = busy.map(|worker| worker.id).collect();
+        for placement in placements {
+            let is_counted = placement.is_stream || placement.charge.class != Class::Brief;
+            let since = if is_counted { placement.sent_at.max(began) } else { now };
+            self.gauge.present.in_slots += seconds_between(since, now);
+            let route = self.routes.get_mut(placement.route).filter(|_| !placement.is_stream);
+            if let Some(Route { traffic, .. }) = route {
+                traffic.in_slots += seconds_between(since, now);
+                traffic.oldest = traffic.oldest.max(seconds_between(placement.sent_at, now));
+                traffic.waiting_in_app += usize::from(!busy.contains(&placement.link.worker));
             }
-        } else if was_on_trial {
-            // What half of the slots served says nothing of the capacity.
-            *span = Span::default();
-            return;
         }
-        if has_found_a_limit {
-            self.gauge.forget_the_unserved();
-        }
-        self.gauge.end_second(&capacity);
     }
 
     fn capacity(&self, now: Instant) -> Capacity {
@@ -105,6 +130,6 @@ impl Scheduler {
             _ if workers_limit == Limit::Memory => (threads as f64, Limit::Memory),
             _ => (threads as f64, Limit::Threads),
         };
-        Capacity { cores: self.pool.cores(), workers: (workers as f64, workers_limit), slots }
+        Capacity { cores: self.pool.budget.cores, workers: (workers as f64, workers_limit), slots }
     }
 }

@@ -1,14 +1,11 @@
 //! Workers that get no more requests, and when they have finished with those they have.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Action, Placement, Scheduler, find};
+use crate::constants::*;
 use crate::worker::{Drain, Worker};
 use crate::{ExitReason, WorkerId};
-
-/// Bounds on the time that a worker which must go has for its requests.
-const PATIENCE_WITH_NOBODY_SERVING: Duration = Duration::from_secs(5);
-const PATIENCE_OVER_THE_LIMIT: Duration = Duration::from_secs(2);
 
 impl Scheduler {
     /// Drains the worker. The number wanted stays as it is, so another is expected in its place.
@@ -36,8 +33,9 @@ impl Scheduler {
             return;
         }
         let mut patience = self.policy.graceful_timeout;
+        // With nobody serving, the queue needs its time for a new import.
         if self.pool.wanted == 0 {
-            patience = patience.min(PATIENCE_WITH_NOBODY_SERVING);
+            patience = patience.min(self.policy.queue_timeout / 6);
         }
         worker.drain = Some(Drain { deadline: now + patience, awaits_streams, reason });
         self.due.push_back(Action::Drain(id, reason));
@@ -70,9 +68,9 @@ impl Scheduler {
     pub(super) fn release_drained(&mut self, now: Instant) {
         for worker in &mut self.workers {
             let Some(drain) = &mut worker.drain else { continue };
-            drain.awaits_streams &= !self.pool.is_short_of_memory();
-            if self.pool.is_over_memory() {
-                drain.deadline = drain.deadline.min(now + PATIENCE_OVER_THE_LIMIT);
+            drain.awaits_streams &= !self.pool.memory.is_short(&self.policy);
+            if self.pool.memory.is_over() {
+                drain.deadline = drain.deadline.min(now + SETTLING);
             }
             if worker.has_drained(now) {
                 self.due.push_back(Action::Release(worker.id));

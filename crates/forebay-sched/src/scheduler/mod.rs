@@ -8,7 +8,6 @@
 //!
 //! Before `handle_worker_gone` or `handle_link_lost`, no request may be left there.
 
-mod blame;
 mod demand;
 mod draining;
 mod placement;
@@ -19,33 +18,31 @@ mod survey;
 mod threads;
 mod windows;
 
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
 
+use rustc_hash::FxHashMap;
 pub use survey::{RouteView, WorkerView};
 
-use crate::gate::Charge;
 use crate::journal::Journal;
-use crate::limit::{SharedBrake, SlotTrial};
 use crate::pool::{Demand, ExitReason, Life, Lifetime, Pool, Starts};
 use crate::queue::Waiting;
-use crate::route::{Opening, RouteId, Routes};
+use crate::resources::{Charge, Databases, RequestMemory};
+use crate::route::Routes;
 use crate::saturation::Gauge;
 use crate::worker::Worker;
-use crate::{CpuBudget, Decision, LinkId, Policy, RequestId, Threads, WorkerId};
+use crate::{Cap, CpuBudget, Decision, LinkId, Policy, RequestId, RouteId, Threads, WorkerId};
 
-/// The usual time between ticks.
-pub const TICK: Duration = Duration::from_millis(1);
-/// The time between windows while there is work. CPU clocks are too coarse for a shorter one.
-pub const WINDOW: Duration = Duration::from_millis(20);
-/// The most requests that may wait.
-pub const MAX_QUEUED: usize = 65_536;
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Arrival<'a> {
     pub id: RequestId,
     /// The method, a space and the path.
     pub label: &'a str,
+    /// Tells its client from others, and cannot be guessed.
+    pub client: u64,
+    /// It may change something, and so must not pass an earlier one to its path.
+    pub is_write: bool,
+    pub cap: Option<Cap>,
     /// The memory that it takes while it waits.
     pub bytes: usize,
     pub may_go_ahead: bool,
@@ -55,6 +52,8 @@ pub struct Arrival<'a> {
 pub enum Overload {
     Deadline,
     QueueFull,
+    /// A later write from the same client to the same path goes first.
+    Overtaken,
 }
 
 #[derive(Clone, Copy)]
@@ -88,9 +87,10 @@ pub struct Placement {
     pub sent_at: Instant,
     request: Waiting,
     charge: Charge,
-    opening: Opening,
     /// How many of its route were in flight, itself included.
-    company: usize,
+    concurrency: u32,
+    uses_database: bool,
+    is_abandoned: bool,
     is_overstaying: bool,
     is_stream: bool,
     is_resumable: bool,
@@ -123,6 +123,10 @@ pub struct Scheduler {
     usage_floor: f64,
     queued: usize,
     queued_bytes: usize,
+    /// The writes that are queued, by their target.
+    writes: BTreeMap<(u64, RequestId), RouteId>,
+    /// The requests in workers under each of the user's caps.
+    capped: FxHashMap<usize, usize>,
     /// Open event streams and WebSockets, which `max_concurrency` does not count.
     streams: usize,
     /// In the order in which they became ready.
@@ -131,13 +135,10 @@ pub struct Scheduler {
     starts: Starts,
     demand: Demand,
     gauge: Gauge,
-    shared_brake: SharedBrake,
-    trial: SlotTrial,
-    /// By `max_concurrency`, or the trial.
-    most_in_workers: usize,
-    /// At the end of the last second.
-    census: blame::Census,
-    blame: Option<blame::Blame>,
+    memory: RequestMemory,
+    /// Of the workers in this window, in bytes.
+    growth: f64,
+    databases: Databases,
     threads: threads::ThreadCount,
     window_at: Instant,
     second_at: Instant,
@@ -158,17 +159,17 @@ impl Scheduler {
             usage_floor: 0.0,
             queued: 0,
             queued_bytes: 0,
+            writes: BTreeMap::new(),
+            capped: FxHashMap::default(),
             streams: 0,
             workers: Vec::new(),
             pool: Pool::new(&policy, budget, now),
             starts: Starts::new(now),
             demand: Demand::default(),
             gauge: Gauge::default(),
-            shared_brake: SharedBrake::new(now),
-            trial: SlotTrial::default(),
-            most_in_workers: policy.max_concurrency.unwrap_or(usize::MAX),
-            census: blame::Census::default(),
-            blame: None,
+            memory: RequestMemory::default(),
+            growth: 0.0,
+            databases: Databases::default(),
             threads: threads::ThreadCount::new(now),
             window_at: now,
             second_at: now,
@@ -182,7 +183,6 @@ impl Scheduler {
     /// Workers that are already serving keep their range of threads.
     pub fn handle_policy(&mut self, policy: Policy) {
         self.policy = policy;
-        self.set_most_in_workers();
         self.pool.wanted = policy.clamp_workers(self.pool.wanted);
         self.starts.is_stale = true;
     }

@@ -1,196 +1,202 @@
 //! Chooses the next request, and a worker for it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Action, Overload, Placement, Scheduler};
-use crate::gate::Company;
+use crate::constants::*;
 use crate::link::Offer;
 use crate::queue::Waiting;
-use crate::route::{Class, Opening, RouteId};
+use crate::resources::{Charge, Contention, Hold};
+use crate::route::{Class, Route};
 use crate::worker::{Room, Worker};
-use crate::{LinkId, RequestId};
+use crate::{LinkId, RequestId, RouteId};
 
-/// How long a light request waits for a quiet interpreter before it takes one with a heavy request.
-const WAIT_FOR_QUIET: Duration = Duration::from_millis(25);
-/// On an event loop it would wait for the whole of a heavy request at each `await`.
-const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
-/// A route whose requests take this long may not have the very last threads.
-const LONG: f64 = 1.0;
-
-/// All that the choice of a worker depends on.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What the choice of a worker depends on.
+#[derive(Clone, Copy)]
 struct Need {
     class: Class,
-    is_newcomer: bool,
-    /// How many twentieths of the threads it must leave to others.
-    twentieths_kept: u8,
-    may_join_a_hog: bool,
+    /// It is, or seems to be.
+    is_long: bool,
+    /// Its route has nothing in flight, and so is no part of a flood.
+    is_first: bool,
+    /// How many halves of the kept threads it must leave to others.
+    halves_kept: u8,
+    has_waited_for_quiet: bool,
+    allowance: f64,
 }
 
 impl Need {
-    fn bit(self) -> u64 {
-        let flags = u8::from(self.is_newcomer) << 1 | u8::from(self.may_join_a_hog);
-        1 << ((self.class as u8) << 4 | self.twentieths_kept << 2 | flags)
+    /// The allowance is left out, so that a route which bears more cannot pass one whose turn it is.
+    fn bit(self) -> u128 {
+        let flags = [self.is_long, self.is_first, self.has_waited_for_quiet];
+        let kind = (self.class as u8) << 2 | self.halves_kept;
+        1 << flags.into_iter().fold(kind, |bits, flag| bits << 1 | u8::from(flag))
     }
 }
 
+/// The worker's place in the list, and its link unless it needs a new one.
+type Choice = (usize, Option<usize>);
+
 impl Scheduler {
     pub(super) fn serve_the_queues(&mut self, now: Instant) -> Option<Action> {
-        let in_workers = self.requests - self.queued - self.streams;
-        let is_capped = in_workers >= self.most_in_workers;
-        let (mut unmet_needs, mut is_light_overdue, mut is_thread_owed) = (0, false, false);
+        let (mut unmet, mut without_thread) = (0, 0);
+        let (mut is_short_overdue, mut is_thread_owed) = (false, false);
         for place in 0..self.waiting.len() {
             let id = *self.waiting.get(place)?;
-            let queue = &self.routes.get(id)?.queue;
-            let (oldest, next) = (queue.oldest()?, queue.next()?);
+            let route = self.routes.get(id)?;
+            let (oldest, next) = (route.queue.oldest()?, route.queue.next()?);
             if now >= oldest.arrived + self.policy.queue_timeout {
                 return Some(self.shed(id, oldest.id, Overload::Deadline));
             }
-            let has_waited = now >= oldest.arrived + WAIT_FOR_QUIET;
-            let may_join_a_hog = has_waited
-                && (self.policy.threads.is_some() || now >= oldest.arrived + WAIT_FOR_A_QUIET_LOOP);
-            let need = if is_capped { None } else { self.need(id, next, may_join_a_hog) };
-            let Some(need) = need.filter(|need| unmet_needs & need.bit() == 0) else { continue };
-            // A heavy request stops a whole event loop, so it may not pass a route that is owed a turn.
-            if need.class == Class::Heavy && is_light_overdue {
-                continue;
-            }
-            // A lane that is never left to empty would keep its thread from a route that is owed it.
-            if need.class == Class::Brief && is_thread_owed {
-                continue;
-            }
-            match self.choose_worker(need, now) {
-                Some((worker, Some(index))) => {
-                    return self.send(id, next, need.class, worker, index, now);
+            let need = self.need(route, next, oldest.arrived, now);
+            let choice = match (self.hold(route, need), self.earlier_write(next)) {
+                (Some(hold), _) => Err(hold),
+                (_, Some((earlier, other))) if self.is_overloaded(other) => {
+                    return Some(self.shed(other, earlier, Overload::Overtaken));
                 }
-                Some((worker, None)) => {
-                    if self.open_link(worker, now) || !self.due.is_empty() {
-                        return self.due.pop_front();
-                    }
-                }
-                None => {
-                    unmet_needs |= need.bit();
-                    is_thread_owed |=
-                        need.class != Class::Brief && self.would_gain_from_a_lane(need);
-                    is_light_overdue |= has_waited
+                (_, Some(_)) => Err(Hold::EarlierWrite),
+                _ if without_thread & need.bit() != 0 => Err(Hold::Thread),
+                _ if unmet & need.bit() != 0 => Err(Hold::Interpreter),
+                // A long request stops a whole event loop, so it may not pass a route that is due.
+                _ if need.is_long && is_short_overdue => Err(Hold::Interpreter),
+                // A lane that is never left to empty would keep its thread from such a route.
+                _ if need.class == Class::Brief && is_thread_owed => Err(Hold::Thread),
+                _ => self.choose_worker(need, now).inspect_err(|hold| {
+                    *(if *hold == Hold::Thread { &mut without_thread } else { &mut unmet }) |=
+                        need.bit();
+                    is_thread_owed |= need.class != Class::Brief
+                        && need.halves_kept == 0
+                        && self.serving().any(Worker::has_last_thread_in_lane);
+                    is_short_overdue |= matches!(need.class, Class::Brief | Class::Short)
                         && self.policy.threads.is_none()
-                        && matches!(need.class, Class::Brief | Class::Light);
+                        && now >= oldest.arrived + WAIT_FOR_QUIET;
+                }),
+            };
+            let hold = match choice {
+                Ok((worker, Some(index))) => return self.send(id, next, need, worker, index, now),
+                Ok((worker, None)) if self.open_link(worker, now) || !self.due.is_empty() => {
+                    return self.due.pop_front();
                 }
+                Ok(_) => Hold::MaxConcurrency,
+                Err(hold) => hold,
+            };
+            let route = self.routes.get_mut(id)?;
+            route.hold = hold;
+            if hold == Hold::EarlierWrite {
+                route.queue.end_turn();
             }
         }
         None
     }
 
-    /// Whether a lane has the last thread of a worker that could otherwise take such a request.
-    fn would_gain_from_a_lane(&self, need: Need) -> bool {
-        let count = self.eligible_workers(need.class, self.serving().count());
-        let mut eligible = self.serving().take(count);
-        need.twentieths_kept == 0 && eligible.any(Worker::has_last_thread_in_lane)
+    #[inline]
+    fn need(&self, route: &Route, next: Waiting, since: Instant, now: Instant) -> Need {
+        let (class, is_first) = (route.class(next.may_go_ahead), route.in_flight == 0);
+        let range = self.policy.threads.filter(|it| class != Class::Brief && !it.is_exact());
+        let halves_kept = range.map_or(0, |threads| {
+            // Many slow routes, each with one request, could take every thread between them.
+            let is_slow = class == Class::Unknown || route.streams > 0 || route.profile.wall >= 1.0;
+            let has_many = route.in_flight + route.streams >= threads.max / KEPT_ONE_IN;
+            if has_many { 2 } else { u8::from(is_slow) }
+        });
+        let wait = self.policy.threads.map_or(WAIT_FOR_A_QUIET_LOOP, |_| WAIT_FOR_QUIET);
+        Need {
+            class,
+            is_long: class == Class::Long || (class == Class::Unknown && route.seems_long),
+            is_first,
+            halves_kept,
+            has_waited_for_quiet: now >= since + wait,
+            allowance: match class {
+                Class::Unknown if is_first => LEAST_LIMIT as f64 * LONG_CPU,
+                Class::Unknown => LEAST_OWED,
+                _ => route.profile.allowance(),
+            },
+        }
     }
 
-    /// Beyond one worker for each core, the last is kept free of heavy requests.
+    /// What keeps the route waiting, whichever worker is free.
     #[inline]
-    fn eligible_workers(&self, class: Class, count: usize) -> usize {
-        count
-            - usize::from(
-                class == Class::Heavy && count > self.pool.computing_workers(&self.policy),
-            )
+    fn hold(&self, route: &Route, need: Need) -> Option<Hold> {
+        let in_workers = self.requests - self.queued - self.streams;
+        let is_over = |cap: crate::Cap| self.capped.get(&cap.route) >= Some(&cap.most);
+        if route.cap.is_some_and(is_over) {
+            Some(Hold::Cap)
+        } else if route.uses_database && need.class != Class::Brief && !self.databases.admits() {
+            Some(Hold::Database)
+        } else if !route.probe.admits(route.in_flight) {
+            Some(Hold::Downstream)
+        } else if self.policy.max_concurrency.is_some_and(|most| in_workers >= most) {
+            Some(Hold::MaxConcurrency)
+        } else if need.is_first || self.policy.is_pinned() {
+            None
+        } else if !self.memory.admits(route.footprint.bytes) {
+            Some(Hold::Memory)
+        } else {
+            let is_new = need.class == Class::Unknown && !need.is_long;
+            (is_new && route.in_flight >= route.slow_start.limit()).then_some(Hold::SlowStart)
+        }
     }
 
-    /// `None` if a limit holds the route back.
     #[inline]
-    fn need(&mut self, id: RouteId, next: Waiting, may_join_a_hog: bool) -> Option<Need> {
-        let route = self.routes.get_mut(id)?;
-        // A route that has filled one interpreter must not be poured into the next as if it slept.
-        let has_filled =
-            |it: &Worker| it.last_unknown == Some(id) && it.gate.is_full_of_unknown_work();
-        let class = match route.class(next.may_go_ahead) {
-            Class::Unknown if self.workers.iter().any(has_filled) => Class::Heavy,
-            class => class,
-        };
-        let mut twentieths_kept = 0;
-        if class != Class::Brief && !self.policy.is_pinned() {
-            if (route.limit.is_shared() && !self.shared_brake.admits())
-                || !route.limit.admits(route.in_flight)
-            {
-                return None;
-            }
-            let range = self.policy.threads.filter(|threads| !threads.is_exact());
-            twentieths_kept = match range {
-                Some(threads) if route.in_flight + route.streams >= threads.max / 10 => 2,
-                // Many such routes, each with one request, could take every thread between them.
-                Some(_)
-                    if class == Class::Unknown
-                        || route.streams > 0
-                        || route.profile.wall >= LONG =>
-                {
-                    1
-                }
-                _ => 0,
-            };
+    fn choose_worker(&mut self, need: Need, now: Instant) -> Result<Choice, Hold> {
+        let Need { class, is_long, halves_kept, allowance, .. } = need;
+        let kept = |most: usize| most * usize::from(halves_kept) / (2 * KEPT_ONE_IN);
+        let threads = self.policy.threads;
+        let is_spent = |total| self.count_links(Worker::busy_links) + kept(total) >= total;
+        if class != Class::Brief && threads.and_then(|it| it.total).is_some_and(is_spent) {
+            return Err(Hold::Thread);
         }
-        Some(Need { class, is_newcomer: route.in_flight == 0, twentieths_kept, may_join_a_hog })
-    }
-
-    /// The worker's place in the list, and its link unless it needs a new one.
-    #[inline]
-    fn choose_worker(&mut self, need: Need, now: Instant) -> Option<(usize, Option<usize>)> {
-        let Need { class, is_newcomer, twentieths_kept, may_join_a_hog } = need;
-        let serving =
-            || self.workers.iter().enumerate().filter(|(_, worker)| !worker.is_draining());
-        let (count, computing) = (serving().count(), self.pool.computing_workers(&self.policy));
-        let has_quiet = serving().any(|(_, worker)| worker.gate.company() != Company::Hog);
-        if class != Class::Heavy && (class != Class::Unknown || is_newcomer) {
-            self.demand.had_light_requests = true;
-            self.demand.lacked_quiet |= !has_quiet;
-        }
-        let eligible = self.eligible_workers(class, count);
-        let kept = |most: usize| most * usize::from(twentieths_kept) / 20;
-        let (kept_back, least) =
-            self.policy.threads.map_or((0, 0), |threads| (kept(threads.max), threads.min));
-        let has_threads = class == Class::Brief
-            || self
-                .policy
-                .threads
-                .and_then(|threads| threads.total)
-                .is_none_or(|total| self.count_links(Worker::busy_links) + kept(total) < total);
-        if !has_threads {
-            self.demand.lacked_a_thread = true;
-            return None;
-        }
+        let (kept_back, least) = threads.map_or((0, 0), |it| (kept(it.max), it.min));
+        let (count, cores) = (self.serving().count(), self.pool.computing_workers(&self.policy));
+        let is_taken = |worker: &Worker| worker.interpreter.contention() == Contention::Taken;
+        let taken = if is_long { 0 } else { self.serving().filter(|it| is_taken(it)).count() };
+        let may_join = taken == count || (need.has_waited_for_quiet && class != Class::Unknown);
         let avoids_new_threads = count > 1 && self.is_at_thread_cap();
 
-        let (mut best, mut without_thread) = (None, 0);
-        for (place, worker) in serving().take(eligible) {
-            let link = match worker.room(class == Class::Brief, kept_back, now) {
+        // Long requests get as many interpreters as there are cores, and never the one beyond.
+        let eligible = count - usize::from(is_long && count > cores);
+        let serving = self.workers.iter().enumerate().filter(|(_, it)| !it.is_draining());
+        let (mut best, mut computing, mut hold) = (None, 0, Hold::Thread);
+        for (place, worker) in serving.take(eligible) {
+            let (interpreter, room) =
+                (&worker.interpreter, worker.room(class == Class::Brief, kept_back, now));
+            if is_long && computing >= cores {
+                break;
+            }
+            let is_waiting = room == Room::NoThread || interpreter.lately.blocked > LATELY;
+            computing += usize::from(!is_waiting || interpreter.lately.ran >= FULL);
+            hold = if room == Room::NoThread { hold } else { Hold::Interpreter };
+            let link = match room {
                 Room::Link(index) => Some(index),
                 Room::NewLink => None,
-                Room::NoThread => {
-                    without_thread += 1;
-                    continue;
-                }
-                Room::NotNow => continue,
+                Room::NoThread | Room::NotNow => continue,
             };
-            let company = worker.gate.company();
-            let is_admitted = worker.gate.admits(class, is_newcomer, now);
+            let is_admitted = interpreter.admits(class, allowance)
+                && !(class == Class::Unknown
+                    && !need.is_first
+                    && interpreter.is_taken_by_unknown());
+            let contention = if is_long { Contention::Quiet } else { interpreter.contention() };
             // Threads that the user asked for are used, once no further worker can come.
-            if !is_admitted && (worker.load >= least || count < computing) {
+            if (!is_admitted && (worker.load >= least || count < cores))
+                || (contention == Contention::Taken && !may_join)
+            {
                 continue;
             }
-            let company = match class {
-                Class::Heavy => Company::None,
-                _ if company == Company::Hog && has_quiet && !may_join_a_hog => continue,
-                _ => company,
-            };
-            let costly = if class == Class::Heavy { worker.gate.costly_requests() } else { 0 };
-            let rank =
-                (!is_admitted, company, avoids_new_threads && link.is_none(), costly, worker.load);
+            let is_costly = is_long || class == Class::Unknown;
+            let costly = if is_costly { interpreter.costly_requests() } else { 0 };
+            let is_new = avoids_new_threads && link.is_none();
+            let rank = (!is_admitted, contention, is_new, costly, worker.load);
             if best.is_none_or(|(best, _)| rank < best) {
                 best = Some((rank, (place, link)));
             }
         }
-        self.demand.lacked_a_thread |= without_thread == eligible && eligible > 0;
-        best.map(|(_, choice)| choice)
+        if !is_long && (class != Class::Unknown || need.is_first) {
+            let is_quiet = best.is_some_and(|(rank, _)| rank.1 != Contention::Taken);
+            self.demand.had_short = true;
+            self.demand.lacked_quiet |= taken > 0 && !is_quiet;
+        }
+        self.demand.lacked_a_thread |= best.is_none() && hold == Hold::Thread && count > 0;
+        best.map(|(_, choice)| choice).ok_or(hold)
     }
 
     #[inline]
@@ -198,51 +204,50 @@ impl Scheduler {
         &mut self,
         route_id: RouteId,
         waiting: Waiting,
-        class: Class,
+        need: Need,
         place: usize,
         index: usize,
         now: Instant,
     ) -> Option<Action> {
-        let id = waiting.id;
-        self.dequeue(route_id, id);
+        self.routes.get_mut(route_id)?.queue.end_turn();
+        self.dequeue(route_id, waiting.id);
         let (route, worker) = (self.routes.get_mut(route_id)?, self.workers.get_mut(place)?);
-        let (is_brief, cpu) = (class == Class::Brief, route.profile.expected_cpu(class));
-
+        let (class, is_brief) = (need.class, need.class == Class::Brief);
+        let cpu = match class {
+            Class::Unknown if need.is_long => GUESSED_CPU,
+            Class::Unknown if !need.is_first => worker.interpreter.cost_of_unknown(),
+            _ => route.profile.expected_cpu(class),
+        };
+        let uses_database = route.uses_database && !is_brief;
         if !is_brief {
+            route.busy_since = if need.is_first { now } else { route.busy_since };
             route.in_flight += 1;
-            route.limit.handle_start(route.in_flight);
-            if route.limit.is_shared() {
-                self.shared_brake.handle_start();
-            }
+            self.memory.reserve(route.footprint.bytes);
+            self.databases.users += usize::from(uses_database);
         }
-        if class == Class::Unknown {
-            worker.last_unknown = Some(route_id);
-        }
-        let link = LinkId { worker: worker.id, index };
+        route.cap.into_iter().for_each(|cap| *self.capped.entry(cap.route).or_default() += 1);
         let placement = Placement {
-            link,
+            link: LinkId { worker: worker.id, index },
             route: route_id,
-            is_timed: !is_brief || is_sampled(id),
-            request: waiting,
+            is_timed: !is_brief || is_sampled(waiting.id),
             sent_at: now,
-            charge: worker.gate.charge(class, cpu, now),
-            opening: match self.policy.threads {
-                None => worker.shares.enter(route_id, class, now),
-                Some(_) => Opening::default(),
-            },
-            company: route.in_flight,
+            request: waiting,
+            charge: Charge { class, cpu },
+            concurrency: route.in_flight as u32,
+            uses_database,
+            is_abandoned: false,
             is_overstaying: false,
             is_stream: false,
             is_resumable: false,
             is_written_off: false,
         };
-        let deadline = waiting.arrived + self.policy.queue_timeout;
+        worker.interpreter.charge(placement.charge, now);
         let offer = Offer {
-            id,
-            work: if is_brief { cpu } else { 0.0 },
-            deadline,
-            moves: waiting.moves,
-            is_next_in_line: class == Class::Heavy && route.queue.len() > 0,
+            id: waiting.id,
+            work: if is_brief { cpu.max(LANE_WORK / (4 * MAX_UNSTARTED) as f64) } else { 0.0 },
+            deadline: waiting.arrived + self.policy.queue_timeout,
+            moves: waiting.moves.into(),
+            is_next_in_line: need.is_long && route.queue.len() > 0,
         };
         worker.accept(index, offer, is_brief);
         self.wants_ticks = true;
@@ -250,7 +255,6 @@ impl Scheduler {
         self.usage_floor = self.usage_floor.max(route.usage);
         route.usage += route.service(cpu, self.policy.slots());
         route.traffic.started += 1.0;
-        route.sent_this_second += 1;
         route.queue.order.handle_served();
         if route.queue.len() > 0 && self.waiting.len() > 1 {
             self.line_up(route_id);
@@ -259,7 +263,7 @@ impl Scheduler {
     }
 }
 
-/// One request in 32. The ids are scrambled, or a route that came in step might never be picked.
+/// The ids are scrambled, or a route that came in step with the count might never be picked.
 fn is_sampled(request: RequestId) -> bool {
-    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59 == 0
+    request.wrapping_mul(0x9E37_79B9_7F4A_7C15) < u64::MAX / TIMED_ONE_IN
 }

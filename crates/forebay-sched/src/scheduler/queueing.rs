@@ -1,29 +1,35 @@
 //! Requests joining and leaving the queues.
 
+use std::hash::BuildHasher;
 use std::time::Instant;
 
-use super::{Action, Arrival, MAX_QUEUED, Overload, Placement, Scheduler};
-use crate::RequestId;
+use rustc_hash::FxBuildHasher;
+
+use super::{Action, Arrival, Overload, Placement, Scheduler};
+use crate::constants::*;
 use crate::journal::count_of;
 use crate::queue::Waiting;
-use crate::route::RouteId;
-
-/// Or an eighth of the memory limit, if that is less.
-const MAX_QUEUED_BYTES: u64 = 256 << 20;
-const CLIENTS_LEAVE: &str = "clients are leaving before they are served";
+use crate::{RequestId, RouteId, seconds_between};
 
 impl Scheduler {
     #[inline]
     pub fn handle_arrival(&mut self, arrival: Arrival<'_>, now: Instant) -> RouteId {
-        let Arrival { id, label, bytes, may_go_ahead } = arrival;
-        let route = self.routes.find(label, 0, now);
+        let Arrival { id, label, client, is_write, cap, bytes, may_go_ahead } = arrival;
+        let route = self.routes.find(label, cap.map_or(0, |cap| cap.route + 1), now);
         if let Some(route) = self.routes.get_mut(route) {
+            route.cap = cap;
             route.requests += 1;
             route.traffic.arrived += 1.0;
         }
         self.active_at = now;
         self.requests += 1;
-        self.enqueue(route, Waiting { id, arrived: now, bytes, may_go_ahead, moves: 0 });
+        let path = || label.split_once(' ').map(|(_, path)| path);
+        let target = is_write.then(|| FxBuildHasher.hash_one((client, path())));
+        let bytes = bytes.try_into().unwrap_or(u32::MAX);
+        self.enqueue(
+            route,
+            Waiting { id, arrived: now, client, target, bytes, may_go_ahead, moves: 0 },
+        );
         while self.is_queue_overfull() && self.shed_for_room().is_some() {}
         route
     }
@@ -32,19 +38,17 @@ impl Scheduler {
     pub fn handle_departure(&mut self, route: RouteId, id: RequestId) {
         if self.dequeue(route, id).is_some() {
             self.forget(route);
-            self.note_wait_in_vain(route, CLIENTS_LEAVE);
+            self.note_departure(route);
         }
     }
 
     /// The client of a running request has left before its reply. It still ends as any other does.
-    pub fn handle_abandoned(&mut self, placement: &Placement, now: Instant) {
-        if let Some(route) = self.routes.get_mut(placement.route) {
-            route.limit.handle_abandoned();
-        }
+    pub fn handle_abandoned(&mut self, placement: &mut Placement, now: Instant) {
+        placement.is_abandoned = true;
         // Unless it spent a good part of its time in the queue, the order is not to blame.
         let arrived = placement.request.arrived;
         if 4 * placement.sent_at.duration_since(arrived) >= now.duration_since(arrived) {
-            self.note_wait_in_vain(placement.route, CLIENTS_LEAVE);
+            self.note_departure(placement.route);
         }
     }
 
@@ -53,7 +57,8 @@ impl Scheduler {
         let Some(route) = self.routes.get_mut(id) else { return };
         route.queue.insert(waiting);
         self.queued += 1;
-        self.queued_bytes += waiting.bytes;
+        self.queued_bytes += waiting.bytes as usize;
+        self.writes.extend(waiting.target.map(|target| ((target, waiting.id), id)));
         if route.queue.len() == 1 {
             route.usage = route.usage.max(self.usage_floor);
             self.line_up(id);
@@ -63,7 +68,9 @@ impl Scheduler {
     #[inline]
     pub(super) fn dequeue(&mut self, route: RouteId, id: RequestId) -> Option<()> {
         let queue = &mut self.routes.get_mut(route)?.queue;
-        self.queued_bytes -= queue.remove(id)?.bytes;
+        let Waiting { bytes, target, .. } = queue.remove(id)?;
+        target.and_then(|target| self.writes.remove(&(target, id)));
+        self.queued_bytes -= bytes as usize;
         self.queued -= 1;
         if queue.len() == 0 {
             self.waiting.retain(|other| *other != route);
@@ -90,15 +97,34 @@ impl Scheduler {
     pub(super) fn shed(&mut self, route: RouteId, id: RequestId, cause: Overload) -> Action {
         self.dequeue(route, id);
         self.forget(route);
-        let reason = match cause {
-            Overload::Deadline => "requests are waiting past --queue-timeout",
-            Overload::QueueFull => "the queue is full",
-        };
-        self.note_wait_in_vain(route, reason);
+        match cause {
+            Overload::Deadline => {
+                self.note_wait_in_vain(route, "requests are waiting past --queue-timeout")
+            }
+            Overload::QueueFull => self.note_wait_in_vain(route, "the queue is full"),
+            // That follows from the order, and so must not keep it.
+            Overload::Overtaken => {}
+        }
         Action::Shed(id, cause)
     }
 
-    pub(super) fn note_wait_in_vain(&mut self, route: RouteId, reason: &'static str) {
+    /// The oldest queued write from the same client to the same path, if that is another.
+    #[inline]
+    pub(super) fn earlier_write(&self, request: Waiting) -> Option<(RequestId, RouteId)> {
+        let target = request.target?;
+        let ((_, id), route) = self.writes.range((target, 0)..(target, request.id)).next()?;
+        Some((*id, *route))
+    }
+
+    pub(super) fn is_overloaded(&self, route: RouteId) -> bool {
+        self.routes.get(route).is_some_and(|route| route.queue.order.reason.is_some())
+    }
+
+    fn note_departure(&mut self, route: RouteId) {
+        self.note_wait_in_vain(route, "clients are leaving before they are served");
+    }
+
+    fn note_wait_in_vain(&mut self, route: RouteId, reason: &'static str) {
         // With no queue there is no order to speak of.
         if let Some(route) = self.routes.get_mut(route).filter(|route| route.queue.len() > 0) {
             route.queue.order.handle_wait_in_vain(reason);
@@ -106,33 +132,43 @@ impl Scheduler {
     }
 
     /// Called once a second, so that the end of a load test is not taken for overload.
-    pub(super) fn explain_overload(&mut self, route: RouteId, now: Instant) {
-        if let Some(route) = self.routes.get_mut(route)
-            && let Some(reason) = route.queue.order.reason()
-            && route.overload_reminder.is_due(now)
-        {
-            let text = format!(
-                "{} is overloaded, so its newest requests go first: {reason}, with {} waiting",
-                route.name,
-                count_of(route.queue.len(), "request"),
-            );
-            self.journal.write("overload", text);
+    pub(super) fn review_queue(&mut self, id: RouteId, now: Instant) -> Option<()> {
+        let (route, timeout) = (self.routes.get_mut(id)?, self.policy.queue_timeout.as_secs_f64());
+        let waited = seconds_between(route.queue.oldest()?.arrived, now);
+        // Slow requests start in waves, so the rate alone would be too low between two.
+        let rate =
+            route.sent_per_second.max(route.in_flight as f64 / route.profile.wall.max(waited));
+        if waited > timeout / 3.0 && route.queue.len() as f64 > RISE * rate * timeout {
+            for _ in 0..(rate / 4.0).clamp(2.0, MAX_UNSTARTED as f64) as usize {
+                route
+                    .queue
+                    .order
+                    .handle_wait_in_vain("the queue cannot drain within --queue-timeout");
+            }
         }
+        let reason = route.queue.order.reason.filter(|_| route.reminder.is_due(now))?;
+        let text = format!(
+            "{} is overloaded, so its newest requests go first: {reason}, with {} waiting",
+            route.name,
+            count_of(route.queue.len(), "request"),
+        );
+        self.journal.write("overload", text);
+        Some(())
     }
 
     #[inline]
     fn is_queue_overfull(&self) -> bool {
         let most_bytes =
-            || self.pool.memory_limit().map_or(u64::MAX, |limit| limit / 8).min(MAX_QUEUED_BYTES);
+            || self.memory().map_or(u64::MAX, |it| it.buffer_budget() / 2).min(MAX_QUEUED_BYTES);
         self.queued > MAX_QUEUED || (self.queued > 1 && self.queued_bytes as u64 > most_bytes())
     }
 
-    /// The longest queue loses its oldest, so that one flood cannot refuse other routes.
+    /// The longest queue loses one, so that a flood cannot refuse other routes or clients.
     #[cold]
     fn shed_for_room(&mut self) -> Option<()> {
         let queues = self.waiting.iter().filter_map(|id| Some((*id, &self.routes.get(*id)?.queue)));
         let (route, queue) = queues.max_by_key(|(_, queue)| queue.len())?;
-        let action = self.shed(route, queue.oldest()?.id, Overload::QueueFull);
+        let action = self.shed(route, queue.least_missed()?, Overload::QueueFull);
         self.due.push_back(action);
         Some(())
     }

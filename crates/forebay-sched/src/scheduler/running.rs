@@ -2,18 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Action, Placement, Scheduler, TICK, find};
-use crate::gate::BRIEF_OVERHEAD;
+use super::{Action, Overload, Placement, Scheduler, find};
+use crate::constants::*;
 use crate::link::Link;
 use crate::queue::Waiting;
-use crate::route::{Class, Cost, Ending};
+use crate::route::{Class, Cost, Reply};
 use crate::worker::Stall;
-use crate::{LinkId, Outcome, Report, RequestId, WorkerId, seconds_between};
-
-/// A tick on a worker's core empties its caches, which costs a Flask app a few percent.
-const SATURATED_TICK: Duration = Duration::from_millis(2);
-/// What a stream is taken to have cost by the time of its head, when there is no measurement yet.
-const STREAM_CPU: f64 = 0.001;
+use crate::{LinkId, Outcome, Report, RequestId, RouteId, WorkerId, seconds_between};
 
 impl Scheduler {
     /// The request that the link should start next.
@@ -52,18 +47,23 @@ impl Scheduler {
 
     pub fn handle_revoked(&mut self, placement: &Placement) {
         let Placement { link, route, request, .. } = *placement;
-        self.release(placement, false);
+        self.release(placement, None);
         if let Some(worker) = find(&mut self.workers, link.worker) {
             worker
                 .update(link.index, |it| it.revoked += usize::from(it.take_unstarted(request.id)));
         }
         self.routes.get_mut(route).into_iter().for_each(|route| route.traffic.started -= 1.0);
         self.enqueue(route, Waiting { moves: request.moves.saturating_add(1), ..request });
+        // A later write may have started meanwhile.
+        if request.target.is_some() && self.is_overloaded(route) {
+            let action = self.shed(route, request.id, Overload::Overtaken);
+            self.due.push_back(action);
+        }
     }
 
     /// The request could not be sent, or its worker is going without having finished it.
     pub fn handle_dropped(&mut self, placement: &Placement) {
-        self.release(placement, false);
+        self.release(placement, None);
         self.forget(placement.route);
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
             worker.update(placement.link.index, |link| _ = link.take_unstarted(placement.id()));
@@ -77,15 +77,16 @@ impl Scheduler {
     }
 
     /// The request has become an event stream or a WebSocket. It keeps its thread, but no longer
-    /// counts towards `max_concurrency`, its route's limit or the gate.
+    /// counts towards `max_concurrency`, its route's limits or its interpreter.
     pub fn handle_stream(&mut self, placement: &mut Placement, is_resumable: bool, now: Instant) {
         if placement.is_stream || placement.is_written_off {
             return;
         }
         let wall = seconds_between(placement.sent_at, now);
-        let cost = Cost { wall, cpu: wall.min(STREAM_CPU), has_waited: true };
-        self.learn(placement, Outcome::Served, wall, Some(cost), now);
-        self.release(placement, true);
+        // Its CPU so far is not known, and is seldom more than a brief request's.
+        let cost = Cost { wall, cpu: wall.min(BRIEF_WALL), waited: 0.0, needs_thread: true };
+        self.learn(placement.route, Outcome::Served, wall, Some(cost));
+        self.release_resources(placement, Some(cost.cpu));
         (placement.is_stream, placement.is_resumable) = (true, is_resumable);
         self.streams += 1;
         self.routes.get_mut(placement.route).into_iter().for_each(|route| route.streams += 1);
@@ -95,20 +96,31 @@ impl Scheduler {
         }
     }
 
+    /// One of the route's requests has asked for a database connection.
+    pub fn handle_database_user(&mut self, route: RouteId) {
+        self.routes.get_mut(route).into_iter().for_each(|route| route.uses_database = true);
+    }
+
     #[inline]
     pub fn handle_finished(&mut self, placement: &Placement, report: Report, now: Instant) {
-        self.gauge.present.in_slots += match placement.charge.class {
+        let (wall, mut cpu) = (report.wall.as_secs_f64(), placement.charge.cpu);
+        let is_brief = placement.charge.class == Class::Brief;
+        let in_slot = match is_brief && !placement.is_stream {
             // It shared its thread with those that were sent ahead of it.
-            Class::Brief if !placement.is_stream => report.wall.as_secs_f64() + BRIEF_OVERHEAD,
+            true => wall + OVERHEAD,
             // Each second before this one has counted its own part.
-            _ => seconds_between(placement.sent_at.max(self.second_at), now),
+            false => seconds_between(placement.sent_at.max(self.second_at), now),
         };
+        self.gauge.present.in_slots += in_slot;
         if !placement.is_stream {
-            let wall = report.wall.as_secs_f64();
-            let cost = report.cpu.and_then(|_| self.cost(placement, report, now));
-            self.learn(placement, report.outcome, wall, cost, now);
+            let cost = report.cpu.and_then(|_| self.cost(placement, report));
+            cpu = cost.map_or(cpu, |cost| cost.cpu);
+            self.learn(placement.route, report.outcome, wall, cost);
+            if !is_brief {
+                self.tell_probe(placement, report.outcome, in_slot, now);
+            }
         }
-        self.release(placement, true);
+        self.release(placement, Some(cpu));
         self.forget(placement.route);
         if let Some(worker) = find(&mut self.workers, placement.link.worker) {
             worker.progress(placement.link.index, |link| {
@@ -118,75 +130,69 @@ impl Scheduler {
         }
     }
 
-    fn cost(&mut self, placement: &Placement, report: Report, now: Instant) -> Option<Cost> {
-        let (wall, cpu) = (report.wall.as_secs_f64(), report.cpu?.as_secs_f64());
-        let worker = find(&mut self.workers, placement.link.worker)?;
+    fn cost(&mut self, placement: &Placement, report: Report) -> Option<Cost> {
+        let interpreter = &mut find(&mut self.workers, placement.link.worker)?.interpreter;
         // To others on a loop or a gevent hub, a call that blocks is no different from a computation.
-        let blocked = worker.gate.handle_blocking(report.blocked.as_secs_f64());
-        if self.policy.threads.is_some() {
-            let cpu = cpu + blocked;
-            return Some(Cost { wall, cpu, has_waited: wall > 2.0 * cpu + 20e-6 });
-        }
-        let ending = Ending {
-            route: placement.route,
-            opening: placement.opening,
-            sent_at: placement.sent_at,
-            wall,
-            own_cpu: cpu,
-            stray_cpu: report.stray_cpu.as_secs_f64(),
-            has_hog: worker.gate.may_be_hogged(),
-        };
-        Some(Cost { wall, cpu: worker.shares.attribute(ending, now) + blocked, has_waited: false })
+        let blocked = interpreter.handle_blocking(report.blocked.as_secs_f64());
+        let (wall, cpu) = (report.wall.as_secs_f64(), report.cpu?.as_secs_f64() + blocked);
+        let waited = (wall - cpu).max(0.0) * (1.0 - interpreter.busy());
+        let needs_thread = self.policy.threads.is_some() && wall > 2.0 * cpu + OVERHEAD;
+        Some(Cost { wall, cpu, waited, needs_thread })
     }
 
     #[inline]
-    fn learn(
-        &mut self,
-        placement: &Placement,
-        outcome: Outcome,
-        wall: f64,
-        cost: Option<Cost>,
-        now: Instant,
-    ) {
+    fn learn(&mut self, route: RouteId, outcome: Outcome, wall: f64, cost: Option<Cost>) {
         if outcome == Outcome::Served {
-            self.routes.handle_served(placement.route);
+            self.routes.handle_served(route);
         }
+        self.routes
+            .get_mut(route)
+            .into_iter()
+            .for_each(|it| it.handle_outcome(outcome, wall, cost));
+    }
+
+    /// A failure measures nothing, and a wait for the GIL or a connection has a known cause.
+    fn tell_probe(&mut self, placement: &Placement, outcome: Outcome, in_slot: f64, now: Instant) {
+        let is_explained =
+            self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
+                || (placement.uses_database && self.databases.is_short());
         let Some(route) = self.routes.get_mut(placement.route) else { return };
-        route.handle_outcome(outcome, cost);
-        if placement.charge.class != Class::Brief {
+        route.traffic.in_slots += in_slot;
+        if outcome == Outcome::Served && !self.policy.is_pinned() {
             // As the front saw it, since that is the time for which it counted against the limit.
             let wall = seconds_between(placement.sent_at, now);
-            route.limit.handle_finish(outcome, wall, placement.company, now);
-            if route.limit.is_shared() {
-                self.shared_brake.handle_finish(outcome, wall);
-            }
-        } else if cost.is_none() {
-            route.profile.handle_untimed(wall);
+            let (concurrency, is_good) = (placement.concurrency as usize, !placement.is_abandoned);
+            route.probe.handle_reply(Reply { concurrency, wall, is_good }, is_explained, now);
         }
     }
 
-    /// Undoes a request's placement, except for its place on its link.
+    /// Undoes a request's placement, except for its place on its link. `cpu` is what it took.
     #[inline]
-    fn release(&mut self, placement: &Placement, has_run: bool) -> Option<()> {
+    fn release(&mut self, placement: &Placement, cpu: Option<f64>) -> Option<()> {
+        let route = self.routes.get_mut(placement.route)?;
+        if let Some(count) = route.cap.and_then(|cap| self.capped.get_mut(&cap.route)) {
+            *count = count.saturating_sub(1);
+        }
+        if !placement.is_stream {
+            return self.release_resources(placement, cpu);
+        }
+        let worker = find(&mut self.workers, placement.link.worker)?;
+        (route.streams, worker.streams) = (route.streams - 1, worker.streams - 1);
+        worker.resumable_streams -= usize::from(placement.is_resumable);
+        self.streams -= 1;
+        Some(())
+    }
+
+    #[inline]
+    fn release_resources(&mut self, placement: &Placement, cpu: Option<f64>) -> Option<()> {
         let worker = find(&mut self.workers, placement.link.worker)?;
         let route = self.routes.get_mut(placement.route)?;
-        if placement.is_stream {
-            route.streams -= 1;
-            worker.streams -= 1;
-            worker.resumable_streams -= usize::from(placement.is_resumable);
-            self.streams -= 1;
-            return Some(());
-        }
         worker.written_off -= usize::from(placement.is_written_off);
-        worker.gate.refund(placement.charge, has_run);
-        if self.policy.threads.is_none() {
-            worker.shares.leave(placement.route, placement.charge, has_run);
-        }
+        worker.interpreter.refund(placement.charge, cpu);
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
-            if route.limit.is_shared() {
-                self.shared_brake.handle_leave();
-            }
+            self.memory.reserve(-route.footprint.bytes);
+            self.databases.users -= usize::from(placement.uses_database);
         }
         route.overstayers -= usize::from(placement.is_overstaying);
         Some(())
@@ -240,7 +246,8 @@ impl Scheduler {
 
     /// How soon to call [`Self::handle_tick`] again, while it [`Self::wants_ticks`].
     pub fn tick_period(&self) -> Duration {
-        let is_saturated = self.workers.iter().all(|worker| worker.is_supplied_for(SATURATED_TICK));
-        if is_saturated { SATURATED_TICK } else { TICK }
+        // A tick on a worker's core empties its caches, which costs a Flask app a few percent.
+        let is_saturated = self.workers.iter().all(|worker| worker.is_supplied_for(2 * TICK));
+        if is_saturated { 2 * TICK } else { TICK }
     }
 }

@@ -4,15 +4,17 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::Scheduler;
-use crate::limit::Brake;
-use crate::{Memory, RouteId, Saturation, WorkerId};
+use crate::{DatabaseView, Hold, Memory, RouteId, Saturation, WorkerId};
 
 #[derive(Clone, Debug)]
 pub struct RouteView {
     pub name: Rc<str>,
     /// The mean CPU time and the mean time in the app, in seconds.
     pub cost: Option<(f64, f64)>,
-    pub limit: Option<(usize, Brake)>,
+    /// How many may be in the app at once, and why no more.
+    pub limit: Option<(usize, Hold)>,
+    /// What its queue, if it has one, is waiting for.
+    pub held_by: Option<Hold>,
     /// The seconds in the app after which a request of it seems to be stuck.
     pub overdue_after: f64,
 }
@@ -33,16 +35,20 @@ impl Scheduler {
     }
 
     pub fn cores(&self) -> f64 {
-        self.pool.cores()
+        self.pool.budget.cores
     }
 
     pub fn memory(&self) -> Option<&Memory> {
-        self.pool.memory()
+        self.pool.memory.latest()
     }
 
-    /// The route of a request that has yet to be given to [`Self::handle_arrival`].
-    pub fn find_route(&mut self, label: &str, now: Instant) -> RouteId {
-        self.routes.find(label, 0, now)
+    /// The route whose downstream is the bottleneck, if one is.
+    pub fn downstream_route(&self) -> Option<Rc<str>> {
+        self.gauge.downstream_route.clone()
+    }
+
+    pub fn databases(&self) -> impl Iterator<Item = DatabaseView> {
+        self.databases.views()
     }
 
     #[inline]
@@ -51,11 +57,23 @@ impl Scheduler {
     }
 
     pub fn routes(&self) -> impl Iterator<Item = RouteView> {
-        self.routes.iter().map(|route| RouteView {
+        let long = self.policy.queue_timeout.as_secs_f64() / 2.0;
+        self.routes.iter().map(move |route| RouteView {
             name: route.name.clone(),
             cost: route.profile.means(),
-            limit: self.shared_brake.brake_of(route),
-            overdue_after: route.overdue_after(),
+            limit: [
+                route.cap.map(|cap| (cap.most, Hold::Cap)),
+                route.probe.confirmed().map(|limit| (limit, Hold::Downstream)),
+                [Hold::Memory, Hold::Database]
+                    .into_iter()
+                    .find(|it| route.is_held_by(*it))
+                    .map(|it| (route.in_flight, it)),
+            ]
+            .into_iter()
+            .flatten()
+            .min_by_key(|(limit, _)| *limit),
+            held_by: Some(route.hold).filter(|hold| route.is_held_by(*hold)),
+            overdue_after: route.silence.overdue_after(route.profile.wall, long),
         })
     }
 
@@ -65,7 +83,7 @@ impl Scheduler {
             is_draining: worker.is_draining(),
             ready_at: worker.life.ready_at,
             threads: self.policy.threads.map(|_| worker.links()),
-            used_cores: worker.gate.steady_cpu,
+            used_cores: worker.interpreter.steady_cpu,
         })
     }
 }

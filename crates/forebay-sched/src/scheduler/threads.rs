@@ -1,29 +1,18 @@
 //! Threads coming and going. Each may hold a database connection, so idle ones are not free.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Action, Scheduler};
+use crate::constants::*;
 use crate::journal::count_of;
 use crate::worker::Worker;
 use crate::{LinkId, seconds_between};
-
-/// Seconds that a thread may be idle: as a rule, and while errors are limiting a route.
-const IDLE: f64 = 30.0;
-const IDLE_WHILE_LIMITED: f64 = 1.0;
-/// For this long after a cut for errors, they may not be idle at all.
-const AFTER_A_CUT: Duration = Duration::from_secs(1);
-/// The time that a thread gets to close its connections before another takes its place in a cap.
-const CLOSING: Duration = Duration::from_millis(50);
-/// Workers do not peak together, so they keep this many times the threads that were busy at once.
-const SLACK: f64 = 1.15;
-const SLACK_PER_WORKER: usize = 2;
 
 pub(super) struct ThreadCount {
     /// The most that were busy at once, fading.
     peak: f64,
     closing_until: VecDeque<Instant>,
-    cut_until: Instant,
     /// Threads come and go too often for a line each, so only doublings and halvings are told.
     told: usize,
     told_at: Instant,
@@ -31,11 +20,7 @@ pub(super) struct ThreadCount {
 
 impl ThreadCount {
     pub(super) fn new(now: Instant) -> Self {
-        Self { peak: 0.0, closing_until: VecDeque::new(), cut_until: now, told: 0, told_at: now }
-    }
-
-    pub(super) fn handle_cut(&mut self, now: Instant) {
-        self.cut_until = now + AFTER_A_CUT;
+        Self { peak: 0.0, closing_until: VecDeque::new(), told: 0, told_at: now }
     }
 }
 
@@ -56,7 +41,8 @@ impl Scheduler {
     /// When load moves between workers, their threads move with it. False if it must wait.
     pub(super) fn open_link(&mut self, place: usize, now: Instant) -> bool {
         let needed = self.threads.peak.max(self.count_links(Worker::busy_links) as f64);
-        let enough = (SLACK * needed) as usize + SLACK_PER_WORKER * self.workers.len();
+        // Workers do not peak together, so they keep a few more than were ever busy at once.
+        let enough = ((1.0 + NOISE) * needed) as usize + 2 * self.workers.len();
         let is_capped = self.is_at_thread_cap();
         let must_wait = is_capped && self.policy.opens_threads_only_on_demand();
         let is_room_coming = must_wait && self.threads.closing_until.len() >= self.queued;
@@ -91,38 +77,36 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn adjust_threads(&mut self, now: Instant, seconds: f64, has_error_limit: bool) {
-        self.open_least_links(now);
+    pub(super) fn adjust_threads(&mut self, now: Instant, seconds: f64) {
         self.threads.closing_until.retain(|until| *until > now);
-        let faded = self.threads.peak * (1.0 - seconds / IDLE);
+        let faded = self.threads.peak * (1.0 - seconds / IDLE_THREAD);
         self.threads.peak = faded.max(self.count_links(Worker::busy_links) as f64).max(1.0);
 
-        let patience = match has_error_limit {
-            _ if now < self.threads.cut_until => 0.0,
-            true => IDLE_WHILE_LIMITED,
-            false => IDLE,
-        };
-        let mut idle = Vec::new();
+        let (mut idle, lacks_connections) = (Vec::new(), self.databases.is_short());
         for worker in &mut self.workers {
             worker.note_idle_links(now);
-            let patience = if worker.is_draining() { 0.0 } else { patience };
-            while let Some(index) = worker.close_idle_link(now, patience) {
+            let patience = if worker.is_draining() { 0.0 } else { IDLE_THREAD };
+            while let Some(index) = worker
+                .close_idle_link(now, patience)
+                .or_else(|| lacks_connections.then(|| worker.close_used_link())?)
+            {
                 idle.push(LinkId { worker: worker.id, index });
             }
         }
         idle.into_iter().for_each(|link| self.close_link(link, now));
-        self.explain_threads(now, patience < IDLE);
+        self.open_least_links(now);
+        self.explain_threads(now, lacks_connections);
     }
 
-    fn explain_threads(&mut self, now: Instant, is_for_errors: bool) {
+    fn explain_threads(&mut self, now: Instant, lacks_connections: bool) {
         let Some(threads) = self.policy.threads.filter(|threads| !threads.is_exact()) else {
             return;
         };
         let count = self.count_links(Worker::links);
         let told = self.threads.told.max(threads.min * self.policy.min_workers);
-        let has_halved = 2 * count <= told && count + 8 <= told;
-        let why = match is_for_errors {
-            _ if count >= 2 * told && count >= told + 8 => {
+        let has_halved = 2 * count <= told && count + EVIDENCE as usize <= told;
+        let why = match lacks_connections {
+            _ if count >= 2 * told && count >= told + EVIDENCE as usize => {
                 "requests spend their time waiting, and there is CPU to spare"
             }
             true if has_halved => "idle ones may hold connections that others lack",

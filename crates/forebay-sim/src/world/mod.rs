@@ -3,6 +3,7 @@
 //! Requests, threads, workers and replicas are known by their index, which is never used again.
 
 mod clients;
+mod connections;
 mod replica;
 mod sensors;
 mod supervisor;
@@ -17,8 +18,8 @@ use threads::Thread;
 use views::Request;
 
 use crate::agenda::{Agenda, Event, FrontEvent};
-use crate::database::Database;
 use crate::random::Random;
+use crate::service::Service;
 use crate::{History, Scenario};
 
 pub(crate) struct World<'a> {
@@ -27,7 +28,8 @@ pub(crate) struct World<'a> {
     now: f64,
     random: Random,
     agenda: Agenda,
-    database: Database,
+    service: Service,
+    free_connections: usize,
     replicas: Vec<Replica>,
     workers: Vec<Worker>,
     threads: Vec<Thread>,
@@ -46,7 +48,8 @@ impl<'a> World<'a> {
             now: 0.0,
             random: Random(seed),
             agenda: Agenda::default(),
-            database: Database::new(scenario.database),
+            service: Service::new(scenario.database.queries),
+            free_connections: scenario.database.connections,
             replicas: (0..scenario.replicas).map(|_| Replica::new(scenario, epoch)).collect(),
             workers: Vec::new(),
             threads: Vec::new(),
@@ -66,6 +69,7 @@ impl<'a> World<'a> {
         }
         self.invite_clients();
         self.agenda.add(0.0, Event::Census);
+        self.agenda.add(0.0, Event::CountConnections);
         while self.now <= self.scenario.seconds {
             self.step();
         }
@@ -87,6 +91,10 @@ impl<'a> World<'a> {
             Some(Event::QueryOver { request }) => self.end_query(request),
             Some(Event::Front { replica, event }) => self.handle_front_event(replica, event),
             Some(Event::Census) => self.take_census(),
+            Some(Event::CountConnections) => {
+                self.history.free_connections.push(self.free_connections);
+                self.agenda.add(self.now + 0.1, Event::CountConnections);
+            }
             None => {}
         }
     }

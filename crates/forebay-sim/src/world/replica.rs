@@ -6,17 +6,19 @@ use forebay_dispatch::{Failure, Limits, Notice};
 use forebay_sched::{LinkId, MAX_QUEUED, MAX_UNSTARTED, Scheduler, TICK, WINDOW, WorkerId};
 
 use super::World;
+use super::connections::Connections;
 use super::supervisor::Stage;
 use super::threads::{Job, Role};
 use super::views::Place;
 use crate::agenda::{Event, FrontEvent};
 use crate::cores::Cores;
 use crate::front::{Front, Offered, Seen};
-use crate::{Fate, Scenario};
+use crate::{Fate, Load, Scenario};
 
 pub(super) struct Replica {
     pub(super) front: Front,
     pub(super) cores: Cores,
+    pub(super) connections: Connections,
     /// Those that have not exited.
     pub(super) workers: Vec<usize>,
     /// How many have ever been started.
@@ -33,9 +35,12 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) fn new(scenario: &Scenario, epoch: Instant) -> Self {
+        let mut cores = Cores::new(scenario.cores, scenario.quota);
+        (0..scenario.neighbours).for_each(|nth| cores.start(usize::MAX - nth, f64::MAX));
         Self {
+            connections: Connections::default(),
             front: Front::new(scenario.policy, scenario.cpus(), epoch),
-            cores: Cores::new(scenario.cores, scenario.quota),
+            cores,
             workers: Vec::new(),
             started: 0,
             queued: 0,
@@ -69,11 +74,13 @@ impl World<'_> {
     }
 
     fn arrive(&mut self, replica: usize, request: usize) {
-        let (now, label) = (self.instant(), self.scenario.loads[self.requests[request].load].label);
+        let (now, load) = (self.instant(), self.requests[request].load);
+        let Load { label, addresses, .. } = self.scenario.loads[load];
+        let client = (load as u64) << 32 | (request as u64 % addresses);
         let unique = label.contains('*').then(|| label.replace('*', &format!("name-{request}")));
         let label = unique.as_deref().unwrap_or(label);
         let front = &mut self.replicas[replica];
-        front.front.submit(request, label, 500, Limits::default(), now);
+        front.front.submit(request, label, client, 500, Limits::default(), now);
         front.queued += 1;
         if std::mem::take(&mut front.is_dozing) {
             front.window_serial += 1;
@@ -105,6 +112,7 @@ impl World<'_> {
             return;
         }
         self.read_cpu(replica);
+        self.read_connections(replica);
         let now = self.instant();
         self.replicas[replica].front.dispatcher.handle_window(now, Default::default());
         self.act(replica);

@@ -15,8 +15,10 @@ const THREAD_BYTES: u64 = 100 << 10;
 
 impl World<'_> {
     pub(super) fn read_cpu(&mut self, replica: usize) {
-        let (front, sensor) = (&mut self.replicas[replica], self.scenario.cpu_sensor);
-        for index in front.workers.clone() {
+        for index in self.replicas[replica].workers.clone() {
+            let (size, sensor) = (self.allocated(index), self.scenario.cpu_sensor);
+            let front = &mut self.replicas[replica];
+            front.scheduler().handle_size(WorkerId(index as u32), size);
             if sensor == CpuSensor::Missing
                 || (sensor == CpuSensor::Patchy && self.random.share() < 1.0 / 3.0)
             {
@@ -56,7 +58,7 @@ impl World<'_> {
             ready.map(|&worker| (WorkerId(worker as u32), self.private(worker))).collect();
         self.replicas[replica]
             .scheduler()
-            .handle_memory(Memory { limit, used, own: used, workers }, now);
+            .handle_memory(Memory { limit, used, own: used, buffers: 0, workers }, now);
     }
 
     /// The replica's memory, which also counts towards the peak.
@@ -66,17 +68,25 @@ impl World<'_> {
         let workers = self.replicas[replica].workers.iter().map(|worker| self.private(*worker));
         let used = FRONT_BYTES + template + workers.sum::<u64>();
         self.history.peak_memory = self.history.peak_memory.max(used);
+        if used > self.scenario.memory_limit {
+            self.history.out_of_memory_at.get_or_insert(self.now);
+        }
         used
     }
 
     pub(super) fn private(&self, worker: usize) -> u64 {
-        let (worker, app, policy) =
-            (&self.workers[worker], self.scenario.app, &self.scenario.policy);
-        let grown = (worker.requests_started as f64 / app.requests_to_copy as f64).min(1.0);
+        let (app, policy) = (self.scenario.app, &self.scenario.policy);
+        let grown =
+            (self.workers[worker].requests_started as f64 / app.requests_to_copy as f64).min(1.0);
         let share = if policy.is_preloaded { app.copied_share * grown } else { 1.0 };
-        FRESH_FORK_BYTES
-            + (share * policy.app_size as f64) as u64
-            + THREAD_BYTES * (worker.links.len() + worker.pool.len()) as u64
-            + app.leak_per_request * worker.requests_started as u64
+        FRESH_FORK_BYTES + (share * policy.app_size as f64) as u64 + self.allocated(worker)
+    }
+
+    /// What shows in its resident size, as the copying of a shared page does not.
+    fn allocated(&self, worker: usize) -> u64 {
+        let worker = &self.workers[worker];
+        THREAD_BYTES * (worker.links.len() + worker.pool.len()) as u64
+            + self.scenario.app.leak_per_request * worker.requests_started as u64
+            + worker.held_by_requests
     }
 }

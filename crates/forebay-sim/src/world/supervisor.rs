@@ -32,7 +32,7 @@ pub(super) struct Worker {
     pub(super) pool: Vec<usize>,
     pub(super) pool_backlog: VecDeque<usize>,
     pub(super) requests_started: usize,
-    pub(super) timed_cpu: f64,
+    pub(super) held_by_requests: u64,
     /// Its time on a core and waiting for one, at the last reading.
     pub(super) cpu_read: (f64, f64),
 }

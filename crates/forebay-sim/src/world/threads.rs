@@ -9,8 +9,8 @@ use crate::front::Offered;
 /// Starting a thread takes the GIL several times, so it is slow beside one that computes.
 const TURNS_TO_START: u32 = 3;
 const WORK_PER_TURN: f64 = 25e-6;
-/// As in Starlette.
-const POOL_THREADS: usize = 40;
+/// As the worker sets it.
+const POOL_THREADS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -76,7 +76,7 @@ impl World<'_> {
 
     pub(super) fn end_thread(&mut self, thread: usize) {
         if std::mem::take(&mut self.threads[thread].has_connection) {
-            self.database.disconnect();
+            self.disconnect(self.workers[self.threads[thread].worker].replica);
         }
     }
 

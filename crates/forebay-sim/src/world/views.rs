@@ -5,7 +5,7 @@ use forebay_sched::{LinkId, Outcome, Report};
 use super::threads::{Job, Role};
 use super::{World, duration};
 use crate::agenda::Event;
-use crate::database::Query;
+use crate::service::Query;
 use crate::{Fate, Step};
 
 /// The server's own work in the worker, for each request.
@@ -32,19 +32,17 @@ pub(super) struct Request {
     pub(super) steps_done: usize,
     pub(super) has_failed: bool,
     pub(super) has_connection: bool,
-    /// On its link's own thread.
+    pub(super) has_asked_to_connect: bool,
     pub(super) cpu: f64,
-    pub(super) stray_cpu_before: f64,
+    pub(super) bytes: u64,
 }
 
 impl World<'_> {
     /// Returns the CPU time that this takes.
     pub(super) fn begin(&mut self, id: usize, link: LinkId, thread: usize) -> f64 {
-        let stray_cpu = self.stray_cpu(link);
         let request = &mut self.requests[id];
         assert_eq!(request.place, Place::Offered(link), "a request started out of turn");
         (request.place, request.thread) = (Place::Running(link), thread);
-        request.stray_cpu_before = stray_cpu;
         let replica = request.replica;
         self.history.records[id].started = self.now;
         self.workers[link.worker.0 as usize].requests_started += 1;
@@ -73,43 +71,62 @@ impl World<'_> {
                 return None;
             }
             request.steps_done += 1;
-            thread.is_blocked = !is_on_loop && matches!(step, Step::Wait(_) | Step::Query(_));
+            let (thread, worker, replica) = (request.thread, thread.worker, request.replica);
             match step {
-                Step::Compute(seconds) => {
+                Step::SometimesCompute(share, _) if self.random.share() >= share => continue,
+                Step::Compute(seconds) | Step::SometimesCompute(_, seconds) => {
                     let seconds = self.random.near(seconds);
-                    if request.is_timed && (is_on_loop || !app.uses_thread_pool) {
-                        request.cpu += seconds;
-                        self.workers[thread.worker].timed_cpu += seconds;
-                    }
+                    request.cpu += seconds;
                     return Some(seconds);
                 }
-                Step::Wait(seconds) => {
-                    let slowdown = self.scenario.slowdown.filter(|(from, _)| now >= *from);
-                    let seconds = seconds * slowdown.map_or(1.0, |(_, times)| times);
-                    self.agenda
-                        .add(now + self.random.near(seconds), Event::WaitOver { request: id });
-                    return None;
+                Step::Wait(seconds) => self.wait(id, seconds),
+                Step::Call(seconds) => {
+                    let trouble =
+                        self.scenario.trouble.as_ref().filter(|it| it.during.contains(&now));
+                    request.has_failed =
+                        trouble.is_some_and(|it| self.random.share() < it.share_failing);
+                    self.wait(id, seconds * trouble.map_or(1.0, |it| it.times_as_slow));
                 }
                 Step::Query(seconds) => {
-                    let begun = self.database.submit((id, self.random.near(seconds)));
+                    let query = (id, self.vary(id, seconds));
+                    let begun = self.service.submit(query);
                     self.time_query(begun);
-                    return None;
+                }
+                Step::Allocate(bytes) => {
+                    request.bytes += bytes;
+                    self.workers[worker].held_by_requests += bytes;
+                    self.weigh(replica);
+                    continue;
                 }
                 Step::Connect => {
-                    let has_connection = match app.keeps_connections && !is_on_loop {
-                        true => &mut thread.has_connection,
-                        false => &mut request.has_connection,
-                    };
-                    *has_connection = *has_connection || self.database.connect();
-                    request.has_failed = !*has_connection;
+                    if self.connect(id) {
+                        continue;
+                    }
                 }
-                Step::Fail(share) => request.has_failed = self.random.share() < share,
+                Step::Fail(share) => {
+                    request.has_failed = self.random.share() < share;
+                    continue;
+                }
             }
+            self.threads[thread].is_blocked = !is_on_loop;
+            return None;
+        }
+    }
+
+    fn wait(&mut self, request: usize, seconds: f64) {
+        let seconds = self.vary(request, seconds);
+        self.agenda.add(self.now + seconds, Event::WaitOver { request });
+    }
+
+    fn vary(&mut self, request: usize, seconds: f64) -> f64 {
+        match self.scenario.loads[self.requests[request].load].has_long_tail {
+            true => self.random.gap(1.0 / seconds),
+            false => self.random.near(seconds),
         }
     }
 
     pub(super) fn end_query(&mut self, request: usize) {
-        let begun = self.database.finish();
+        let begun = self.service.finish();
         self.time_query(begun);
         self.resume(request);
     }
@@ -129,36 +146,30 @@ impl World<'_> {
             return self.feed_pool(self.threads[thread].worker);
         }
         let (request, now) = (&self.requests[id], self.instant());
-        let stray_cpu = match self.threads[thread].role {
-            Role::Loop if request.is_timed => self.stray_cpu(link) - request.stray_cpu_before,
-            _ => 0.0,
-        };
         let (outcome, fate) = match request.has_failed {
             true => (Outcome::Failed, Fate::Failed),
             false => (Outcome::Served, Fate::Served),
         };
         let wall = duration(self.now - self.history.records[id].started);
         let cpu = request.is_timed.then(|| duration(request.cpu));
-        let report =
-            Report { outcome, wall, cpu, stray_cpu: duration(stray_cpu), blocked: duration(0.0) };
-        self.replicas[request.replica].front.finish(link, id, report, now);
+        let report = Report { outcome, wall, cpu, blocked: duration(0.0) };
+        let front = &mut self.replicas[request.replica].front;
+        if request.has_asked_to_connect {
+            front.tell_of_database(id);
+        }
+        front.finish(link, id, report, now);
         self.conclude(id, fate);
     }
 
     pub(super) fn conclude(&mut self, id: usize, fate: Fate) {
         let request = &mut self.requests[id];
+        let (replica, has_connection) = (request.replica, request.has_connection);
         request.place = Place::Over;
-        self.replicas[request.replica].in_workers -= 1;
-        if request.has_connection {
-            self.database.disconnect();
+        self.replicas[replica].in_workers -= 1;
+        self.workers[self.threads[request.thread].worker].held_by_requests -= request.bytes;
+        if has_connection {
+            self.disconnect(replica);
         }
         self.tell_client(id, fate);
-    }
-
-    /// The process's CPU time that no timed request accounts for.
-    fn stray_cpu(&self, link: LinkId) -> f64 {
-        let worker = &self.workers[link.worker.0 as usize];
-        let cores = &self.replicas[worker.replica].cores;
-        worker.interpreter.ran_and_waited(cores, self.now).0 - worker.timed_cpu
     }
 }

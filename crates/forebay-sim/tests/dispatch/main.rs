@@ -218,7 +218,7 @@ fn overlap(policy: Policy, used: u64) -> usize {
         let now = world.now;
         world
             .scheduler()
-            .handle_memory(Memory { limit: 1000, used, own: used, workers: vec![] }, now);
+            .handle_memory(Memory { limit: 1000, used, own: used, ..Memory::default() }, now);
         world.run_for(millis(1));
         most = most.max(world.workers().len());
     }
@@ -380,13 +380,13 @@ proptest! {
         prop_assert!(world.is_dozing());
         prop_assert_eq!(world.links().len(), least * world.workers().len());
 
-        // No slot has leaked: once the gate has seen that they only wait, all can be filled.
+        // No slot has leaked: once they are seen only to wait, all can be filled.
         let last: Vec<_> =
-            (0..slots(policy)).map(|_| world.arrive("/new", millis(100), STEP)).collect();
+            (0..slots(policy)).map(|_| world.arrive("/new", millis(1000), STEP)).collect();
         world.settle();
         let is_fixed = policy.max_workers == Some(policy.min_workers)
             && policy.threads.is_some_and(|threads| threads.min == threads.max);
-        let patience = if is_fixed { Duration::ZERO } else { millis(90) };
+        let patience = if is_fixed { Duration::ZERO } else { millis(900) };
         prop_assert!(last.into_iter().all(|id| world.waited(id) <= patience));
     }
 

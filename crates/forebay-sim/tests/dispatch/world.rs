@@ -54,7 +54,10 @@ pub struct World {
     streams: BTreeSet<usize>,
     /// For workers that start from now on.
     pub lifetime: Lifetime,
+    /// For requests that arrive from now on.
     pub limits: Limits,
+    pub method: &'static str,
+    pub client: u64,
     pub now: Instant,
     pub requests: Vec<Request>,
 }
@@ -76,6 +79,8 @@ impl World {
             streams: BTreeSet::new(),
             lifetime: Lifetime::default(),
             limits: Limits::default(),
+            method: "GET",
+            client: 0,
             now,
             requests: Vec::new(),
         };
@@ -104,7 +109,14 @@ impl World {
             outcome: None,
         });
         self.open += 1;
-        self.front.submit(id, &format!("GET {path}"), bytes, self.limits, self.now);
+        self.front.submit(
+            id,
+            &format!("{} {path}", self.method),
+            self.client,
+            bytes,
+            self.limits,
+            self.now,
+        );
         self.act();
         id
     }
@@ -173,7 +185,8 @@ impl World {
     pub fn bloat(&mut self, nth: usize) {
         let Some(worker) = self.nth_worker(nth) else { return };
         let limit = 1 << 40;
-        let memory = |used| Memory { limit, used, own: used, workers: vec![(worker, used)] };
+        let memory =
+            |used| Memory { limit, used, own: used, buffers: 0, workers: vec![(worker, used)] };
         self.front.dispatcher.scheduler_mut().handle_memory(memory(0), self.now);
         self.front.dispatcher.scheduler_mut().handle_memory(memory(limit), self.now);
         self.run_for(WINDOW + STEP);
@@ -260,13 +273,8 @@ impl World {
             let Request { wall, cpu, is_timed, .. } = self.requests[id];
             self.workers.get_mut(&link.worker).unwrap().cpu += cpu;
             let outcome = forebay_sched::Outcome::Served;
-            let report = Report {
-                outcome,
-                wall,
-                cpu: is_timed.then_some(cpu),
-                stray_cpu: Duration::ZERO,
-                blocked: Duration::ZERO,
-            };
+            let report =
+                Report { outcome, wall, cpu: is_timed.then_some(cpu), blocked: Duration::ZERO };
             self.front.finish(link, id, report, now);
             self.conclude(id, None);
         }

@@ -1,7 +1,7 @@
 //! Trouble that fewer requests at once would not cure.
 
-use forebay_sim::Step::{Compute, Fail, Wait};
-use forebay_sim::{Load, Scenario};
+use forebay_sim::Step::{Call, Compute, Fail, Wait};
+use forebay_sim::{Load, Scenario, Trouble};
 
 use crate::marks::{Marks, UNPOOLED};
 
@@ -60,13 +60,19 @@ fn long_polls_do_not_shut_out_quick_requests_on_their_route() {
 
 #[test]
 fn a_downstream_that_gets_slower_is_not_throttled() {
-    let (mut marks, steps) = (Marks::default(), [Compute(0.0005), Wait(0.05)]);
+    let (mut marks, steps) = (Marks::default(), [Compute(0.0005), Call(0.05)]);
     for times in [3.0, 10.0] {
         let open = Load { patience: Some(10.0), ..Load::open("GET /api", &steps, 200.0) };
         let closed = Load::closed("GET /api", &steps, 50);
         for (name, load, possible) in [("open", open, 200.0), ("closed", closed, 1000.0 / times)] {
-            let scenario =
-                Scenario { slowdown: Some((10.0, times)), ..Scenario::new(60.0, vec![load]) };
+            let scenario = Scenario {
+                trouble: Some(Trouble {
+                    during: 10.0..60.0,
+                    times_as_slow: times,
+                    share_failing: 0.0,
+                }),
+                ..Scenario::new(60.0, vec![load])
+            };
             marks.run(&format!("{name}, {times} times"), UNPOOLED, &scenario, |marks, history| {
                 let after = history.during(11.0..60.0);
                 marks.expect(

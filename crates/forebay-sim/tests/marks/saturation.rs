@@ -3,15 +3,15 @@
 use std::ops::RangeBounds;
 
 use forebay_sched::Limit;
-use forebay_sim::Step::{Compute, Fail, Query, Wait};
+use forebay_sim::Step::{Call, Compute, Fail, Query, Wait};
 use forebay_sim::workloads::{self, PAGE, PAGE_SECONDS};
-use forebay_sim::{History, Load, MB, Scenario, Step};
+use forebay_sim::{History, Load, MB, Scenario, Step, Trouble};
 
 use crate::marks::{ALL, Kind, Marks, THREADS, UNPOOLED};
 
 const SECONDS: f64 = 45.0;
 const SETTLED: usize = 30;
-const WAITER: &[Step] = &[Compute(0.0002), Wait(0.1)];
+const WAITER: &[Step] = &[Compute(0.0002), Call(0.1)];
 
 fn offered(steps: &[Step], per_second: f64) -> Scenario {
     let load = Load { patience: Some(5.0), ..Load::open("GET /page", steps, per_second) };
@@ -159,8 +159,14 @@ fn a_cap_that_is_the_limit_loses_no_replies_to_finding_that_out() {
     for (slowdown, least_share) in [(1.0, 0.98), (3.0, 0.93)] {
         let possible = 200.0 / slowdown;
         let load = Load::open("GET /page", WAITER, 2.0 * possible);
-        let scenario =
-            Scenario { slowdown: Some((5.0, slowdown)), ..Scenario::new(60.0, vec![load]) };
+        let scenario = Scenario {
+            trouble: Some(Trouble {
+                during: 5.0..60.0,
+                times_as_slow: slowdown,
+                share_failing: 0.0,
+            }),
+            ..Scenario::new(60.0, vec![load])
+        };
         marks.run(
             &format!("{slowdown} times"),
             UNPOOLED,

@@ -17,6 +17,6 @@ mod threads;
 pub use cpu_clock::{own_cpu_time, process_cpu_time, thread_cpu_time};
 pub use host::Host;
 pub use memory_use::MemoryUse;
-pub use process_memory::{ProcessMemory, process_memory};
+pub use process_memory::{ProcessMemory, SizeMeter, process_memory};
 pub use process_tree::{ProcessStat, process_ids, process_stat, process_tree, waits_for_a_core};
 pub use run_queue::RunQueue;

@@ -1,9 +1,11 @@
 //! The memory of one process.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::files::KernelFile;
+use super::files::{KernelFile, garbled};
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,9 +19,29 @@ pub struct ProcessMemory {
 
 /// The kernel walks the process's page tables for this, which takes milliseconds for a large one.
 pub fn process_memory(pid: u32) -> io::Result<ProcessMemory> {
-    // SAFETY: it takes no pointer.
-    let page_size = u64::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096);
-    read(&PathBuf::from(format!("/proc/{pid}")), page_size)
+    read(&PathBuf::from(format!("/proc/{pid}")), rustix::param::page_size() as u64)
+}
+
+/// Reads a process's resident bytes, without those of files, in a few microseconds.
+pub struct SizeMeter(File);
+
+impl SizeMeter {
+    pub fn new(pid: u32) -> io::Result<Self> {
+        File::open(format!("/proc/{pid}/statm")).map(Self)
+    }
+
+    pub fn read(&self) -> io::Result<u64> {
+        let mut bytes = [0; 128];
+        let length = self.0.read_at(&mut bytes, 0)?;
+        let text = str::from_utf8(bytes.get(..length).unwrap_or_default()).unwrap_or_default();
+        let mut pages = text.split(' ').skip(1).map(|word| word.parse::<u64>().ok());
+        let (resident, of_files) = pages
+            .next()
+            .flatten()
+            .zip(pages.next().flatten())
+            .ok_or_else(|| garbled("statm".as_ref()))?;
+        Ok(resident.saturating_sub(of_files).saturating_mul(rustix::param::page_size() as u64))
+    }
 }
 
 /// The rollup came with Linux 4.14, and both maps are closed for a process that changed its user.

@@ -1,10 +1,10 @@
-//! Each worker's use of the CPU, window by window.
+//! Each worker's use of the CPU and its size, window by window.
 
 use std::io;
 use std::time::Duration;
 
 use forebay_sched::{CpuUse, Scheduler, WorkerId};
-use forebay_sys::sensors::{RunQueue, process_cpu_time};
+use forebay_sys::sensors::{RunQueue, SizeMeter, process_cpu_time};
 use rustc_hash::FxHashMap;
 
 use super::fallback::or_warn;
@@ -25,6 +25,9 @@ impl CpuMeters {
                 None => _ = self.0.insert(id, CpuMeter::new(id.0)),
                 Some(reading) => reading.into_iter().for_each(|it| scheduler.handle_cpu(id, it)),
             }
+            // The slower reading of memory reports a sensor that fails.
+            let size = self.0.get(&id).and_then(|meter| meter.size.as_ref()?.read().ok());
+            size.into_iter().for_each(|bytes| scheduler.handle_size(id, bytes));
         }
     }
 }
@@ -33,13 +36,20 @@ struct CpuMeter {
     pid: u32,
     ran: Duration,
     run_queue: RunQueue,
+    size: Option<SizeMeter>,
     failures: u32,
 }
 
 impl CpuMeter {
     fn new(pid: u32) -> Self {
         let ran = process_cpu_time(pid).unwrap_or_default();
-        Self { pid, ran, run_queue: RunQueue::new(pid), failures: 0 }
+        Self {
+            pid,
+            ran,
+            run_queue: RunQueue::new(pid),
+            size: SizeMeter::new(pid).ok(),
+            failures: 0,
+        }
     }
 
     fn read(&mut self, with_run_queue: bool, log: &Log) -> Option<CpuUse> {

@@ -64,8 +64,7 @@ pub(super) fn sentence(survey: &Survey, parked: usize, rate: f64, error_rate: f6
         }
     }
     if is_downstream {
-        let longest = survey.routes.iter().max_by_key(|(_, it)| (it.limit.is_some(), it.queued));
-        let route = longest.map_or("the app", |(name, _)| name);
+        let route = survey.downstream_route.as_deref().unwrap_or("the app");
         return format!("The bottleneck is {limit} behind {route}: {help}.");
     }
     if saturation.is_reached && saturation.value < BUSY {
@@ -141,7 +140,7 @@ fn describe(limit: Limit) -> (&'static str, &'static str) {
             ("the number of threads", "raise --threads or --workers, or add replicas")
         }
         Limit::MaxConcurrency => ("--max-concurrency", "raise it, or add replicas"),
-        Limit::Memory => ("memory for more workers", "give the server more of it, or add replicas"),
+        Limit::Memory => ("memory", "give the server more of it, or add replicas"),
         Limit::EventLoop => {
             ("a blocked event loop", "move blocking calls to threads, or raise --workers")
         }

@@ -1,0 +1,250 @@
+//! Whether one interpreter has CPU to spare.
+//!
+//! To a thread, waiting for the GIL looks like waiting for I/O, so only the process's CPU clock can
+//! say. A request is charged its route's CPU when it is sent, and another is admitted while little
+//! is owed. The debt is paid by requests that end, and by time for which the interpreter is idle.
+//! So a full interpreter takes one in for each one out, and one whose requests wait takes more, but
+//! no faster than it could compute them.
+//!
+//! Short, long and unknown requests each have a debt, and a right to half of the interpreter.
+
+use std::time::Instant;
+
+use crate::constants::*;
+use crate::route::Class;
+use crate::{CpuUse, blend, seconds_between};
+
+/// What a short request would meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Contention {
+    Quiet,
+    /// It has had long requests lately.
+    Shared,
+    /// One is computing, or a request has used far more than was expected.
+    Taken,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Charge {
+    pub(crate) class: Class,
+    pub(crate) cpu: f64,
+}
+
+/// Seconds on a core, waiting for one, and held by a call that blocks the loop or the GIL.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spent {
+    pub(crate) ran: f64,
+    pub(crate) waited: f64,
+    pub(crate) blocked: f64,
+}
+
+#[derive(Default)]
+struct Debt {
+    requests: usize,
+    owed: f64,
+    owed_since: Option<Instant>,
+    /// Idle time that may yet turn out to be a step of the CPU clock.
+    idle: f64,
+    /// How far the charges are ahead of half of the interpreter's time.
+    lead: f64,
+}
+
+impl Debt {
+    fn charge(&mut self, cpu: f64, now: Instant) {
+        if self.owed <= 0.0 {
+            (self.owed_since, self.idle) = (Some(now), 0.0);
+        }
+        self.requests += 1;
+        self.owed += cpu;
+        self.lead = (self.lead + cpu).min(self.lead.max(2.0 * cpu + WINDOW.as_secs_f64()));
+    }
+
+    fn refund(&mut self, cpu: f64, share: f64) {
+        self.requests = self.requests.saturating_sub(1);
+        // With no credit, a refund just short of one request would let in only one for two out.
+        self.owed = (self.owed - cpu * share).max(-cpu);
+        if self.requests == 0 {
+            *self = Self::default();
+        }
+    }
+
+    fn handle_window(&mut self, now: Instant, seconds: f64, spent: Spent) {
+        let due = (spent.ran + spent.blocked) / 2.0 - self.lead;
+        self.lead = (-due).max(0.0);
+        let Some(since) = self.owed_since.filter(|_| self.owed > 0.0) else { return };
+        // The quiet before a request came says nothing of it.
+        let look = seconds.min(seconds_between(since, now));
+        let least = if look < seconds { 0.0 } else { -WINDOW.as_secs_f64() };
+        self.idle = (self.idle + look - spent.ran - spent.waited - spent.blocked).max(least);
+        let idle = (self.idle - LEAST_OWED).max(0.0);
+        self.idle -= idle;
+        self.owed = (self.owed - idle - due.max(0.0)).max(0.0);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Interpreter {
+    short: Debt,
+    long: Debt,
+    unknown: Debt,
+    long_at: Option<Instant>,
+    has_had_long: bool,
+    /// The CPU that requests which are still running have used, since it was last idle.
+    unfinished: f64,
+    /// Of those that have ended in this window: their CPU, and the time that they blocked the loop.
+    finished: f64,
+    reported_blocked: f64,
+    has_had_requests: bool,
+    /// The share of the time that the app's own threads take while there is no request.
+    background: f64,
+    pub(crate) last_window: Spent,
+    /// As shares of the time.
+    pub(crate) lately: Spent,
+    /// The share of the last second on a core.
+    pub(crate) steady_cpu: f64,
+}
+
+impl Interpreter {
+    /// `allowance` is the debt that the request's route can bear.
+    #[inline]
+    pub(crate) fn admits(&self, class: Class, allowance: f64) -> bool {
+        match class {
+            Class::Brief => true,
+            Class::Short => self.short.owed < allowance,
+            Class::Long => self.long.owed < allowance,
+            Class::Unknown => self.unknown.owed < allowance,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn contention(&self) -> Contention {
+        if self.long.owed >= LEAST_OWED || self.is_overrun() {
+            Contention::Taken
+        } else if self.has_had_long {
+            Contention::Shared
+        } else {
+            Contention::Quiet
+        }
+    }
+
+    #[inline]
+    fn is_overrun(&self) -> bool {
+        self.unfinished > LONG_CPU + self.short.owed.max(0.0)
+    }
+
+    /// No known long request explains why it is taken.
+    pub(crate) fn is_taken_by_unknown(&self) -> bool {
+        self.is_overrun() && self.unknown.requests > 0 && self.long.requests == 0
+    }
+
+    /// The share of the time, lately.
+    pub(crate) fn busy(&self) -> f64 {
+        (self.lately.ran + self.lately.waited + self.lately.blocked).min(1.0)
+    }
+
+    /// Other than brief ones, now or earlier in this window.
+    pub(crate) fn has_had_requests(&self) -> bool {
+        self.has_had_requests
+    }
+
+    /// The requests that may be using much of the CPU.
+    pub(crate) fn costly_requests(&self) -> usize {
+        self.long.requests + self.unknown.requests
+    }
+
+    /// Each unknown request that it has borne is a sign that the next will cost little.
+    pub(crate) fn cost_of_unknown(&self) -> f64 {
+        LONG_CPU / (self.unknown.requests + 1) as f64
+    }
+
+    #[inline]
+    pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, now: Instant) {
+        if class == Class::Long {
+            (self.long_at, self.has_had_long) = (Some(now), true);
+        }
+        self.has_had_requests |= class != Class::Brief;
+        self.debt(class).into_iter().for_each(|debt| debt.charge(cpu, now));
+    }
+
+    /// `used` is the CPU that the request took, if it ran.
+    #[inline]
+    pub(crate) fn refund(&mut self, Charge { class, cpu }: Charge, used: Option<f64>) {
+        let is_crowded = used.is_some() && self.busy() >= NEVER_IDLE;
+        let share = if is_crowded { REFUND_WHEN_NEVER_IDLE } else { 1.0 };
+        self.debt(class).into_iter().for_each(|debt| debt.refund(cpu, share));
+        let used = used.map_or(0.0, |used| used + OVERHEAD);
+        // Twice, so that what is not measured of many small requests never adds up to a long one.
+        (self.finished, self.unfinished) = (self.finished + used, self.unfinished - 2.0 * used);
+    }
+
+    #[inline]
+    fn debt(&mut self, class: Class) -> Option<&mut Debt> {
+        match class {
+            Class::Brief => None,
+            Class::Short => Some(&mut self.short),
+            Class::Long => Some(&mut self.long),
+            Class::Unknown => Some(&mut self.unknown),
+        }
+    }
+
+    /// Returns as much of the time as can be believed: waiting for a core or the GIL looks the same.
+    pub(crate) fn handle_blocking(&mut self, seconds: f64) -> f64 {
+        if self.lately.ran + self.lately.waited >= 0.5 || seconds < TICK.as_secs_f64() {
+            return 0.0;
+        }
+        self.reported_blocked = (self.reported_blocked + seconds).min(1.0);
+        seconds
+    }
+
+    /// With no reading, it goes by what has finished and by whether the worker is picking up work.
+    pub(crate) fn handle_window(
+        &mut self,
+        now: Instant,
+        seconds: f64,
+        reading: Option<CpuUse>,
+        is_stuck: bool,
+        requests: usize,
+    ) {
+        let finished = std::mem::take(&mut self.finished);
+        let (ran, waited) = match reading {
+            Some(CpuUse { ran, waited }) => (ran.as_secs_f64(), waited.as_secs_f64()),
+            None if is_stuck || self.long.owed >= LEAST_OWED => (seconds, 0.0),
+            None => (finished.min(seconds), 0.0),
+        };
+        // Whatever has delayed the window has stopped the worker too, which so only seems idle.
+        let is_late = seconds > LATELY / 2.0;
+        // Time that is reported late must make up for the window that lacked it.
+        let runnable = (ran + waited).min(seconds + LEAST_OWED);
+        let reported = self.reported_blocked.min(seconds);
+        self.reported_blocked -= reported;
+        let is_blocked = is_stuck && runnable < seconds / 2.0 && !is_late;
+        let blocked = if is_blocked { seconds } else { reported }.min(seconds - runnable).max(0.0);
+        self.last_window = Spent { ran, waited: (runnable - ran).max(0.0), blocked };
+
+        let weight = 1.0 - (-2.0 * seconds / LATELY).exp();
+        blend(&mut self.lately.ran, ran / seconds, weight);
+        blend(&mut self.lately.waited, self.last_window.waited / seconds, weight);
+        blend(&mut self.lately.blocked, blocked / seconds, weight);
+        blend(&mut self.steady_cpu, ran / seconds, seconds);
+        self.has_had_long = self.long_at.is_some_and(|at| seconds_between(at, now) < 1.0);
+        self.has_had_requests = self.short.requests + self.costly_requests() > 0;
+
+        if requests == 0 && finished == 0.0 {
+            blend(&mut self.background, ran / seconds, weight);
+        }
+        let used = ran + blocked - self.background * seconds;
+        let has_paused = runnable + blocked < seconds / 2.0;
+        let so_far = if has_paused { used - 2.0 * finished } else { self.unfinished + used };
+        self.unfinished = if requests == 0 { 0.0 } else { so_far.max(0.0) };
+
+        let spent = Spent { ran: ran.min(runnable), ..self.last_window };
+        let seconds = if is_late { (runnable + blocked).min(seconds) } else { seconds };
+        for debt in [&mut self.short, &mut self.long] {
+            debt.handle_window(now, seconds, spent);
+        }
+        // An unknown request has a right only to the time that others are seen to have used.
+        let ran = spent.ran.min(finished);
+        let waited = spent.waited + spent.ran + blocked - ran;
+        self.unknown.handle_window(now, seconds, Spent { ran, waited, blocked: 0.0 });
+    }
+}

@@ -1,0 +1,28 @@
+//! What a request needs, and how much of it there is.
+
+mod databases;
+mod interpreter;
+mod memory;
+
+pub use databases::DatabaseView;
+pub(crate) use databases::Databases;
+pub(crate) use interpreter::{Charge, Contention, Interpreter};
+pub(crate) use memory::{Footprint, RequestMemory};
+
+/// What a route's requests are waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hold {
+    #[default]
+    Interpreter,
+    Thread,
+    MaxConcurrency,
+    /// That of its `[[route]]`.
+    Cap,
+    SlowStart,
+    Memory,
+    Database,
+    /// The limit that a probe has set.
+    Downstream,
+    /// One from the same client to the same path, which must start first.
+    EarlierWrite,
+}

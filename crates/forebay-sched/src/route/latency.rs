@@ -1,0 +1,113 @@
+//! Whether a route's latency has risen with the number of its requests in the app.
+//!
+//! Behind a downstream that queues, a request takes longer the more went in before it. Behind one
+//! that has merely become slow, the first slow requests went in among few, and show that too.
+
+use crate::blend;
+use crate::constants::*;
+
+/// A request that succeeded.
+#[derive(Clone, Copy)]
+pub(crate) struct Reply {
+    /// How many of its route were in the app when it was sent, itself included.
+    pub(crate) concurrency: usize,
+    pub(crate) wall: f64,
+    /// Its client was still there.
+    pub(crate) is_good: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) replies: f64,
+    good: f64,
+    concurrency: f64,
+    wall: f64,
+    squares: f64,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, Reply { concurrency, wall, is_good }: Reply) {
+        self.replies += 1.0;
+        self.good += f64::from(u8::from(is_good));
+        self.concurrency += concurrency as f64;
+        (self.wall, self.squares) = (self.wall + wall, self.squares + wall * wall);
+    }
+
+    pub(super) fn concurrency(&self) -> f64 {
+        self.concurrency / self.replies
+    }
+
+    pub(super) fn latency(&self) -> f64 {
+        self.wall / self.replies
+    }
+
+    /// Replies a second, by Little's law.
+    pub(super) fn rate(&self) -> f64 {
+        self.concurrency / self.wall
+    }
+
+    pub(super) fn good_rate(&self) -> f64 {
+        self.rate() * self.good / self.replies
+    }
+
+    /// The standard error of the latency, as a share of it.
+    pub(super) fn error(&self) -> f64 {
+        (self.squares / self.wall.powi(2) - 1.0 / self.replies).max(0.0).sqrt()
+    }
+}
+
+/// The latency at one concurrency.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    samples: u32,
+    mean: f64,
+    /// It rises at once and falls slowly, so that a latency above it is no chance.
+    high: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Latencies {
+    /// Two to each doubling of the concurrency.
+    levels: Vec<Level>,
+    /// The latest replies, all of which were slower than those at half their concurrency.
+    streak: Tally,
+}
+
+impl Latencies {
+    /// Returns the evidence, each time that there is enough.
+    pub(super) fn handle_reply(&mut self, reply: Reply) -> Option<Tally> {
+        let place = reply.concurrency.saturating_pow(2).max(1).ilog2() as usize;
+        self.levels.resize(self.levels.len().max(place + 1), Level::default());
+        let level = self.levels.get_mut(place)?;
+        level.samples = (level.samples + 1).min(SMOOTHING);
+        blend(&mut level.mean, reply.wall, 1.0 / f64::from(level.samples));
+        level.high += (reply.wall - level.high) / f64::from(EVIDENCE);
+        level.high = level.high.max(reply.wall);
+
+        let lower = self.levels.iter().take(place.saturating_sub(1)).rfind(|it| it.samples > 0);
+        match lower.is_some_and(|lower| reply.wall > RISE * lower.high) {
+            true => self.streak.add(reply),
+            false => self.streak = Tally::default(),
+        }
+        (self.streak.replies >= EVIDENCE.into()).then(|| std::mem::take(&mut self.streak))
+    }
+
+    /// What a request takes when it meets no queue.
+    pub(super) fn least(&self) -> f64 {
+        let mut sums = (0.0, 0.0);
+        let means = self.levels.iter().filter_map(|level| {
+            // A mean of few may be low by chance, so each is taken with those below it.
+            sums =
+                (sums.0 + f64::from(level.samples), sums.1 + f64::from(level.samples) * level.mean);
+            (sums.0 >= f64::from(EVIDENCE / 2)).then_some(sums.1 / sums.0)
+        });
+        means.fold(f64::INFINITY, f64::min)
+    }
+
+    /// The route takes this long however few are in the app.
+    pub(super) fn handle_slowdown(&mut self, latency: f64) {
+        for level in &mut self.levels {
+            (level.mean, level.high) = (level.mean.max(latency), level.high.max(latency));
+        }
+    }
+}
