@@ -39,10 +39,8 @@ impl Comparison {
     }
 }
 
-/// A server that passes its memory limit gives no more.
 pub fn good_replies(scenario: &Scenario, seed: u64) -> usize {
-    let history = scenario.run(seed);
-    history.during(0.0..history.out_of_memory_at.unwrap_or(f64::MAX)).count(Fate::Served)
+    scenario.run_within_memory(seed).all().count(Fate::Served)
 }
 
 /// Fixed settings run on threads, with the same queue and the same wait for a full database.

@@ -6,9 +6,9 @@ use crate::{Clients, Load, MB, Scenario, Trouble};
 
 const SECONDS: f64 = 40.0;
 /// More would only make the simulation slow, so a large machine gets costly requests instead.
-const MOST_PER_SECOND: f64 = 800.0;
+const MOST_PER_SECOND: f64 = 600.0;
 const MOST_AT_ONCE: f64 = 600.0;
-const LABELS: [&str; 4] = ["GET /a", "GET /b/*", "POST /c", "GET /d"];
+const LABELS: [&str; 4] = ["GET /a", "GET /b", "POST /c", "GET /d"];
 
 impl Scenario {
     pub fn drawn(seed: u64) -> Self {

@@ -164,7 +164,12 @@ impl Scenario {
     }
 
     pub fn run(&self, seed: u64) -> History {
-        World::new(self, seed).run()
+        World::new(self, seed).run(false)
+    }
+
+    /// A server that passes its memory limit gives no more replies.
+    pub fn run_within_memory(&self, seed: u64) -> History {
+        World::new(self, seed).run(true)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{Clients, Fate};
 
 /// From a reply to the same client's next request.
 const TURNAROUND: f64 = 0.0005;
+const PAUSE_AFTER_A_REFUSAL: f64 = 0.5;
 
 impl World<'_> {
     pub(super) fn invite_clients(&mut self) {
@@ -56,6 +57,7 @@ impl World<'_> {
             _ if fate != Fate::Served && attempt < self.scenario.loads[load].retries => attempt + 1,
             _ => return,
         };
-        self.agenda.add(self.now + self.random.near(TURNAROUND), Event::Ask { load, attempt });
+        let pause = if fate == Fate::Shed { PAUSE_AFTER_A_REFUSAL } else { TURNAROUND };
+        self.agenda.add(self.now + self.random.near(pause), Event::Ask { load, attempt });
     }
 }

@@ -59,7 +59,7 @@ impl<'a> World<'a> {
         }
     }
 
-    pub(crate) fn run(mut self) -> History {
+    pub(crate) fn run(mut self, ends_with_memory: bool) -> History {
         for replica in 0..self.replicas.len() {
             self.act(replica);
             self.tell_front(replica, 0.0, FrontEvent::ReadBudgets);
@@ -70,7 +70,9 @@ impl<'a> World<'a> {
         self.invite_clients();
         self.agenda.add(0.0, Event::Census);
         self.agenda.add(0.0, Event::CountConnections);
-        while self.now <= self.scenario.seconds {
+        while self.now <= self.scenario.seconds
+            && !(ends_with_memory && self.history.out_of_memory_at.is_some())
+        {
             self.step();
         }
         self.history
