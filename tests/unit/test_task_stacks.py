@@ -17,7 +17,8 @@ from asgiref.sync import async_to_sync, sync_to_async
 
 import forebay
 from forebay._stacks.tasks import task_stacks
-from forebay._worker.step_timer import time_steps
+from forebay._worker.cpu_account import CpuAccount
+from forebay._worker.cpu_hooks import install_cpu_hooks
 
 PATIENCE = 30
 BLOCKS = "This request blocks the event loop:\n"
@@ -34,9 +35,9 @@ async def run(app, path):
         pass
 
     scope = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": []}
-    await time_steps(app(scope, receive, send), lambda cpu, wall: None)
+    await CpuAccount().run(app, scope, receive, send)
 """
-server = {"asyncio": asyncio, "time_steps": time_steps}
+server = {"asyncio": asyncio, "CpuAccount": CpuAccount}
 exec(compile(SERVER, os.path.join(os.path.dirname(forebay.__file__), "run.py"), "exec"), server)
 
 
@@ -97,8 +98,10 @@ class Worker:
 
 
 @pytest.fixture(params=[asyncio, uvloop], ids=["asyncio", "uvloop"])
-def worker(request):
+def worker(request, monkeypatch):
+    monkeypatch.setattr(anyio.to_thread, "run_sync", anyio.to_thread.run_sync)
     worker = Worker(request.param.new_event_loop())
+    install_cpu_hooks(worker.loop)
     yield worker
     worker.close()
 

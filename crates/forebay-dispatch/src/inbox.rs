@@ -74,7 +74,7 @@ fn handle_frame(
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
         Frame::Credit(credit) => Message::Credit(credit),
-        Frame::End { wall_micros, cpu_micros, blocked_micros, .. } => {
+        Frame::End { wall_micros, cpu_micros, blocked_micros } => {
             let outcome = match run.status {
                 Some(404) => Outcome::NotFound,
                 Some(500..) => Outcome::Failed,

@@ -53,9 +53,9 @@ pub enum Frame<'a> {
     /// To the front: the rest of the body lies in the descriptor that was sent just before.
     File { offset: u64, length: u64 },
     /// To the front: the app is done with the request, having taken this long.
-    /// Stray CPU is what an event loop's process used meanwhile outside any timed request's task.
+    /// On an event loop, its CPU time includes that of its child tasks and its jobs in threads.
     /// Blocked time is how long the request held the loop without computing.
-    End { wall_micros: u32, cpu_micros: u32, stray_micros: u32, blocked_micros: u32 },
+    End { wall_micros: u32, cpu_micros: u32, blocked_micros: u32 },
     /// To the front: the request's ticket had been revoked.
     Skipped,
 }
@@ -127,10 +127,9 @@ impl<'a> Frame<'a> {
             Self::File { offset, length } => {
                 start(FILE).field(&offset.to_le_bytes()).field(&length.to_le_bytes())
             }
-            Self::End { wall_micros, cpu_micros, stray_micros, blocked_micros } => start(END)
+            Self::End { wall_micros, cpu_micros, blocked_micros } => start(END)
                 .field(&wall_micros.to_le_bytes())
                 .field(&cpu_micros.to_le_bytes())
-                .field(&stray_micros.to_le_bytes())
                 .field(&blocked_micros.to_le_bytes()),
             Self::Skipped => start(SKIPPED),
         }
@@ -168,7 +167,6 @@ impl<'a> Frame<'a> {
             END => Self::End {
                 wall_micros: reader.u32()?,
                 cpu_micros: reader.u32()?,
-                stray_micros: reader.u32()?,
                 blocked_micros: reader.u32()?,
             },
             SKIPPED => Self::Skipped,

@@ -38,7 +38,7 @@ proptest! {
             Frame::Close { code: a as u16, reason: &reason },
             Frame::Head(&data),
             Frame::File { offset: a, length: b },
-            Frame::End { wall_micros: a as u32, cpu_micros: b as u32, stray_micros: (a ^ b) as u32, blocked_micros: !a as u32 },
+            Frame::End { wall_micros: a as u32, cpu_micros: b as u32, blocked_micros: !a as u32 },
             Frame::Skipped,
         ] {
             let wire = frame.encode(request).parts().concat();

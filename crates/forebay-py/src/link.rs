@@ -14,8 +14,6 @@ use pyo3::prelude::*;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CpuTime {
     pub(crate) own: Duration,
-    /// On a loop, what other tasks and threads used meanwhile, perhaps for this request.
-    pub(crate) stray: Duration,
     /// How long it held a loop without computing.
     pub(crate) blocked: Duration,
 }
@@ -73,13 +71,8 @@ impl Link {
 
     pub(crate) fn send_end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         let micros = |time: Duration| u32::try_from(time.as_micros()).unwrap_or(u32::MAX);
-        let [wall_micros, cpu_micros, stray_micros, blocked_micros] =
-            [wall, cpu.own, cpu.stray, cpu.blocked].map(micros);
-        self.send(
-            py,
-            request,
-            Frame::End { wall_micros, cpu_micros, stray_micros, blocked_micros },
-        );
+        let [wall_micros, cpu_micros, blocked_micros] = [wall, cpu.own, cpu.blocked].map(micros);
+        self.send(py, request, Frame::End { wall_micros, cpu_micros, blocked_micros });
     }
 
     pub(crate) fn send_descriptor(

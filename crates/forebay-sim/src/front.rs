@@ -112,7 +112,6 @@ impl Front {
         let end = Frame::End {
             wall_micros: micros(report.wall),
             cpu_micros: micros(report.cpu.unwrap_or_default()),
-            stray_micros: 0,
             blocked_micros: micros(report.blocked),
         };
         let status = if report.outcome == Outcome::Failed { 500 } else { 200 };

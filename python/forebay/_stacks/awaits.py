@@ -6,10 +6,12 @@ from types import AsyncGeneratorType, CellType, CoroutineType, FrameType, Genera
 from typing import Any, NamedTuple
 
 from forebay._introspect import attributes, class_attribute, is_a
-from forebay._stacks.frames import Frame
+from forebay._stacks.frames import FOREBAY, Frame
 
 _MAX_DEPTH = 2000
 _MAX_WRAPPERS = 3
+# Its frames lie between the app's, where they would make a task pass for the server's own.
+_CPU_HOOKS = FOREBAY + "_worker/cpu_hooks.py"
 _RESUMABLE = (CoroutineType, GeneratorType, AsyncGeneratorType)
 
 
@@ -29,9 +31,10 @@ def await_chain(awaitable: object) -> list[Step]:
             break
         seen.add(id(coroutine))
         values = held_by(coroutine, frame)
-        steps.append(Step(Frame.of(frame), values))
+        if frame.f_code.co_filename != _CPU_HOOKS:
+            steps.append(Step(Frame.of(frame), values))
         if awaitable is None and type(coroutine) is GeneratorType:
-            # It drives a coroutine by hand, as the step timer does.
+            # It drives a coroutine by hand, as some tracers do.
             awaitable = next((value for value in values if type(value) is CoroutineType), None)
     return steps
 

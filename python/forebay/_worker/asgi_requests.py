@@ -18,7 +18,8 @@ from typing import Any
 from forebay._native import AsgiLink, Call, request_label
 from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
-from forebay._worker.step_timer import time_steps
+from forebay._worker.cpu_account import CpuAccount
+from forebay._worker.cpu_hooks import install_cpu_hooks
 
 
 class Requests:
@@ -48,6 +49,7 @@ class Requests:
         self._changes: dict[int, asyncio.Event] = {}
         self._senders: dict[int, _Senders] = {}
         self._is_closed = False
+        install_cpu_hooks(loop)
         loop.add_reader(self._link.fileno(), self._answer_doorbell)
         self._arrange_turn()
 
@@ -150,9 +152,10 @@ class Requests:
         # Middleware may rewrite the scope.
         method, raw_path = scope.get("method", "WebSocket"), scope["raw_path"]
         has_failed = True
+        account = CpuAccount() if call.is_timed else None
         try:
-            if call.is_timed:
-                await time_steps(self._app(scope, receive, send), call.add_step)
+            if account is not None:
+                await account.run(self._app, scope, receive, send)
             else:
                 await self._app(scope, receive, send)
             has_failed = False
@@ -166,6 +169,8 @@ class Requests:
         except BaseException as error:
             self._control.report(request_label(method, raw_path), error)
         finally:
+            if account is not None:
+                call.set_cpu(*account.close())
             call.finish(has_failed)
 
     async def _wait_for_change(self, call: Call) -> None:

@@ -72,10 +72,7 @@ impl Worker {
     }
 
     pub fn end(&self, call: &Call) {
-        self.send(
-            call,
-            Frame::End { wall_micros: 10_000, cpu_micros: 0, stray_micros: 0, blocked_micros: 0 },
-        );
+        self.send(call, Frame::End { wall_micros: 10_000, cpu_micros: 0, blocked_micros: 0 });
     }
 
     pub fn reply(&self, call: &Call, status: i64, headers: &[(&str, &str)], body: &str) {

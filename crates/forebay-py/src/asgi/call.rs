@@ -9,6 +9,7 @@ use super::event::Event;
 use super::link::AsgiLink;
 use super::message::Message;
 use super::websocket::ABNORMAL;
+use crate::link::CpuTime;
 
 #[pyclass(frozen, module = "forebay._native")]
 pub(crate) struct Call {
@@ -44,19 +45,15 @@ impl Call {
         self.link.get().act(py, |hub| hub.is_deserted(self.request))
     }
 
-    fn add_step(
+    fn set_cpu(
         &self,
         py: Python<'_>,
         cpu_nanoseconds: i64,
-        wall_nanoseconds: i64,
+        blocked_nanoseconds: i64,
     ) -> PyResult<()> {
-        // The app's child must live to report how it ended.
-        if forebay_sys::is_forked_child() {
-            return Ok(());
-        }
-        let [cpu, wall] = [cpu_nanoseconds, wall_nanoseconds]
+        let [own, blocked] = [cpu_nanoseconds, blocked_nanoseconds]
             .map(|count| Duration::from_nanos(count.try_into().unwrap_or(0)));
-        self.link.get().act(py, |hub| hub.add_step(self.request, cpu, wall))
+        self.link.get().act(py, |hub| hub.set_cpu(self.request, CpuTime { own, blocked }))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

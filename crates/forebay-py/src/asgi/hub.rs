@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 
 use super::channel::{Channel, Received, Wire};
 use super::conversation::Conversation;
-use super::cpu::{Account, Ledger};
 use super::event::Event;
 use super::message::Message;
 use super::reply::Sent;
@@ -30,8 +29,8 @@ struct Running {
     task: u64,
     conversation: Conversation,
     began: Instant,
-    /// Only if the front wants to know its CPU time.
-    account: Option<Account>,
+    /// Zero unless the front wants to know it.
+    cpu: CpuTime,
     /// A coroutine is waiting for a change.
     is_watched: bool,
     /// `receive` or `send` has shown the app that its client left.
@@ -52,7 +51,6 @@ pub(super) struct Hub {
     unstarted: VecDeque<Unstarted>,
     running: FxHashMap<u64, (Running, Channel)>,
     woken: Vec<u64>,
-    ledger: Ledger,
     /// Each with whether it has timed out.
     pub(super) tasks_to_cancel: Vec<(u64, bool)>,
     has_sent: bool,
@@ -68,7 +66,6 @@ impl Hub {
             unstarted,
             running,
             woken: Vec::new(),
-            ledger: Ledger::default(),
             tasks_to_cancel: Vec::new(),
             has_sent: false,
             is_turn_due: false,
@@ -175,10 +172,9 @@ impl Hub {
         };
         let (link, has_sent) = (&mut self.link, &mut self.has_sent);
         running.conversation.finish(&mut Wire { py, request, channel, link, has_sent }, has_failed);
-        let wall = running.began.elapsed();
-        let cpu = running.account.as_ref().map(|account| self.ledger.close(account));
+        let (wall, cpu) = (running.began.elapsed(), running.cpu);
         self.running.remove(&request);
-        self.end(py, request, wall, cpu.unwrap_or_default());
+        self.end(py, request, wall, cpu);
     }
 
     #[inline]
@@ -201,7 +197,6 @@ impl Hub {
         &mut self,
         request: u64,
         task: u64,
-        is_timed: bool,
         channel: Channel,
         conversation: Conversation,
     ) {
@@ -209,7 +204,7 @@ impl Hub {
             task,
             conversation,
             began: Instant::now(),
-            account: is_timed.then(|| self.ledger.open()),
+            cpu: CpuTime::default(),
             is_watched: false,
             has_noticed: false,
             has_failed: None,
@@ -217,9 +212,9 @@ impl Hub {
         self.running.insert(request, (running, channel));
     }
 
-    pub(super) fn add_step(&mut self, request: u64, cpu: Duration, wall: Duration) {
-        if let Some((Running { account: Some(account), .. }, _)) = self.running.get_mut(&request) {
-            self.ledger.add(account, cpu, wall);
+    pub(super) fn set_cpu(&mut self, request: u64, cpu: CpuTime) {
+        if let Some((running, _)) = self.running.get_mut(&request) {
+            running.cpu = cpu;
         }
     }
 

@@ -131,7 +131,7 @@ impl AsgiLink {
             true => Conversation::WebSocket(WebSocket::new()),
             false => Conversation::Http(Http::new(beginning, is_for_head)),
         };
-        link.hub(py).begin(request, task, is_timed, Channel::new(is_half_closed), conversation);
+        link.hub(py).begin(request, task, Channel::new(is_half_closed), conversation);
         Ok((Call { link: this.clone().unbind(), request, is_timed, is_websocket }, scope))
     }
 }

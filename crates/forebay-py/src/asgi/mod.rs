@@ -6,7 +6,6 @@
 mod call;
 mod channel;
 mod conversation;
-mod cpu;
 mod event;
 mod http;
 mod hub;

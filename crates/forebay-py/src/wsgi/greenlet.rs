@@ -31,7 +31,7 @@ impl HubWaits {
         let (cpu, held): (u64, u64) =
             self.0.call_method0(py, intern!(py, "stop_timing"))?.extract(py)?;
         let [own, blocked] = [cpu, held.saturating_sub(cpu)].map(Duration::from_nanos);
-        Ok(CpuTime { own, blocked, ..CpuTime::default() })
+        Ok(CpuTime { own, blocked })
     }
 }
 
