@@ -26,7 +26,6 @@ _SUITES = (
     "e2e/reloads/test_wrappers.py",
     "e2e/sizing/test_database.py",
     "e2e/sizing/test_downstream.py",
-    "e2e/sizing/test_pile_up.py",
     "e2e/workers/test_background_work.py",
     "e2e/workers/test_timeouts.py",
 )

@@ -7,7 +7,6 @@ may never run. A patched `os.close`, for one, leaves the closing to the hub.
 import _socket
 import _thread
 import os
-import select
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -37,7 +36,6 @@ start_new_thread: Callable[[Callable[..., object], tuple[Any, ...]], int] = _ori
 )
 close: Callable[[int], None] = _original(os, "close")
 waitpid: Callable[[int, int], tuple[int, int]] = _original(os, "waitpid")
-poll: Callable[[], "select.poll"] = _original(select, "poll")
 sleep: Callable[[float], None] = _original(time, "sleep")
 
 

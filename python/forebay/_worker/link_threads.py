@@ -27,9 +27,6 @@ class LinkThreads:
         # Each lock is held until its thread is done.
         self._running: dict[LockType, threading.Thread | None] = {}
 
-    def __len__(self) -> int:
-        return len(self._running)
-
     def start(self, link: WsgiLink) -> None:
         """`Thread.start` waits for the new thread to run, so a passing thread calls it.
 

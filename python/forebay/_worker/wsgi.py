@@ -23,7 +23,6 @@ from forebay._worker.framework_errors import watch_framework_errors
 from forebay._worker.handover import call_with_socket
 from forebay._worker.link_threads import LinkThreads
 from forebay._worker.main_thread import MainThread
-from forebay._worker.switch_interval import SwitchInterval
 
 _LAST_MOMENT = 1.0
 _NO_MORE_THREADS = (
@@ -75,23 +74,16 @@ class WsgiWorker(Worker):
                 sys.modules["decimal"].setcontext(self._arithmetic.copy())
             if self._is_serial:
                 link.replace_app(self._serial_app)
-            if tunes_interval:
-                interval.add(link)
             try:
                 link.serve(self.app, environ, control.report, call_with_socket)
             finally:
                 del self._links[get_ident()]
-                interval.remove(link)
 
         has_warned = self._threads.max == 1
-        tunes_interval = self._threads.min < self._threads.max
         threads = LinkThreads(serve_link, partial(control.report_lost_link, _NO_MORE_THREADS))
-        interval = SwitchInterval(threads, control.log)
         # Signal handlers and some libraries work only on the main thread, so a lone link gets it.
         take = serve_link if self._threads.max == 1 else threads.start
-        for socket, memory in control.announce(wait=interval.wait if tunes_interval else None):
-            # In a pile-up each link takes long, and there may be no end to those that have come.
-            interval.look()
+        for socket, memory in control.announce():
             if not has_warned and has_green_threads():
                 has_warned = True
                 # The first hub imports modules. Threads that all did so at once could hang for
@@ -107,7 +99,6 @@ class WsgiWorker(Worker):
                 take(_native.WsgiLink(socket, memory))
             except OSError as error:
                 control.report_lost_link(error)
-        interval.restore()
         threads.join()
 
     def _handle_error(self, traceback: str) -> None:
