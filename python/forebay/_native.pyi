@@ -125,9 +125,11 @@ class WsgiLink:
         environ: dict[str, Any],
         report: Callable[[str, BaseException], bool | None],
         call_with_socket: Callable[..., Any],
+        call_timed: Callable[..., Any] | None,
     ) -> bool:
         """Run requests until the link closes, and return False. `environ` has their shared keys.
 
+        A timed request goes through `call_timed`, with a `start_response` that has `tell_pattern`.
         A greenlet returns True after one request, or before it if `report` returns True.
         """
 
@@ -172,6 +174,7 @@ class Call:
     def request(self) -> int: ...
     @property
     def is_timed(self) -> bool: ...
+    def tell_pattern(self, depth: int, variables: int, tail: int) -> None: ...
     def set_cpu(self, cpu_nanoseconds: int, blocked_nanoseconds: int) -> None: ...
     def receive(self) -> dict[str, Any] | None:
         """Return None to mean: wait for a change, and ask again."""

@@ -29,7 +29,7 @@ impl Piece<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     /// To the worker: an encoded [`Opening`](crate::Opening), to run if `ticket` can be claimed.
-    /// Its CPU time is wanted only if it `is_timed`.
+    /// Its CPU time and its pattern are wanted only if it `is_timed`.
     Request { ticket: u64, is_timed: bool, opening: &'a [u8] },
     /// To the worker: the client sends no more. It may have left, or may still be reading.
     HalfClosed,
@@ -48,6 +48,9 @@ pub enum Frame<'a> {
     Credit(u32),
     /// Either way: the end of a WebSocket.
     Close { code: u16, reason: &'a str },
+    /// To the front, before the head of a timed request: how its framework matched the last `depth`
+    /// segments of its path. `variables` has a bit for each, and the last `tail` are one value.
+    Pattern { depth: u8, variables: u16, tail: u8 },
     /// To the front: an encoded [`Head`](crate::Head).
     Head(&'a [u8]),
     /// To the front: the rest of the body lies in the descriptor that was sent just before.
@@ -73,6 +76,7 @@ const SKIPPED: u8 = 10;
 const CANCEL: u8 = 11;
 const DECLINED: u8 = 12;
 const TIMED_OUT: u8 = 13;
+const PATTERN: u8 = 14;
 
 /// A frame in two parts, so that its bytes are copied only into the link.
 pub struct Encoded<'a> {
@@ -123,6 +127,9 @@ impl<'a> Frame<'a> {
             Self::Close { code, reason } => {
                 start(CLOSE).field(&code.to_le_bytes()).bytes(reason.as_bytes())
             }
+            Self::Pattern { depth, variables, tail } => {
+                start(PATTERN).field(&[depth]).field(&variables.to_le_bytes()).field(&[tail])
+            }
             Self::Head(head) => start(HEAD).bytes(head),
             Self::File { offset, length } => {
                 start(FILE).field(&offset.to_le_bytes()).field(&length.to_le_bytes())
@@ -162,6 +169,9 @@ impl<'a> Frame<'a> {
                 reason: str::from_utf8(reader.rest())
                     .map_err(|_| DecodeError::Invalid("close reason"))?,
             },
+            PATTERN => {
+                Self::Pattern { depth: reader.u8()?, variables: reader.u16()?, tail: reader.u8()? }
+            }
             HEAD => Self::Head(reader.rest()),
             FILE => Self::File { offset: reader.u64()?, length: reader.u64()? },
             END => Self::End {

@@ -6,7 +6,8 @@
 //! 2. The worker claims its ticket. If the front revoked it first, the worker answers
 //!    [`Frame::Skipped`] and nothing more.
 //! 3. Otherwise the worker sends at most one [`Frame::Head`], then the body, and last of all
-//!    [`Frame::End`]. A body that has no last piece by then was cut off.
+//!    [`Frame::End`]. A body that has no last piece by then was cut off. A [`Frame::Pattern`] may
+//!    come before the head.
 //!
 //! Body bytes in either direction are sent only while the [`SendWindow`] is open.
 
@@ -29,7 +30,7 @@ pub use window::{PIECE_COST, ReceiveWindow, SendWindow, WINDOW};
 pub use wire::DecodeError;
 
 /// Changes with every change to the frames or to the shared page.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// The most body bytes in one frame.
 pub const MAX_PIECE: usize = 128 * 1024;

@@ -36,6 +36,7 @@ proptest! {
             Frame::Piece(Piece { bytes: &data, last, text }),
             Frame::Credit(a as u32),
             Frame::Close { code: a as u16, reason: &reason },
+            Frame::Pattern { depth: a as u8, variables: b as u16, tail: !a as u8 },
             Frame::Head(&data),
             Frame::File { offset: a, length: b },
             Frame::End { wall_micros: a as u32, cpu_micros: b as u32, blocked_micros: !a as u32 },
@@ -47,7 +48,7 @@ proptest! {
     }
 
     #[test]
-    fn whatever_decodes_has_one_encoding(kind in 0..14u8, rest in vec(0..3u8, 0..20)) {
+    fn whatever_decodes_has_one_encoding(kind in 0..15u8, rest in vec(0..3u8, 0..20)) {
         let wire = [&[7; 8][..], &[kind], &rest].concat();
         if let Ok((request, frame)) = Frame::decode(&wire) {
             prop_assert_eq!(frame.encode(request).parts().concat(), wire);

@@ -6,8 +6,8 @@ use std::hash::Hasher;
 use rustc_hash::{FxHashMap, FxHasher};
 
 /// Deeper segments do not tell routes apart.
-const MAX_DEPTH: usize = 10;
-const MAX_NAME: usize = 120;
+pub(crate) const MAX_DEPTH: usize = 10;
+pub(crate) const MAX_NAME: usize = 120;
 const MAX_WILDCARDS: usize = 64;
 
 /// The hash of a method and some leading segments.
@@ -101,7 +101,7 @@ impl Wildcards {
 }
 
 #[inline]
-fn extend(prefix: Prefix, segment: &str) -> Prefix {
+pub(crate) fn extend(prefix: Prefix, segment: &str) -> Prefix {
     let mut hasher = FxHasher::with_seed(prefix as usize);
     hasher.write(segment.as_bytes());
     hasher.finish()

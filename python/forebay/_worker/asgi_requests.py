@@ -20,6 +20,8 @@ from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
 from forebay._worker.cpu_account import CpuAccount
 from forebay._worker.cpu_hooks import install_cpu_hooks
+from forebay._worker.patterns.frameworks import prepare_frameworks
+from forebay._worker.patterns.watching import watch_asgi
 
 
 class Requests:
@@ -49,6 +51,7 @@ class Requests:
         self._changes: dict[int, asyncio.Event] = {}
         self._senders: dict[int, _Senders] = {}
         self._is_closed = False
+        self._has_patterns = prepare_frameworks()
         install_cpu_hooks(loop)
         loop.add_reader(self._link.fileno(), self._answer_doorbell)
         self._arrange_turn()
@@ -154,10 +157,12 @@ class Requests:
         has_failed = True
         account = CpuAccount() if call.is_timed else None
         try:
-            if account is not None:
-                await account.run(self._app, scope, receive, send)
-            else:
+            if account is None:
                 await self._app(scope, receive, send)
+            elif self._has_patterns:
+                await account.run(watch_asgi, self._app, call.tell_pattern, scope, receive, send)
+            else:
+                await account.run(self._app, scope, receive, send)
             has_failed = False
         except GeneratorExit:
             raise

@@ -31,7 +31,9 @@ class GeventWorker(WsgiWorker):
         self._hub, self._thread = gevent.get_hub(), get_ident()
         os.register_at_fork(after_in_child=ForkedHub().handle_fork)
         greenlets = self._greenlets = LinkGreenlets(
-            lambda link, report: link.serve(self.app, environ, report, call_with_socket),
+            lambda link, report: link.serve(
+                self.app, environ, report, call_with_socket, self._call_timed
+            ),
             control.report,
         )
 

@@ -23,6 +23,8 @@ from forebay._worker.framework_errors import watch_framework_errors
 from forebay._worker.handover import call_with_socket
 from forebay._worker.link_threads import LinkThreads
 from forebay._worker.main_thread import MainThread
+from forebay._worker.patterns.frameworks import prepare_frameworks
+from forebay._worker.patterns.watching import watch_wsgi
 
 _LAST_MOMENT = 1.0
 _NO_MORE_THREADS = (
@@ -45,6 +47,7 @@ class WsgiWorker(Worker):
         self._threads = self.assignment.bounds.threads or Threads(1, 1)
         errors = ErrorStream(partial(control.log, "app"))
         _make_room_for_descriptors(self._threads.max)
+        self._call_timed = watch_wsgi if prepare_frameworks() else None
         self.begin_serving()
         self.serve_links(control, self._shared_environ(errors))
         self.end_serving()
@@ -75,7 +78,7 @@ class WsgiWorker(Worker):
             if self._is_serial:
                 link.replace_app(self._serial_app)
             try:
-                link.serve(self.app, environ, control.report, call_with_socket)
+                link.serve(self.app, environ, control.report, call_with_socket, self._call_timed)
             finally:
                 del self._links[get_ident()]
 

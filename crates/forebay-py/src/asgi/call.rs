@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use forebay_link::Frame;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -54,6 +55,11 @@ impl Call {
         let [own, blocked] = [cpu_nanoseconds, blocked_nanoseconds]
             .map(|count| Duration::from_nanos(count.try_into().unwrap_or(0)));
         self.link.get().act(py, |hub| hub.set_cpu(self.request, CpuTime { own, blocked }))
+    }
+
+    fn tell_pattern(&self, py: Python<'_>, depth: u8, variables: u16, tail: u8) -> PyResult<()> {
+        let pattern = Frame::Pattern { depth, variables, tail };
+        self.link.get().act(py, |hub| hub.tell(py, self.request, pattern))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

@@ -218,6 +218,13 @@ impl Hub {
         }
     }
 
+    /// The front is not woken for it.
+    pub(super) fn tell(&mut self, py: Python<'_>, request: u64, frame: Frame<'_>) {
+        if self.running.contains_key(&request) {
+            self.link.send(py, request, frame);
+        }
+    }
+
     pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         self.link.send_end(py, request, wall, cpu);
         self.has_sent = true;

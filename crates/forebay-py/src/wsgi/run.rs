@@ -61,6 +61,7 @@ impl WsgiLink {
         environ: &Bound<'py, PyDict>,
         report: Bound<'py, PyAny>,
         call_with_socket: Bound<'py, PyAny>,
+        call_timed: Option<Bound<'py, PyAny>>,
     ) -> PyResult<bool> {
         static BYTES_IO: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static OPEN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
@@ -73,6 +74,7 @@ impl WsgiLink {
             replacement: &self.replacement,
             report,
             call_with_socket,
+            call_timed,
             environs: kept.map_or_else(|| Environs::new(environ), Ok)?,
             file_wrapper: environ.as_any().get_item(intern!(py, "wsgi.file_wrapper"))?,
             bytes_io: BYTES_IO.import(py, "io", "BytesIO")?.clone(),
@@ -93,6 +95,7 @@ struct Thread<'a, 'py> {
     replacement: &'a OnceLock<Py<PyAny>>,
     report: Bound<'py, PyAny>,
     call_with_socket: Bound<'py, PyAny>,
+    call_timed: Option<Bound<'py, PyAny>>,
     environs: Environs,
     file_wrapper: Bound<'py, PyAny>,
     bytes_io: Bound<'py, PyAny>,
@@ -165,7 +168,7 @@ impl<'a, 'py> Thread<'a, 'py> {
     }
 
     fn answer(&mut self, py: Python<'py>, claimed: Claimed<'_>) {
-        let Claimed { request, opening, body_file, .. } = claimed;
+        let Claimed { request, opening, body_file, is_timed } = claimed;
         let check = |thread: &Self, result: PyResult<()>| {
             if let Err(error) = result {
                 thread.report(
@@ -195,7 +198,10 @@ impl<'a, 'py> Thread<'a, 'py> {
         let environ = self.environs.make(&opening, &input);
         let app = self.replacement.get().map_or(&self.app, |app| app.bind(py));
         let call = |environ| match socket.map(IntoRawFd::into_raw_fd) {
-            None => app.call1((environ, start_response)),
+            None => match &self.call_timed {
+                Some(call_timed) if is_timed => call_timed.call1((app, environ, start_response)),
+                _ => app.call1((environ, start_response)),
+            },
             Some(it) => self.call_with_socket.call1((app, environ, start_response, it)),
         };
         match environ.and_then(call) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_link::HeadWriter;
+use forebay_link::{Frame, HeadWriter};
 use pyo3::prelude::*;
 
 use super::reply::Flow;
@@ -39,6 +39,12 @@ impl StartResponse {
             Some(exc_info) if !is_in_time => Err(PyErr::from_value(exc_info.get_item(1)?)),
             _ => Ok(Write { reply: self.reply.clone(), request: self.request }),
         }
+    }
+
+    fn tell_pattern(&self, py: Python<'_>, depth: u8, variables: u16, tail: u8) -> PyResult<()> {
+        let pattern = Frame::Pattern { depth, variables, tail };
+        self.reply.lock_for(py, self.request)?.inbox.send(py, pattern);
+        Ok(())
     }
 }
 

@@ -1,13 +1,17 @@
 //! The routes, of which there is a bounded number whatever clients ask for.
 
+mod patterns;
+
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
 
+use self::patterns::Patterns;
 use crate::key::{Prefix, Wildcards};
 use crate::names::impersonal;
+use crate::pattern::Shape;
 
 /// Besides those that take the overflow, one for each group.
 pub const MAX_ROUTES: usize = 256;
@@ -38,20 +42,34 @@ struct Entry<T> {
     last_seen: Instant,
     /// Requests that were found and did not fail.
     served: u64,
+    /// Only if the framework has vouched for it.
+    shape: Option<Shape>,
+    /// How many requests in a row the framework has said are not its own.
+    mistakes: u8,
+    /// It stands for many paths, among which may be a route that is not yet known.
+    may_hide_others: bool,
+    first_label: Box<str>,
     state: T,
+}
+
+impl<T> Entry<T> {
+    fn is_guess(&self) -> bool {
+        self.shape.is_none() && !self.prefixes.is_empty()
+    }
 }
 
 pub struct Routes<T> {
     routes: Slab<Entry<T>>,
     ids: FxHashMap<(usize, Prefix), RouteId>,
+    patterns: Patterns,
     wildcards: Wildcards,
     collapsed_at: Instant,
 }
 
 impl<T: RouteState> Routes<T> {
     pub fn new(now: Instant) -> Self {
-        let (routes, ids, wildcards) = Default::default();
-        Self { routes, ids, wildcards, collapsed_at: now }
+        let (routes, ids, patterns, wildcards) = Default::default();
+        Self { routes, ids, patterns, wildcards, collapsed_at: now }
     }
 
     #[inline]
@@ -76,10 +94,10 @@ impl<T: RouteState> Routes<T> {
     /// must be few, never share a route, although their routes may share a name.
     #[inline]
     pub fn find(&mut self, label: &str, group: usize, now: Instant) -> RouteId {
-        let id = match self.ids.get(&(group, self.wildcards.key(label))) {
-            Some(&id) => id,
-            None => self.add(label, group, now),
-        };
+        let id = self
+            .find_by_pattern(label, group)
+            .or_else(|| self.ids.get(&(group, self.wildcards.key(label))).copied())
+            .unwrap_or_else(|| self.add(label, group, now));
         self.routes.get_mut(id).into_iter().for_each(|route| route.last_seen = now);
         id
     }
@@ -98,14 +116,47 @@ impl<T: RouteState> Routes<T> {
         }
         let (_, prefixes) = self.wildcards.describe(label);
         self.collapse_names(&prefixes, now);
-        let (mut name, mut prefixes) = self.wildcards.describe(label);
-        let mut key = (group, prefixes.last().copied().unwrap_or_default());
-        if !self.ids.contains_key(&key) && self.ids.len() >= MAX_ROUTES && !self.evict(now) {
-            (name, prefixes, key) = (OTHER_ROUTES.into(), Vec::new(), (group, OVERFLOW));
-        }
+        let (name, prefixes) = self.wildcards.describe(label);
+        self.insert(name.into(), prefixes, label, group, now)
+            .unwrap_or_else(|| self.enter(OTHER_ROUTES.into(), Vec::new(), "", group, now))
+    }
+
+    /// Finds or makes the route, unless there is no room for it.
+    fn insert(
+        &mut self,
+        name: Rc<str>,
+        prefixes: Vec<Prefix>,
+        label: &str,
+        group: usize,
+        now: Instant,
+    ) -> Option<RouteId> {
+        let key = (group, *prefixes.last()?);
+        let has_room =
+            self.ids.contains_key(&key) || self.ids.len() < MAX_ROUTES || self.evict(now);
+        has_room.then(|| self.enter(name, prefixes, label, group, now))
+    }
+
+    fn enter(
+        &mut self,
+        name: Rc<str>,
+        prefixes: Vec<Prefix>,
+        label: &str,
+        group: usize,
+        now: Instant,
+    ) -> RouteId {
+        let key = (group, prefixes.last().copied().unwrap_or(OVERFLOW));
         *self.ids.entry(key).or_insert_with(|| {
-            let state = T::new(name.into(), now);
-            self.routes.insert(Entry { group, prefixes, last_seen: now, served: 0, state })
+            self.routes.insert(Entry {
+                group,
+                may_hide_others: prefixes.is_empty() || name.contains("{name}"),
+                prefixes,
+                last_seen: now,
+                served: 0,
+                shape: None,
+                mistakes: 0,
+                first_label: label.into(),
+                state: T::new(name, now),
+            })
         })
     }
 
@@ -119,7 +170,7 @@ impl<T: RouteState> Routes<T> {
         let (mut rare, mut common) = (FxHashSet::default(), Vec::new());
         for route in served().filter(|route| shared(route) == depth) {
             match route.prefixes.get(depth) {
-                Some(&child) if route.served > RARE => common.push(child),
+                Some(&child) if route.served > RARE || !route.is_guess() => common.push(child),
                 Some(&child) => _ = rare.insert(child),
                 None => {}
             }
@@ -137,21 +188,25 @@ impl<T: RouteState> Routes<T> {
             !route.prefixes.is_empty() && !route.state.has_requests() && is_cold(route)
         });
         let coldest = candidates.min_by_key(|(_, route)| (route.served > 0, route.last_seen));
-        let Some(route) = coldest.map(|(id, _)| id).and_then(|id| self.routes.try_remove(id))
-        else {
-            return false;
-        };
-        route.prefixes.last().and_then(|key| self.ids.remove(&(route.group, *key)));
-        true
+        coldest.map(|(id, _)| id).map(|id| self.remove(id)).is_some()
+    }
+
+    fn remove(&mut self, id: RouteId) {
+        if let Some(route) = self.routes.try_remove(id) {
+            route.prefixes.last().and_then(|key| self.ids.remove(&(route.group, *key)));
+        }
     }
 
     pub fn handle_second(&mut self, now: Instant) {
+        self.tidy_patterns();
         if now >= self.collapsed_at + WILDCARD_LIFE {
             self.collapsed_at = now;
             self.wildcards.clear();
             // What made the wildcards would make them again at once.
-            for (_, route) in self.routes.iter_mut().filter(|(_, route)| route.served <= RARE) {
-                route.served = 0;
+            for (_, route) in &mut self.routes {
+                if route.is_guess() && route.served <= RARE {
+                    route.served = 0;
+                }
             }
         }
     }

@@ -1,0 +1,1 @@
+"""Tells the front which segments of a timed request's path its framework took for variables."""
