@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use forebay_link::{Frame, Head, Piece};
-use forebay_sched::{LinkId, Outcome, Report, RequestId};
+use forebay_sched::{LinkId, Outcome, Pattern, Report, RequestId, RouteId};
 
 use crate::links::Links;
 use crate::message::{Failure, Message, Output};
@@ -71,6 +71,13 @@ fn handle_frame(
             }
             return Ok(());
         }
+        // A poll's route is of the front's own making.
+        Frame::Pattern { .. } if request.submission.route.is_some() => return Ok(()),
+        Frame::Pattern { depth, variables, tail } => {
+            let (route, label) = (placement.route, request.submission.label.clone());
+            learn_pattern(table, id, route, &label, Pattern { depth, variables, tail }, now);
+            return Ok(());
+        }
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
         Frame::Credit(credit) => Message::Credit(credit),
@@ -91,6 +98,22 @@ fn handle_frame(
     };
     request.tell(message);
     Ok(())
+}
+
+fn learn_pattern(
+    table: &mut Table<impl Links>,
+    id: RequestId,
+    route: RouteId,
+    label: &str,
+    pattern: Pattern,
+    now: Instant,
+) {
+    if let Some(name) = table.scheduler.handle_pattern(route, label, pattern, now)
+        && let Some(request) = table.requests.get_mut(&id)
+    {
+        request.route = Some(name);
+        request.tell(Message::Queued(request.route.clone()));
+    }
 }
 
 pub(crate) fn open_websocket(table: &mut Table<impl Links>, id: RequestId, now: Instant) {

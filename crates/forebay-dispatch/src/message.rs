@@ -41,7 +41,7 @@ pub trait Caller {
 
 /// The last about a request is `End` or `Failed`.
 pub enum Message {
-    /// The name of its route.
+    /// The name of its route. It comes again if the app's pattern gives it another.
     Queued(Option<Rc<str>>),
     /// `queued_for` counts from its arrival.
     Offered { pid: u32, queued_for: Duration },

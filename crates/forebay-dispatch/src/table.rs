@@ -40,7 +40,8 @@ impl<L: Links> Table<L> {
     pub(crate) fn offer(&mut self, placement: Placement, now: Instant) {
         let Placement { link, is_timed, .. } = placement;
         let Some(request) = self.requests.get_mut(&placement.id()) else { return };
-        let Submission { opening, attachment, .. } = &request.submission;
+        let Submission { opening, attachment, label, .. } = &request.submission;
+        let is_timed = is_timed || self.scheduler.wants_pattern(placement.route, label);
         let attachment = attachment.as_ref().map(|it| it.as_fd());
         let offer = Offer { request: placement.id(), opening, attachment, is_timed };
         let Some(ticket) = self.links.offer(link, offer) else {

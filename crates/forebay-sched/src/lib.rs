@@ -31,7 +31,7 @@ mod scheduler;
 mod worker;
 
 pub use constants::{MAX_QUEUED, MAX_UNSTARTED, PLANNED_SHARE, TICK, WINDOW};
-pub use forebay_routes::{OTHER_ROUTES, RouteId};
+pub use forebay_routes::{OTHER_ROUTES, Pattern, RouteId};
 pub use journal::{Decision, REPLACING, UNRESPONSIVE};
 pub use policy::{Cap, Policy, Threads};
 pub use pool::{Due, ExitReason, Lifetime, Room, StartOrder, expected_size};

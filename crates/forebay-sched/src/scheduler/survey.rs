@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use forebay_routes::Pattern;
+
 use super::Scheduler;
 use crate::{DatabaseView, Hold, Memory, RouteId, Saturation, WorkerId};
 
@@ -54,6 +56,23 @@ impl Scheduler {
     #[inline]
     pub fn route_name(&self, route: RouteId) -> Option<Rc<str>> {
         self.routes.get(route).map(|route| route.name.clone())
+    }
+
+    /// Whether the request should tell its pattern, even if it is not timed.
+    #[inline]
+    pub fn wants_pattern(&mut self, route: RouteId, label: &str) -> bool {
+        self.routes.wants_pattern(route, label)
+    }
+
+    /// Returns the name of the route that the request really belongs to, if that may be another.
+    pub fn handle_pattern(
+        &mut self,
+        route: RouteId,
+        label: &str,
+        pattern: Pattern,
+        now: Instant,
+    ) -> Option<Rc<str>> {
+        self.routes.handle_pattern(route, label, pattern, now)
     }
 
     pub fn routes(&self) -> impl Iterator<Item = RouteView> {
