@@ -96,8 +96,10 @@ pub(crate) const LEASE: f64 = 2.0;
 
 /// A refusal cuts the share to this much of what is held, which leaves room for other clients.
 pub(crate) const SHARE_AFTER_A_REFUSAL: f64 = 0.85;
-/// The pause before the share, or a probe that failed, is tried again. It doubles up to a minute.
+/// The pause before the share, or a probe that failed, is tried again. It doubles each time...
 pub(crate) const FIRST_PAUSE: f64 = 2.0;
+/// ...up to this, so that a replica with too small a share is not left with it for long.
+pub(crate) const LONGEST_PAUSE: f64 = 16.0;
 
 // Memory.
 
@@ -109,7 +111,9 @@ pub(crate) const PLANNED_BRIEFLY: f64 = 0.90;
 pub(crate) const SHORT_SHARE: f64 = 0.95;
 /// The front's buffers may take this share, so that workers always have most.
 pub(crate) const BUFFER_SHARE: f64 = 0.25;
-/// Less growth than this in a second is that of caches and allocators, and not of any request.
+/// Bytes for each second of CPU. No core clears pages faster, which clears most routes of blame.
+pub(crate) const FASTEST_ALLOCATION: f64 = 10e9;
+/// Less growth than this is that of caches and allocators, and not of any request.
 pub(crate) const NOTABLE_GROWTH: f64 = 4e6;
 /// A busy worker that has not grown for this long is fully grown. Past the limit, it is also all
 /// the time that an evicted worker gets, before the system would end every one.

@@ -59,7 +59,8 @@ impl Backoff {
     /// One that comes long after the last pause is a first again.
     pub(crate) fn handle_failure(&mut self, now: Instant) {
         let recent = self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause));
-        self.0 = Some((now, recent.map_or(FIRST_PAUSE, |(_, pause)| MINUTE.min(2.0 * pause))));
+        self.0 =
+            Some((now, recent.map_or(FIRST_PAUSE, |(_, pause)| (2.0 * pause).min(LONGEST_PAUSE))));
     }
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Link {
     pub(crate) pace: Pace,
     pub(crate) quiet: Quiet,
     pub(crate) is_watched: bool,
+    /// Its thread may be keeping a database connection.
+    pub(crate) has_connected: bool,
     /// The first window that found it idle.
     pub(crate) idle_since: Option<Instant>,
 }

@@ -133,9 +133,16 @@ impl Worker {
         self.stuck_links > 0
     }
 
-    /// `kept_back` of its threads are not for this request.
+    /// `kept_back` of its threads are not for this request. A thread that keeps a scarce
+    /// connection goes to a request that `wants_connection`, and to another only as the last.
     #[inline]
-    pub(crate) fn room(&self, is_brief: bool, kept_back: usize, now: Instant) -> Room {
+    pub(crate) fn room(
+        &self,
+        is_brief: bool,
+        kept_back: usize,
+        wants_connection: Option<bool>,
+        now: Instant,
+    ) -> Room {
         if self.is_stuck() {
             return Room::NotNow;
         }
@@ -152,11 +159,20 @@ impl Worker {
             (None, _) => shared(0),
             (_, Some(lane)) if is_brief => shared(lane),
             (Some(threads), _) if self.busy_links() + kept_back >= threads.max => Room::NoThread,
-            _ => match self.idle.back() {
-                Some(&index) => Room::Link(index),
-                None if self.may_open(now) => Room::NewLink,
-                None => Room::NotNow,
-            },
+            (Some(threads), _) => {
+                let suits = |index: &&usize| {
+                    wants_connection.is_none_or(|it| {
+                        self.link(**index).is_some_and(|link| link.has_connected == it)
+                    })
+                };
+                let may_open = self.links.len() < threads.max && self.may_open(now);
+                let is_spared = may_open && wants_connection == Some(false);
+                match self.idle.iter().rfind(suits).or(self.idle.back().filter(|_| !is_spared)) {
+                    Some(&index) => Room::Link(index),
+                    None if may_open => Room::NewLink,
+                    None => Room::NotNow,
+                }
+            }
         }
     }
 
@@ -176,13 +192,14 @@ impl Worker {
     #[inline]
     pub(crate) fn accept(&mut self, index: usize, offer: Offer, is_brief: bool) {
         let Some(link) = self.links.get_mut(index) else { return };
+        let was_idle = link.load() == 0;
         link.push(offer);
         if !std::mem::replace(&mut link.is_watched, true) {
             self.watched.push(index);
         }
         self.load += 1;
-        if self.idle.back() == Some(&index) {
-            self.idle.pop_back();
+        if was_idle && let Some(place) = self.idle.iter().rposition(|idle| *idle == index) {
+            self.idle.remove(place);
         }
         if is_brief && self.threads.is_some() {
             self.lane = Some(index);
@@ -322,9 +339,13 @@ impl Worker {
         })
     }
 
-    /// Closes an idle link that has run a request, even if another must then be opened for it.
-    pub(crate) fn close_used_link(&mut self) -> Option<usize> {
-        let is_used = |index: &usize| self.link(*index).is_some_and(|it| it.last_started.is_some());
+    pub(crate) fn handle_connected(&mut self, index: usize) {
+        self.links.get_mut(index).into_iter().for_each(|link| link.has_connected = true);
+    }
+
+    /// Closes an idle link that may keep a connection, even if another must then be opened for it.
+    pub(crate) fn close_connected_link(&mut self) -> Option<usize> {
+        let is_used = |index: &usize| self.link(*index).is_some_and(|it| it.has_connected);
         let place = self.idle.iter().position(is_used).filter(|_| self.threads.is_some())?;
         self.idle.remove(place).inspect(|index| self.forget(*index))
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::constants::*;
 use crate::journal::describe_bytes;
-use crate::{Memory, Policy, WorkerId, seconds_between};
+use crate::{Memory, Policy, WorkerId};
 
 /// The bytes that are free for a second process where one would do. They are negative if memory
 /// is already past that mark.
@@ -44,30 +44,6 @@ struct Growth {
     size: u64,
     /// The size at which it last grew noticeably, and when.
     mark: (u64, Instant),
-    /// Its size at the start of this second, and its bytes a second in each of the last few.
-    second: (u64, Instant),
-    rates: [f64; 3],
-}
-
-impl Growth {
-    fn handle_size(&mut self, size: u64, now: Instant) {
-        self.size = size;
-        if size as f64 > self.mark.0 as f64 + NOTABLE_GROWTH {
-            self.mark = (size, now);
-        }
-        let seconds = seconds_between(self.second.1, now);
-        if seconds >= 1.0 {
-            let [_, before, last] = self.rates;
-            self.rates = [before, last, (size as f64 - self.second.0 as f64) / seconds];
-            self.second = (size, now);
-        }
-    }
-
-    /// In bytes a second. One jump is no leak, and nor is a fork's copying of the app.
-    fn leak(&self, policy: &Policy) -> f64 {
-        let is_copying = policy.is_preloaded && self.size < self.first + policy.app_size;
-        if is_copying { 0.0 } else { self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0) }
-    }
 }
 
 #[derive(Default)]
@@ -77,6 +53,9 @@ pub(crate) struct WorkerMemory {
     /// What counted against the limit then, but for what requests and the front's buffers held.
     resting: f64,
     workers: FxHashMap<WorkerId, Growth>,
+    /// How long the present second is and its growth so far, and the growth in the last few.
+    second: (f64, f64),
+    rates: [f64; 3],
 }
 
 impl WorkerMemory {
@@ -87,23 +66,26 @@ impl WorkerMemory {
         let own_share = (1.0 - held / total.max(1) as f64).max(0.0);
         for &(id, size) in &memory.workers {
             let size = (own_share * size as f64) as u64;
-            let new = Growth {
-                first: size,
-                size,
-                mark: (size, now),
-                second: (size, now),
-                rates: [0.0; 3],
-            };
-            self.workers.entry(id).or_insert(new).handle_size(size, now);
+            let growth =
+                self.workers.entry(id).or_insert(Growth { first: size, size, mark: (size, now) });
+            growth.size = size;
+            if size as f64 > growth.mark.0 as f64 + NOTABLE_GROWTH {
+                growth.mark = (size, now);
+            }
         }
         self.resting = memory.used.saturating_sub(memory.buffers) as f64 - held;
         self.reading = Some((memory, now));
     }
 
-    /// Keeps the reading up to date until the next.
-    pub(crate) fn handle_growth(&mut self, bytes: f64) {
+    /// Keeps the reading up to date until the next. `kept` is the part that no request holds.
+    pub(crate) fn handle_growth(&mut self, seconds: f64, bytes: f64, kept: f64) {
         if let Some((Memory { used, own, .. }, _)) = &mut self.reading {
             [*used, *own] = [*used, *own].map(|it| it.saturating_add_signed(bytes as i64));
+        }
+        self.resting += kept;
+        self.second = (self.second.0 + seconds, self.second.1 + kept);
+        if let ((seconds @ 1.0.., kept), [_, before, last]) = (self.second, self.rates) {
+            (self.second, self.rates) = ((0.0, 0.0), [before, last, kept / seconds]);
         }
     }
 
@@ -136,11 +118,16 @@ impl WorkerMemory {
     /// Whether the workers themselves have filled the limit, or will before one could drain.
     /// Other programs can fill it too, and ending a worker is no cure for that.
     pub(crate) fn is_short(&self, policy: &Policy) -> bool {
-        let leak: f64 = self.workers.values().map(|growth| growth.leak(policy)).sum();
+        // One jump is no leak.
+        let leak = self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0);
         let soon = self.resting + leak * policy.graceful_timeout.as_secs_f64();
         self.is_over()
             || self.latest().is_some_and(|memory| {
-                soon >= SHORT_SHARE * memory.limit as f64 && memory.own >= memory.limit / 2
+                let [limit, used] =
+                    [memory.limit, memory.used.saturating_sub(memory.buffers)].map(|it| it as f64);
+                soon.max(used) >= SHORT_SHARE * limit
+                    && soon >= PLANNED_SHARE * limit
+                    && memory.own >= memory.limit / 2
             })
     }
 

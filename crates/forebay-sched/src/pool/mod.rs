@@ -140,7 +140,7 @@ impl Pool {
         let needed = (for_cpu + f64::from(u8::from(needs_quiet))).max(waiting / COMFORTABLE);
         blend(&mut self.needed, needed, seconds);
         let load = sum(&|worker| worker.interpreter.lately.ran) + waiting;
-        blend(&mut self.load, load, seconds / SATURATION_SECONDS as f64);
+        blend(&mut self.load, load, 2.0 * seconds / MINUTE);
         self.peak_load = self.peak_load.max(self.load);
         if self.needed > self.wanted as f64 - 1.0 {
             self.needed_all_at = now;
@@ -196,7 +196,8 @@ impl Pool {
         workers: &[&Worker],
         journal: &mut Journal,
     ) -> Option<WorkerId> {
-        let (count, has_halved) = (self.wanted, self.load < self.peak_load.max(NOISE / 4.0) / 2.0);
+        let (count, has_halved) =
+            (self.wanted, self.load < self.peak_load / 2.0 + TICK.as_secs_f64());
         let has_lasted = seconds_between(self.needed_all_at, now) >= MINUTE;
         if count <= policy.min_workers || !has_halved || !has_lasted {
             return None;

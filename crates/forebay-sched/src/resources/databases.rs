@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use crate::constants::*;
-use crate::journal::{Backoff, Journal, count_of};
-use crate::{DatabaseUse, after};
+use crate::journal::{Backoff, Journal, Reminder, count_of};
+use crate::{DatabaseUse, seconds_between};
 
 #[derive(Clone, Debug)]
 pub struct DatabaseView {
@@ -23,31 +23,28 @@ pub struct DatabaseView {
 struct Database {
     reading: DatabaseUse,
     share: Option<usize>,
-    /// What was held at the last refusal, and until when further ones are the same news.
-    refused: Option<(usize, Instant)>,
+    refused_at: Option<Instant>,
     pause: Backoff,
+    reminder: Reminder,
 }
 
 impl Database {
-    /// Returns whether there is news of its limit.
-    fn handle_refusal(&mut self, now: Instant) -> bool {
-        let held = self.reading.held;
-        let cut = ((SHARE_AFTER_A_REFUSAL * held as f64) as usize).max(1);
-        let share = self.share.unwrap_or(usize::MAX);
-        let earlier = self.refused.filter(|(_, until)| now < *until);
-        if earlier.is_some() {
-            // A server counts a connection for a moment after it is closed.
-            self.share = Some(if held > share { share.min(cut) } else { share });
-            return false;
+    fn handle_refusal(&mut self, now: Instant) {
+        let (held, share) = (self.reading.held, self.share.unwrap_or(usize::MAX));
+        // A server counts a connection for a moment after it is closed, so a cut takes a while.
+        if self.refused_at.is_none_or(|at| seconds_between(at, now) >= 1.0) {
+            self.refused_at = Some(now);
+        } else if held <= share {
+            return;
         }
-        let is_as_before =
-            self.refused.is_some_and(|(before, _)| cut <= before && held > before / 2);
-        if !is_as_before || held == 0 {
+        self.share = Some(share.min((SHARE_AFTER_A_REFUSAL * held as f64) as usize).max(1));
+        // Another's climb must not put off this one's turn, nor a time when others held them all.
+        if held <= 1 {
             self.pause = Backoff::default();
         }
-        self.pause.handle_failure(now);
-        (self.share, self.refused) = (Some(share.min(cut)), Some((held, after(now, 1.0))));
-        !is_as_before
+        if self.pause.is_over(now) {
+            self.pause.handle_failure(now);
+        }
     }
 
     fn is_short(&self) -> bool {
@@ -60,13 +57,14 @@ pub(crate) struct Databases {
     all: Vec<Database>,
     /// Requests in workers whose routes use a database, and how many there may be.
     pub(crate) users: usize,
-    most_users: Option<usize>,
+    most_users: Option<f64>,
+    short_at: Option<Instant>,
 }
 
 impl Databases {
     #[inline]
     pub(crate) fn admits(&self) -> bool {
-        self.most_users.is_none_or(|most| self.users < most)
+        self.most_users.is_none_or(|most| (self.users + 1) as f64 <= most)
     }
 
     /// Returns the share. `most` is the user's, and `is_wanted` says that requests are queued for it.
@@ -80,8 +78,8 @@ impl Databases {
     ) -> Option<usize> {
         let known = self.all.iter().position(|it| it.reading.name == reading.name);
         let place = known.unwrap_or_else(|| {
-            let (reading, pause) = (reading.clone(), Backoff::default());
-            self.all.push(Database { reading, share: most, refused: None, pause });
+            let (reading, (pause, reminder)) = (reading.clone(), Default::default());
+            self.all.push(Database { reading, share: most, refused_at: None, pause, reminder });
             self.all.len() - 1
         });
         let database = self.all.get_mut(place)?;
@@ -90,7 +88,10 @@ impl Databases {
         if database.reading.refusals == 0 {
             let is_due = is_wanted && database.pause.is_over(now);
             database.share = database.share.map(|it| it + usize::from(is_due && held >= it));
-        } else if database.handle_refusal(now) {
+        } else {
+            database.handle_refusal(now);
+        }
+        if database.reading.refusals > 0 && database.reminder.is_due(now) {
             let text = format!(
                 "{} is full, with {} from this server: requests wait for one; \
                  --max-db-connections sets the share",
@@ -103,14 +104,27 @@ impl Databases {
         database.share
     }
 
-    /// Call once the readings are in.
-    pub(crate) fn handle_window(&mut self) {
+    /// Call once the readings are in. A request may hold its connection for only part of its time,
+    /// so more are let in while connections are free, and fewer while any wait in workers.
+    pub(crate) fn handle_window(&mut self, now: Instant, seconds: f64) {
         let most_users = self.all.iter().filter_map(|Database { reading, share, .. }| {
-            // A request may hold its connection for only part of its time, or take two.
-            let by_use = (self.users + (*share)?).saturating_sub(reading.waiting + reading.held);
-            Some(by_use.max((*share)? / reading.most_per_request.max(1)).max(1))
+            let least = ((*share)? / reading.most_per_request.max(1)).max(1) as f64;
+            let free = (*share)? as f64 - (reading.held + reading.waiting) as f64;
+            let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
+            Some((before + free * seconds.min(LATELY)).max(least))
         });
-        self.most_users = most_users.min();
+        self.most_users = most_users.reduce(f64::min);
+        self.short_at = self.is_short().then_some(now).or(self.short_at);
+    }
+
+    /// Whether a request that has taken this long may have waited for a connection.
+    pub(crate) fn may_explain(&self, seconds: f64, now: Instant) -> bool {
+        self.short_at.is_some_and(|at| seconds_between(at, now) <= seconds)
+    }
+
+    #[inline]
+    pub(crate) fn has_share(&self) -> bool {
+        self.most_users.is_some()
     }
 
     /// Whether connections that sit idle are missed elsewhere.

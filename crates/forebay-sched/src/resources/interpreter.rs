@@ -64,11 +64,14 @@ impl Debt {
         // With no credit, a refund just short of one request would let in only one for two out.
         self.owed = (self.owed - cpu * share).max(-cpu);
         if self.requests == 0 {
-            *self = Self::default();
+            self.owed = self.owed.min(0.0);
         }
     }
 
     fn handle_window(&mut self, now: Instant, seconds: f64, spent: Spent) {
+        if self.requests == 0 {
+            *self = Self::default();
+        }
         let due = (spent.ran + spent.blocked) / 2.0 - self.lead;
         self.lead = (-due).max(0.0);
         let Some(since) = self.owed_since.filter(|_| self.owed > 0.0) else { return };

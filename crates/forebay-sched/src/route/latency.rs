@@ -85,7 +85,9 @@ impl Latencies {
         level.high = level.high.max(reply.wall);
 
         let lower = self.levels.iter().take(place.saturating_sub(1)).rfind(|it| it.samples > 0);
-        match lower.is_some_and(|lower| reply.wall > RISE * lower.high) {
+        // A reply that nobody has waited for needs less proof, as a probe can then lose nothing.
+        let usual = if reply.is_good { lower.map(|it| it.high) } else { Some(self.least()) };
+        match usual.is_some_and(|usual| reply.wall > RISE * usual) {
             true => self.streak.add(reply),
             false => self.streak = Tally::default(),
         }
@@ -106,8 +108,6 @@ impl Latencies {
 
     /// The route takes this long however few are in the app.
     pub(super) fn handle_slowdown(&mut self, latency: f64) {
-        for level in &mut self.levels {
-            (level.mean, level.high) = (level.mean.max(latency), level.high.max(latency));
-        }
+        self.levels.iter_mut().for_each(|level| level.high = level.high.max(latency));
     }
 }

@@ -25,7 +25,8 @@ struct Round {
     /// What it is compared with, and the limit then. The first has none.
     before: Tally,
     limit_before: Option<usize>,
-    /// From when replies count: once those that went in under the limit before have left.
+    began: Instant,
+    /// From when replies count: once most that went in under the limit before have left.
     settled_at: Option<Instant>,
     replies: Tally,
     heard_at: Instant,
@@ -34,7 +35,16 @@ struct Round {
 impl Round {
     fn new(trial: Trial, limit: usize, before: Tally, was: Option<usize>, now: Instant) -> Self {
         let (settled_at, replies) = Default::default();
-        Self { trial, limit, before, limit_before: was, settled_at, replies, heard_at: now }
+        Self {
+            trial,
+            limit,
+            before,
+            limit_before: was,
+            began: now,
+            settled_at,
+            replies,
+            heard_at: now,
+        }
     }
 
     /// If the downstream queues.
@@ -89,9 +99,11 @@ impl Probe {
     /// One whose latency `is_explained` by another resource starts no probe.
     pub(crate) fn handle_reply(&mut self, reply: Reply, is_explained: bool, now: Instant) {
         if let Some(round) = &mut self.round {
-            round.heard_at = now;
-            if round.settled_at.is_some_and(|at| now >= at) {
-                round.replies.add(reply);
+            let is_settled = round.settled_at.is_some_and(|at| now >= at);
+            let is_straggler = reply.wall > seconds_between(round.began, now);
+            if !(is_settled && is_straggler && round.trial == Trial::Lower) {
+                round.heard_at = now;
+                is_settled.then(|| round.replies.add(reply));
             }
         }
         let evidence = if is_explained { None } else { self.latencies.handle_reply(reply) };

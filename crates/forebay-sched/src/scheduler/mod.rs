@@ -136,8 +136,6 @@ pub struct Scheduler {
     demand: Demand,
     gauge: Gauge,
     memory: RequestMemory,
-    /// Of the workers in this window, in bytes.
-    growth: f64,
     databases: Databases,
     threads: threads::ThreadCount,
     window_at: Instant,
@@ -168,7 +166,6 @@ impl Scheduler {
             demand: Demand::default(),
             gauge: Gauge::default(),
             memory: RequestMemory::default(),
-            growth: 0.0,
             databases: Databases::default(),
             threads: threads::ThreadCount::new(now),
             window_at: now,

@@ -23,6 +23,8 @@ struct Need {
     halves_kept: u8,
     has_waited_for_quiet: bool,
     allowance: f64,
+    /// Whether it has use for a thread's database connection, if those are scarce.
+    wants_connection: Option<bool>,
 }
 
 impl Need {
@@ -105,6 +107,7 @@ impl Scheduler {
             is_long: class == Class::Long || (class == Class::Unknown && route.seems_long),
             is_first,
             halves_kept,
+            wants_connection: self.databases.has_share().then_some(route.uses_database),
             has_waited_for_quiet: now >= since + wait,
             allowance: match class {
                 Class::Unknown if is_first => LEAST_LIMIT as f64 * LONG_CPU,
@@ -129,7 +132,7 @@ impl Scheduler {
             Some(Hold::MaxConcurrency)
         } else if need.is_first || self.policy.is_pinned() {
             None
-        } else if !self.memory.admits(route.footprint.bytes) {
+        } else if !self.memory.admits(route) {
             Some(Hold::Memory)
         } else {
             let is_new = need.class == Class::Unknown && !need.is_long;
@@ -151,15 +154,18 @@ impl Scheduler {
         let is_taken = |worker: &Worker| worker.interpreter.contention() == Contention::Taken;
         let taken = if is_long { 0 } else { self.serving().filter(|it| is_taken(it)).count() };
         let may_join = taken == count || (need.has_waited_for_quiet && class != Class::Unknown);
-        let avoids_new_threads = count > 1 && self.is_at_thread_cap();
+        let avoids_new_threads =
+            count > 1 && (need.wants_connection == Some(true) || self.is_at_thread_cap());
 
         // Long requests get as many interpreters as there are cores, and never the one beyond.
         let eligible = count - usize::from(is_long && count > cores);
         let serving = self.workers.iter().enumerate().filter(|(_, it)| !it.is_draining());
         let (mut best, mut computing, mut hold) = (None, 0, Hold::Thread);
         for (place, worker) in serving.take(eligible) {
-            let (interpreter, room) =
-                (&worker.interpreter, worker.room(class == Class::Brief, kept_back, now));
+            let (interpreter, room) = (
+                &worker.interpreter,
+                worker.room(class == Class::Brief, kept_back, need.wants_connection, now),
+            );
             if is_long && computing >= cores {
                 break;
             }
@@ -222,7 +228,7 @@ impl Scheduler {
         if !is_brief {
             route.busy_since = if need.is_first { now } else { route.busy_since };
             route.in_flight += 1;
-            self.memory.reserve(route.footprint.bytes);
+            self.memory.charge(&mut route.footprint);
             self.databases.users += usize::from(uses_database);
         }
         route.cap.into_iter().for_each(|cap| *self.capped.entry(cap.route).or_default() += 1);

@@ -126,6 +126,9 @@ impl Scheduler {
             worker.progress(placement.link.index, |link| {
                 link.running = link.running.saturating_sub(1)
             });
+            if self.routes.get(placement.route).is_some_and(|it| it.uses_database) {
+                worker.handle_connected(placement.link.index);
+            }
             self.starts.is_stale |= worker.life.handle_request(now);
         }
     }
@@ -153,14 +156,14 @@ impl Scheduler {
 
     /// A failure measures nothing, and a wait for the GIL or a connection has a known cause.
     fn tell_probe(&mut self, placement: &Placement, outcome: Outcome, in_slot: f64, now: Instant) {
+        // As the front saw it, since that is the time for which it counted against the limit.
+        let wall = seconds_between(placement.sent_at, now);
         let is_explained =
             self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
-                || (placement.uses_database && self.databases.is_short());
+                || (placement.uses_database && self.databases.may_explain(wall, now));
         let Some(route) = self.routes.get_mut(placement.route) else { return };
         route.traffic.in_slots += in_slot;
         if outcome == Outcome::Served && !self.policy.is_pinned() {
-            // As the front saw it, since that is the time for which it counted against the limit.
-            let wall = seconds_between(placement.sent_at, now);
             let (concurrency, is_good) = (placement.concurrency as usize, !placement.is_abandoned);
             route.probe.handle_reply(Reply { concurrency, wall, is_good }, is_explained, now);
         }
@@ -191,7 +194,6 @@ impl Scheduler {
         worker.interpreter.refund(placement.charge, cpu);
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
-            self.memory.reserve(-route.footprint.bytes);
             self.databases.users -= usize::from(placement.uses_database);
         }
         route.overstayers -= usize::from(placement.is_overstaying);

@@ -88,7 +88,7 @@ impl Scheduler {
             let patience = if worker.is_draining() { 0.0 } else { IDLE_THREAD };
             while let Some(index) = worker
                 .close_idle_link(now, patience)
-                .or_else(|| lacks_connections.then(|| worker.close_used_link())?)
+                .or_else(|| lacks_connections.then(|| worker.close_connected_link())?)
             {
                 idle.push(LinkId { worker: worker.id, index });
             }

@@ -20,7 +20,7 @@ impl Scheduler {
     pub fn handle_size(&mut self, worker: WorkerId, bytes: u64) {
         if let Some(before) = find(&mut self.workers, worker).and_then(|it| it.size.replace(bytes))
         {
-            self.growth += bytes as f64 - before as f64;
+            self.memory.handle_change(bytes as f64 - before as f64);
         }
     }
 
@@ -77,16 +77,10 @@ impl Scheduler {
             let (reading, is_stuck) = (worker.reading.take(), worker.is_stuck());
             worker.interpreter.handle_window(now, seconds, reading, is_stuck, worker.load);
         }
-        let growth = std::mem::take(&mut self.growth);
-        self.pool.memory.handle_growth(growth);
-        self.memory.handle_window(
-            now,
-            seconds,
-            growth,
-            self.pool.memory.latest(),
-            &mut self.routes,
-        );
-        self.databases.handle_window();
+        let (change, kept) =
+            self.memory.handle_window(now, seconds, self.pool.memory.latest(), &mut self.routes);
+        self.pool.memory.handle_growth(seconds, change, kept);
+        self.databases.handle_window(now, seconds);
         self.adjust_routes(now, seconds, placements.clone());
         self.note_demand(seconds, front_cpu.as_secs_f64());
         if seconds_between(self.second_at, now) >= 1.0 {
