@@ -7,6 +7,8 @@
 
 // What all of them use.
 mod clock;
+
+mod budget;
 mod control;
 mod log;
 mod panics;

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::budget::{self, Pressure};
 use crate::log::{Level, Log};
 
 /// A slow client keeps about three of these in memory.
@@ -65,12 +66,14 @@ impl FileRange {
 
     /// Starts reading the next block; `None` if nothing is left.
     pub(crate) fn read_next(&mut self) -> Option<JoinHandle<io::Result<Bytes>>> {
-        let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(READ_SIZE));
+        let most = if budget::pressure() == Pressure::None { READ_SIZE } else { budget::SMALL };
+        let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(most));
         self.offset = offset.saturating_add(length);
         self.length -= length;
         (length > 0).then(|| {
+            // Made here, so that the budget counts it before the next reply is let through.
+            let mut block = vec![0; length as usize];
             spawn_blocking(move || {
-                let mut block = vec![0; length as usize];
                 file.file.read_exact_at(&mut block, offset).map(|()| block.into())
             })
         })
@@ -80,12 +83,23 @@ impl FileRange {
 pub(crate) struct Spool {
     quota: u64,
     used: Arc<AtomicU64>,
+    is_in_memory: bool,
     log: Log,
 }
 
 impl Spool {
     pub(crate) fn new(quota: u64, log: Log) -> Self {
-        Self { quota, used: Arc::default(), log }
+        let is_in_memory = forebay_sys::is_in_memory(&std::env::temp_dir());
+        let used = Arc::<AtomicU64>::default();
+        if is_in_memory {
+            budget::include_spool(used.clone());
+        }
+        Self { quota, used, is_in_memory, log }
+    }
+
+    /// Whether the memory budget stays below `pressure` with this much more spooled.
+    pub(crate) fn stays_below(&self, pressure: Pressure, bytes: u64) -> bool {
+        !self.is_in_memory || budget::pressure_with(bytes) < pressure
     }
 
     pub(crate) fn has_room_for_upload(&self, bytes: u64) -> bool {
@@ -97,6 +111,7 @@ impl Spool {
     pub(crate) fn has_room_for_reply(&self, file: Option<&BodyFile>, bytes: u64) -> bool {
         self.used.load(Relaxed) + bytes <= self.quota / 2
             && file.map_or(0, BodyFile::spooled_bytes) + bytes <= self.quota / 4
+            && self.stays_below(Pressure::Tight, bytes)
     }
 
     /// Appends to `file`, or to a new one, and logs any failure. The bytes are counted at once, before the write.

@@ -30,7 +30,7 @@ pub use window::{PIECE_COST, ReceiveWindow, SendWindow, WINDOW};
 pub use wire::DecodeError;
 
 /// Changes with every change to the frames or to the shared page.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 
 /// The most body bytes in one frame.
 pub const MAX_PIECE: usize = 128 * 1024;

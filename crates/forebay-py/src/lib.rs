@@ -29,7 +29,8 @@ mod _native {
         load::Generator,
         process::{
             die_when_closed, find_certificate_fault, ignore_stop_signals, is_forked_child,
-            keep_from_children, log_line, name_process, run_front, signal_thread,
+            keep_from_children, limit_free_memory, log_line, name_process, run_front,
+            signal_thread, trim_until_readable,
         },
         sensors::{
             cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,
@@ -47,4 +48,5 @@ mod _native {
 
 /// For Rust's own memory, not Python's. It is worth about 4% with many connections.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: forebay_sys::Counted<mimalloc::MiMalloc> =
+    forebay_sys::Counted(mimalloc::MiMalloc);

@@ -1,5 +1,6 @@
 //! What the server's processes need of the system and Python does not offer.
 
+use std::cell::RefCell;
 use std::ffi::CString;
 use std::os::fd::{AsFd, RawFd};
 
@@ -13,7 +14,29 @@ pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
     forebay_sys::name_process(c"forebay-front");
     // SAFETY: the front's process was started with this descriptor, and has no other use for it.
     let supervisor = unsafe { forebay_sys::adopt(supervisor) }?;
-    Ok(py.detach(|| forebay_front::run(supervisor, || mimalloc::collect(true)))?)
+    let trim_memory = || {
+        mimalloc::collect(true);
+        // zstd's encoders come from there.
+        forebay_sys::trim_malloc();
+    };
+    Ok(py.detach(|| forebay_front::run(supervisor, trim_memory))?)
+}
+
+#[pyfunction]
+pub(crate) fn limit_free_memory() {
+    forebay_sys::limit_free_memory();
+}
+
+#[pyfunction]
+pub(crate) fn trim_until_readable(py: Python<'_>, socket: RawFd) -> PyResult<()> {
+    thread_local!(static LEAST_SIZE: RefCell<u64> = const { RefCell::new(u64::MAX) });
+    // SAFETY: it is never closed here, so it is only borrowed.
+    let socket = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(socket) }?);
+    let wait = |least: &mut u64| {
+        forebay_sys::trim_until_readable(socket.as_fd(), least, || mimalloc::collect(true))
+    };
+    py.detach(|| LEAST_SIZE.with_borrow_mut(wait));
+    Ok(())
 }
 
 #[pyfunction]

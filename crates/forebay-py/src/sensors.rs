@@ -15,7 +15,7 @@ pub(crate) fn cpu_budget() -> f64 {
 #[pyfunction]
 pub(crate) fn memory_limit() -> Option<u64> {
     let host = Host::new();
-    let levels = [host.cgroup_memory().ok().flatten(), host.machine_memory().ok()];
+    let levels = [host.cgroup_memory(0).ok().flatten(), host.machine_memory().ok()];
     levels.into_iter().flatten().map(|level| level.limit).min()
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn memory_room(own_limit: Option<u64>) -> Option<(f64, f64, u64, u64)
     let sizes = process_tree(std::process::id()).into_iter().flat_map(sensors::process_memory);
     let own = sizes.map(|size| size.proportional).reduce(u64::saturating_add)?;
     let host = Host::new();
-    let (cgroup, machine) = (host.cgroup_memory().ok().flatten(), host.machine_memory().ok());
+    let (cgroup, machine) = (host.cgroup_memory(own).ok().flatten(), host.machine_memory().ok());
     let MemoryUse { limit, used } = MemoryUse::tightest(own, own_limit, cgroup, machine)?;
     let room = Memory { limit, used, own, ..Memory::default() }.room();
     Some((room.planned, room.at_most, used, limit))

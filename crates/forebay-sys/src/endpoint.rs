@@ -95,6 +95,15 @@ impl Endpoint {
         self.ring(!self.is_front).pop(into)
     }
 
+    /// Gives back the pages that a large backlog has touched, if none has since the last call.
+    /// Only the front calls it.
+    pub fn release_stale_pages(&self) {
+        self.ring(true).release_if_stale();
+        self.ring(false).release_if_stale();
+        // A worker that wrote meanwhile was told that there is no room.
+        self.announce_room();
+    }
+
     /// Call after sending: wakes the other end if it is waiting for messages.
     #[inline]
     pub fn announce_sent(&self) {

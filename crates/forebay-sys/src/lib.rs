@@ -6,6 +6,9 @@ mod descriptors;
 mod endpoint;
 mod files;
 mod fork;
+mod heap;
+mod malloc;
+mod overflow;
 mod page;
 mod platform;
 mod prefetch;
@@ -27,7 +30,11 @@ pub use descriptors::{
 pub use endpoint::Endpoint;
 pub use files::{open_beneath, open_regular};
 pub use fork::{NotInherited, exit_if_forked_child, is_forked_child};
-pub use platform::{accept, die_when_closed, name_process, signal_thread, unsent_bytes};
+pub use heap::{Counted, heap_bytes, start_counting_heap};
+pub use malloc::{limit_free_memory, trim_malloc, trim_until_readable};
+pub use platform::{
+    accept, die_when_closed, is_in_memory, name_process, signal_thread, unsent_bytes,
+};
 pub use prefetch::prefetch;
 pub use reactor::Watched;
 pub use signals::ignore_stop_signals;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::claims::CLAIM_SLOTS;
+use crate::overflow::Overflow;
 use crate::platform;
 use crate::wish::Wish;
 
@@ -23,6 +24,8 @@ pub(crate) struct EndState {
     /// Bytes ever taken from its inbox.
     pub(crate) read: Line<AtomicU64>,
     pub(crate) wishes: Line<Wishes>,
+    /// Of its outbox.
+    pub(crate) overflow: Line<Overflow>,
 }
 
 /// When an end wants its doorbell rung.
@@ -106,6 +109,21 @@ impl Page {
             if rest > 0 {
                 ptr::copy_nonoverlapping(bytes.as_ptr().add(split), second, rest);
             }
+        }
+    }
+
+    /// Frees the whole pages of a ring from `offset` on. They then read as zeros.
+    pub(crate) fn release(&self, second_ring: bool, offset: usize) {
+        let page = rustix::param::page_size();
+        let ring = HEADER_SIZE + usize::from(second_ring) * self.ring_size;
+        let (from, to) =
+            ((ring + offset).next_multiple_of(page), (ring + self.ring_size) / page * page);
+        #[cfg(target_os = "linux")]
+        if from < to {
+            let start = self.start.as_ptr().wrapping_add(from).cast();
+            // SAFETY: the range lies inside the ring, into which no reference is ever made.
+            let _ =
+                unsafe { rustix::mm::madvise(start, to - from, rustix::mm::Advice::LinuxRemove) };
         }
     }
 

@@ -1,13 +1,16 @@
 //! The calls that differ between systems: Linux's, and a plain fallback for the others.
 
 pub(crate) use system::{FOR_SEARCHING, RECEIVE_CLOSE_ON_EXEC, shared_memory};
-pub use system::{accept, die_when_closed, name_process, signal_thread, unsent_bytes};
+pub use system::{
+    accept, die_when_closed, is_in_memory, name_process, signal_thread, unsent_bytes,
+};
 
 #[cfg(target_os = "linux")]
 mod system {
     use std::ffi::CStr;
     use std::io;
     use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+    use std::path::Path;
 
     use rustix::fs::{MemfdFlags, OFlags, SealFlags};
     use rustix::net::{RecvFlags, SocketAddrAny, SocketFlags};
@@ -45,6 +48,12 @@ mod system {
         Ok(rustix::fs::fcntl_setfl(socket, rustix::fs::fcntl_getfl(socket)? | OFlags::ASYNC)?)
     }
 
+    /// Whether files there take memory that the kernel cannot write to a disk.
+    pub fn is_in_memory(directory: &Path) -> bool {
+        const TMPFS_AND_RAMFS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+        rustix::fs::statfs(directory).is_ok_and(|it| TMPFS_AND_RAMFS.contains(&(it.f_type as u32)))
+    }
+
     /// Sets the name that `ps` and `top` show, up to 15 bytes.
     pub fn name_process(name: &CStr) {
         // SAFETY: the name is a valid C string, which the kernel copies.
@@ -74,6 +83,7 @@ mod system {
     use std::ffi::CStr;
     use std::io;
     use std::os::fd::{BorrowedFd, OwnedFd};
+    use std::path::Path;
 
     use rustix::fs::OFlags;
     use rustix::io::FdFlags;
@@ -98,6 +108,10 @@ mod system {
     /// Does nothing: here a worker ends only when it sees its links close.
     pub fn die_when_closed(_socket: BorrowedFd<'_>) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn is_in_memory(_directory: &Path) -> bool {
+        false
     }
 
     pub fn name_process(_name: &CStr) {}

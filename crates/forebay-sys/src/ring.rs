@@ -10,6 +10,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::page::{EndState, Page};
 
 const WORD: u64 = 8;
+/// Pages before this are never released, so small messages are written with no atomic swap.
+const KEPT: u64 = 32 * 1024;
 
 pub(crate) struct Ring<'a> {
     pub(crate) page: &'a Page,
@@ -41,15 +43,32 @@ impl Ring<'_> {
             // The reader looks at the origin only once it has seen a backlog.
             origin.store(start, Relaxed);
         }
-        let mut position = start.wrapping_sub(origin.load(Relaxed));
-        self.page.write(self.second, position, &length.to_ne_bytes());
-        position = position.wrapping_add(WORD);
-        for part in parts {
-            self.page.write(self.second, position, part);
-            position = position.wrapping_add(part.len() as u64);
+        let position = start.wrapping_sub(origin.load(Relaxed));
+        let write = || {
+            self.page.write(self.second, position, &length.to_ne_bytes());
+            let mut position = position.wrapping_add(WORD);
+            for part in parts {
+                self.page.write(self.second, position, part);
+                position = position.wrapping_add(part.len() as u64);
+            }
+            written.store(start.wrapping_add(footprint(length)), Release);
+        };
+        if (position & (size - 1)) + footprint(length) > KEPT {
+            return Ok(self.writer.overflow.0.write(write));
         }
-        written.store(start.wrapping_add(footprint(length)), Release);
+        write();
         Ok(true)
+    }
+
+    pub(crate) fn release_if_stale(&self) {
+        self.writer.overflow.0.release_if_stale(|| {
+            let [written, _] = &self.writer.written.0;
+            let is_empty = written.load(Acquire) == self.reader.read.0.load(Acquire);
+            if is_empty {
+                self.page.release(self.second, KEPT as usize);
+            }
+            is_empty
+        });
     }
 
     /// False if the ring is empty.

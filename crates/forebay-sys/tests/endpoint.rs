@@ -13,6 +13,46 @@ fn link(ring_size: usize) -> (Endpoint, Endpoint) {
     (front, Endpoint::open(1, socket, memory).unwrap())
 }
 
+#[test]
+fn releasing_pages_never_harms_a_message() {
+    let (front, worker) = link(256 * 1024);
+    let message = |number: usize| vec![number as u8 | 1; 1 + number * 7919 % 100_000];
+    let writer = std::thread::spawn(move || {
+        for number in 0..2000 {
+            let bytes = message(number);
+            while !worker.try_send(&[&bytes]).unwrap() {
+                std::thread::yield_now();
+            }
+        }
+    });
+    let mut received = Vec::new();
+    for number in 0..2000 {
+        while !front.try_receive(&mut received).unwrap() {
+            front.release_stale_pages();
+            std::thread::yield_now();
+        }
+        assert!(received == message(number), "message {number}");
+        (0..2).for_each(|_| front.release_stale_pages());
+    }
+    writer.join().unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_pages_of_a_large_backlog_are_released_once_it_has_been_read() {
+    let (front, [socket, memory]) = Endpoint::create(1, 512 * 1024).unwrap();
+    let worker = Endpoint::open(1, socket, memory.try_clone().unwrap()).unwrap();
+    let kilobytes_after_release = || {
+        (0..2).for_each(|_| front.release_stale_pages());
+        rustix::fs::fstat(&memory).unwrap().st_blocks / 2
+    };
+
+    assert!(worker.try_send(&[&vec![1; 500 * 1024]]).unwrap());
+    assert!(kilobytes_after_release() >= 500);
+    assert!(front.try_receive(&mut Vec::new()).unwrap());
+    assert!(kilobytes_after_release() < 200);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

@@ -47,7 +47,7 @@ impl Fixture {
     fn assert_unlimited(&self) {
         assert_eq!(self.host().cpu_quota().unwrap(), None);
         assert_eq!(self.host().throttled_time().unwrap(), Duration::ZERO);
-        assert_eq!(self.host().cgroup_memory().unwrap(), None);
+        assert_eq!(self.host().cgroup_memory(0).unwrap(), None);
     }
 }
 
@@ -69,12 +69,12 @@ fn v2_in_a_cgroup_namespace() {
 
     assert_eq!(host.cpu_quota().unwrap(), Some(1.5));
     assert_eq!(host.throttled_time().unwrap(), Duration::from_millis(7));
-    assert_eq!(host.cgroup_memory().unwrap(), Some(MemoryUse { limit: 1000, used: 500 }));
+    assert_eq!(host.cgroup_memory(0).unwrap(), Some(MemoryUse { limit: 1000, used: 400 }));
 
     fixture.write("cg", &[("cpu.max", "25000 50000"), ("memory.high", "800")]);
 
     assert_eq!(host.cpu_quota().unwrap(), Some(0.5));
-    assert_eq!(host.cgroup_memory().unwrap(), Some(MemoryUse { limit: 800, used: 500 }));
+    assert_eq!(host.cgroup_memory(0).unwrap(), Some(MemoryUse { limit: 800, used: 400 }));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn nested_levels_give_the_least_quota_and_the_least_room() {
 
     assert_eq!(fixture.host().cpu_quota().unwrap(), Some(2.0));
     assert_eq!(
-        fixture.host().cgroup_memory().unwrap(),
+        fixture.host().cgroup_memory(0).unwrap(),
         Some(MemoryUse { limit: 9000, used: 8900 })
     );
 }
@@ -118,7 +118,7 @@ fn v1_on_a_host_and_in_a_container() {
 
         assert_eq!(host.cpu_quota().unwrap(), Some(0.5));
         assert_eq!(host.throttled_time().unwrap(), Duration::from_millis(7));
-        assert_eq!(host.cgroup_memory().unwrap(), Some(MemoryUse { limit: 1000, used: 500 }));
+        assert_eq!(host.cgroup_memory(0).unwrap(), Some(MemoryUse { limit: 1000, used: 500 }));
     }
 }
 
@@ -134,7 +134,32 @@ fn v1_tells_of_a_limit_above_the_container() {
         ],
     );
 
-    assert_eq!(fixture.host().cgroup_memory().unwrap(), Some(MemoryUse { limit: 2000, used: 700 }));
+    assert_eq!(
+        fixture.host().cgroup_memory(0).unwrap(),
+        Some(MemoryUse { limit: 2000, used: 700 })
+    );
+}
+
+#[test]
+fn file_cache_is_no_use_of_memory_but_shared_memory_is() {
+    let (v1, v2) = (Fixture::v1("/", "/"), Fixture::new("0::/", V2));
+    let stat = "total_cache 800\ntotal_shmem 300\ntotal_active_file 400\ntotal_inactive_file 100";
+    v1.write("memory", &[("memory.limit_in_bytes", "1000"), ("memory.usage_in_bytes", "900")]);
+    v1.write("memory", &[("memory.stat", stat)]);
+    v2.write("cg", &[("memory.max", "1000"), ("memory.current", "900")]);
+    v2.write("cg", &[("memory.stat", "file 800\nshmem 300\ninactive_file 100\nactive_file 400")]);
+
+    let found = [v1, v2].map(|fixture| fixture.host().cgroup_memory(0).unwrap());
+
+    assert_eq!(found, [Some(MemoryUse { limit: 1000, used: 400 }); 2]);
+}
+
+#[test]
+fn heroku_has_a_limit_and_no_mount() {
+    let fixture = Fixture::new("3:memory:/lxc/dyno", "");
+    fixture.write("sys/fs/cgroup/memory", &[("memory.limit_in_bytes", "512")]);
+
+    assert_eq!(fixture.host().cgroup_memory(70).unwrap(), Some(MemoryUse { limit: 512, used: 70 }));
 }
 
 #[test]
@@ -194,7 +219,7 @@ fn a_garbled_file_is_named() {
         fixture.write(directory, &[(name, text)]);
         let host = fixture.host();
 
-        let error = host.cpu_quota().and(host.throttled_time()).and(host.cgroup_memory());
+        let error = host.cpu_quota().and(host.throttled_time()).and(host.cgroup_memory(0));
 
         assert!(error.unwrap_err().to_string().contains(name), "{name}: {text}");
     }
@@ -224,6 +249,6 @@ fn this_host_can_be_read() {
     let host = Host::new();
 
     assert!(host.cores() >= 1);
-    host.cpu_quota().and(host.throttled_time()).and(host.cgroup_memory()).unwrap();
+    host.cpu_quota().and(host.throttled_time()).and(host.cgroup_memory(0)).unwrap();
     assert!(host.machine_memory().unwrap().used > 0);
 }

@@ -44,7 +44,8 @@ class InspectionThread:
 
     def _run(self, usual_mask: Iterable[int]) -> None:
         self._offer_dumps()
-        while order := self._channel.receive():
+        # It is idle nearly always, so it also gives back the memory that the app has freed.
+        while order := self._channel.receive(_native.trim_until_readable):
             if order["type"] == "abandon":
                 self._begin_abandoning(usual_mask)
                 continue

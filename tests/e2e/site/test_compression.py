@@ -98,15 +98,15 @@ def test_stream_is_not_held_back_and_a_cut_off_one_shows(serve_script, script, c
 
 
 @one_interface
-def test_streams_beyond_the_limit_leave_as_they_are(serve_script, script, journal):
+def test_streams_that_memory_has_no_room_for_leave_as_they_are(serve_script, script, journal):
     script.set("/page", Reply(200, "first", [HTML], pause="release"))
-    server = serve_script("--compress", "--threads", 70)
-    connections = [server.connect(head("GET", "/page", "Accept-Encoding: gzip")) for _ in range(66)]
+    server = serve_script("--compress", "--threads", 30, "--memory-limit", "200M")
+    connections = [server.connect(head("GET", "/page", "Accept-Encoding: gzip")) for _ in range(26)]
 
     replies = list(map(read_head, connections))
     journal.add("release")
 
-    assert [reply.headers["Content-Encoding"] for reply in replies].count("gzip") == 64
+    assert {reply.headers["Content-Encoding"] for reply in replies} == {"gzip", None}
     assert all(reply.read() for reply in replies)
 
 

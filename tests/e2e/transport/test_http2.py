@@ -165,9 +165,9 @@ def test_reply_ends_although_the_app_was_waiting_for_more_of_the_upload(shared):
 
 
 def test_unread_uploads_are_bounded_over_all_connections(serve_asgi):
-    server, body = serve_asgi(code=HASTY), blocks(4)
+    server, body = serve_asgi("--memory-limit", "200M", code=HASTY), blocks(4)
 
-    for client in [Http2(server.connect()) for _ in range(8)]:
+    for client in [Http2(server.connect()) for _ in range(2)]:
         assert client.get("/pid").status == 200
         for _ in range(240):
             with suppress(StreamClosedError):
@@ -175,7 +175,7 @@ def test_unread_uploads_are_bounded_over_all_connections(serve_asgi):
                     client.begin("/deaf", method="POST", has_body=True), body, is_last=False
                 )
 
-    server.wait_for_log("uploads that wait to be read are over 256 MB")
+    server.wait_for_log("buffers for clients fill their quarter of the memory limit")
     assert server.get("/pid").status_code == 200
 
 

@@ -13,6 +13,7 @@ from tests.e2e.helpers.clients import (
     read_reply,
     read_until_closed,
 )
+from tests.e2e.helpers.monitoring import ADMIN, metrics, wait_for_status
 
 
 def limit(kind, value):
@@ -63,6 +64,25 @@ def test_oldest_idle_connection_makes_way_when_descriptors_run_short(serve_each,
     assert read_until_closed(idle[0]) == b""
     assert read_reply(busy) == (200, b"released")
     server.wait_for_log("ulimit -n")
+
+
+def test_status_tells_of_descriptors_as_they_fill_and_run_out(serve_asgi):
+    server = serve_asgi(*ADMIN, "--workers", 1, **limit(resource.RLIMIT_NOFILE, 400))
+    # These wait for a body, so they cannot make way and cost the app nothing.
+    upload = head("POST", "/digest", "Content-Length: 1")
+    held = [server.connect(upload) for _ in range(240)]
+
+    busy = wait_for_status(server, lambda it: it["nearest_limit"] == "descriptors")
+    wait_for_status(server, lambda it: it["saturation"] >= 0.8)
+    held += [server.connect(upload) for _ in range(70)]
+    full = wait_for_status(server, lambda it: "new connections wait" in it["summary"])
+
+    assert busy["max_connections"] == 300
+    assert (full["bottleneck"], "ulimit -n" in full["summary"]) == ("descriptors", True)
+    assert server.command("status").stdout.startswith("The bottleneck is file descriptors")
+    found = metrics(server)
+    assert found['bottleneck{cause="descriptors"}'] == 1
+    assert found["saturation"] >= 1
 
 
 def test_worker_out_of_descriptors_fails_only_the_request_that_needs_one(serve_wsgi):

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use forebay_dispatch::{Caller, Message, Submission};
 use forebay_link::{Piece, WINDOW};
 use forebay_sched::RequestId;
+use tokio::sync::futures::OwnedNotified;
 
 use super::mailbox::{Mailbox, Part};
 use super::workers::Workers;
@@ -78,11 +79,15 @@ impl Exchange {
     }
 
     /// Sends part of the request's body, or a WebSocket message, and charges it to the window.
-    pub(super) fn upload(&self, piece: Piece<'_>) {
+    /// If the link is backed up, returns what is ready once it no longer is.
+    pub(super) fn upload(&self, piece: Piece<'_>) -> Option<OwnedNotified> {
+        // That of another request's frame.
+        self.workers.dispatcher().links().take_congestion();
         for part in piece.split() {
             self.mailbox().upload_window.handle_sent(part.bytes.len());
             self.workers.dispatcher().upload(self.id(), part);
         }
+        self.workers.dispatcher().links().take_congestion()
     }
 
     pub(super) fn handle_upload_wait(&self, is_waiting: bool) {

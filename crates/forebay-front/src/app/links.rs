@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use forebay_dispatch::{Links, Offer};
 use forebay_link::{Frame, MAX_INLINE_BODY};
@@ -13,14 +14,16 @@ use rustc_hash::FxHashMap;
 use rustix::net::Shutdown;
 use tokio::io::Interest;
 use tokio::sync::Notify;
+use tokio::sync::futures::OwnedNotified;
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::budget::{self, Pressure};
 use crate::log::{Level, Log};
 use crate::spares::Spares;
 
 const _: () = assert!(MAX_UNSTARTED <= CLAIM_SLOTS);
 
-/// For each direction of a link. Only as much is touched as the largest backlog needed.
+/// For each direction of a link. Only as much is kept as the recent backlog needed.
 const MIN_RING_SIZE: usize = 512 * 1024;
 
 pub(crate) struct SharedMemoryLinks {
@@ -32,6 +35,8 @@ pub(crate) struct SharedMemoryLinks {
     pub(super) doorbells: Doorbells,
     /// Their workers have been promised that they are looked at on every tick.
     polled: Vec<LinkId>,
+    /// The `drained` of the link that the latest frame was sent down, if it had to wait.
+    congestion: Option<Arc<Notify>>,
     spares: Rc<Spares>,
     log: Log,
 }
@@ -50,6 +55,8 @@ struct Link {
     serial: u64,
     /// Frames that found the ring full. The windows and `MAX_UNSTARTED` bound them.
     backlog: VecDeque<Vec<u8>>,
+    /// Tells uploads that the backlog is gone.
+    drained: Arc<Notify>,
     free_slots: Vec<u8>,
     tickets_issued: u64,
     needs_doorbell: bool,
@@ -89,6 +96,7 @@ impl Drop for Link {
     /// Closing is not enough, since the task that waits on the socket has a copy of it.
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(self.endpoint.as_fd(), Shutdown::Both);
+        self.drained.notify_waiters();
     }
 }
 
@@ -96,8 +104,18 @@ impl SharedMemoryLinks {
     pub(super) fn new(max_header_size: usize, spares: Rc<Spares>, log: Log) -> Self {
         // An opening holds its path twice, and a little more for each header than the wire did.
         let ring_size = (2 * max_header_size + MAX_INLINE_BODY + 4096).max(MIN_RING_SIZE);
-        let (links, workers, doorbells, polled) = Default::default();
-        Self { links, workers, links_opened: 0, ring_size, doorbells, polled, spares, log }
+        let (links, workers, doorbells, polled, congestion) = Default::default();
+        Self {
+            links,
+            workers,
+            links_opened: 0,
+            ring_size,
+            doorbells,
+            polled,
+            congestion,
+            spares,
+            log,
+        }
     }
 
     pub(super) fn ring_doorbells(&mut self) {
@@ -136,6 +154,15 @@ impl SharedMemoryLinks {
         polled
     }
 
+    /// Ask just after sending. If the frame found its ring full, this is ready once there is room.
+    pub(super) fn take_congestion(&mut self) -> Option<OwnedNotified> {
+        self.congestion.take().map(Notify::notified_owned)
+    }
+
+    pub(super) fn release_stale_pages(&self) {
+        self.links.values().for_each(|link| link.endpoint.release_stale_pages());
+    }
+
     pub(super) fn wants_ticks(&self) -> bool {
         !self.polled.is_empty()
     }
@@ -157,6 +184,7 @@ impl SharedMemoryLinks {
             endpoint,
             serial,
             backlog: VecDeque::new(),
+            drained: Arc::default(),
             free_slots: (0..=u8::MAX).rev().collect(),
             tickets_issued: 0,
             needs_doorbell: false,
@@ -229,6 +257,7 @@ impl Links for SharedMemoryLinks {
     fn send(&mut self, id: LinkId, request: RequestId, frame: Frame<'_>) {
         if let Some(link) = self.links.get_mut(&id) {
             link.send(request, frame);
+            self.congestion = (!link.backlog.is_empty()).then(|| link.drained.clone());
             self.doorbells.ring_soon(id, link);
         }
     }
@@ -245,10 +274,17 @@ impl Links for SharedMemoryLinks {
             }
         }
         link.endpoint.announce_room();
+        if budget::pressure() >= Pressure::Tight {
+            // Hundreds of threads with a full ring each would take as much as the budget again.
+            (0..2).for_each(|_| link.endpoint.release_stale_pages());
+        }
         while let Some(frame) = link.backlog.front()
             && link.endpoint.try_send(&[frame])?
         {
             link.backlog.pop_front();
+            if link.backlog.is_empty() {
+                link.drained.notify_waiters();
+            }
             self.doorbells.ring_soon(id, link);
         }
         Ok(false)

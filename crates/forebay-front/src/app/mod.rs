@@ -9,6 +9,7 @@ mod opening;
 mod reply;
 pub(crate) mod sensing;
 pub(crate) mod tasks;
+pub(crate) mod trimming;
 mod upload;
 mod websocket;
 pub(crate) mod workers;

@@ -11,6 +11,7 @@ use http::Version;
 use tokio::time::timeout;
 
 use super::exchange::Exchange;
+use crate::budget::{self, Pressure};
 use crate::message::refusal::Refusal;
 use crate::spool::{BodyFile, Spool};
 use crate::transport::client::Busy;
@@ -83,16 +84,17 @@ impl Upload {
     ) -> Result<Received, Refusal> {
         let is_large = |length: u64| length > MAX_INLINE_BODY as u64;
         let declared = self.declared_length.unwrap_or(0);
-        if is_large(declared) && !spool.has_room_for_upload(declared) {
-            return Err(Refusal::SpoolFull);
+        if is_large(declared) {
+            check_room(spool, declared)?;
         }
         let mut file = None;
         loop {
             let is_complete = !self.read_more().await?;
-            if is_large(self.received) && (is_complete || self.pending.len() >= SPOOL_BLOCK) {
-                if !spool.has_room_for_upload(self.pending.len() as u64) {
-                    return Err(Refusal::SpoolFull);
-                }
+            let is_due = is_complete
+                || self.pending.len() >= SPOOL_BLOCK
+                || budget::pressure() >= Pressure::Tight;
+            if is_due && is_large(self.received.max(declared)) {
+                check_room(spool, self.pending.len() as u64)?;
                 let written = spool.append(file, std::mem::take(&mut self.pending).into()).await;
                 file = Some(written.ok_or(Refusal::NoResources)?.file);
             }
@@ -147,9 +149,17 @@ impl Upload {
                 std::mem::take(&mut self.pending).into()
             };
             let last = self.is_complete();
-            exchange.upload(Piece { bytes: &bytes, last, text: false });
+            let congestion = exchange.upload(Piece { bytes: &bytes, last, text: false });
+            drop(bytes);
             if last {
                 return;
+            }
+            // Thousands of windows together are far more than a ring holds.
+            if let Some(drained) = congestion {
+                tokio::select! {
+                    () = drained => {}
+                    () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => {}
+                }
             }
         }
         // An HTTP/2 stream discards the rest itself.
@@ -186,14 +196,32 @@ impl Upload {
         if self.received > self.max_size {
             return Err(Refusal::BodyTooLarge);
         }
+        // A body of no declared length shows only now that it is large.
+        if self.received > budget::SMALL
+            && !client.is_sending_much.replace(true)
+            && self.declared_length.is_none()
+            && budget::pressure() >= Pressure::Full
+        {
+            budget::note_shortage();
+            return Err(Refusal::BuffersFull);
+        }
         Ok(Some(bytes))
     }
+}
+
+fn check_room(spool: &Spool, bytes: u64) -> Result<(), Refusal> {
+    if !spool.stays_below(Pressure::Full, bytes) {
+        budget::note_shortage();
+        return Err(Refusal::SpoolInMemoryFull);
+    }
+    spool.has_room_for_upload(bytes).then_some(()).ok_or(Refusal::SpoolFull)
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
         let client = self.busy.client();
         client.activity.is_awaiting_body.set(false);
+        client.is_sending_much.set(false);
         if !self.is_complete() {
             client.has_unread_input.set(true);
         }

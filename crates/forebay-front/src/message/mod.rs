@@ -6,5 +6,6 @@ pub(crate) mod file;
 pub(crate) mod headers;
 pub(crate) mod path;
 pub(crate) mod peer;
+pub(crate) mod read_ahead;
 pub(crate) mod refusal;
 pub(crate) mod response;

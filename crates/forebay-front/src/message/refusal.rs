@@ -64,6 +64,14 @@ pub(crate) enum Refusal {
     TooManyParked,
     #[error("there is no room for its body within --max-spool-size")]
     SpoolFull,
+    #[error(
+        "buffers for clients fill their quarter of the memory limit; raise it, or add replicas"
+    )]
+    BuffersFull,
+    #[error(
+        "TMPDIR is in memory, where buffers for clients have no room for its body; put it on a disk"
+    )]
+    SpoolInMemoryFull,
     #[error("the server is short of disk space or descriptors")]
     NoResources,
     #[error("the server is stopping")]
@@ -95,12 +103,14 @@ impl From<Failure> for Refusal {
 }
 
 /// Those that count as shed, each with its label in the metrics.
-pub(crate) const SHED_REASONS: [(Refusal, &str); 8] = [
+pub(crate) const SHED_REASONS: [(Refusal, &str); 10] = [
     (Refusal::QueueTimeout, "queue_timeout"),
     (Refusal::QueueFull, "queue_full"),
     (Refusal::Overtaken, "overtaken"),
     (Refusal::TooManyParked, "max_parked"),
     (Refusal::SpoolFull, "spool_full"),
+    (Refusal::BuffersFull, "buffers_full"),
+    (Refusal::SpoolInMemoryFull, "buffers_full"),
     (Refusal::NoResources, "no_resources"),
     (Refusal::Stopping, "stopping"),
     (Refusal::Departed, "client_left"),
@@ -132,6 +142,7 @@ impl Refusal {
             QueueTimeout | QueueFull | Overtaken | TooManyParked | Stopping => {
                 (503, Level::Error, Some("shed"))
             }
+            BuffersFull | SpoolInMemoryFull => (503, Level::Error, Some("buffers")),
             SpoolFull | NoResources => (503, Level::Error, None),
             Departed => (503, Level::Debug, None),
         }
@@ -147,6 +158,7 @@ impl Refusal {
         match self {
             Malformed(_) | Unsupported(_) | WebSocketVersion => true,
             BodyTooLarge | HeadTooLarge | UrlTooLong | SpoolFull | NoResources => true,
+            BuffersFull | SpoolInMemoryFull => true,
             _ => matches!(self, Replaced | FileUnreadable | Stopping | Departed),
         }
     }

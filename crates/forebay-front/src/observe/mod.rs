@@ -5,3 +5,4 @@ pub(crate) mod admin;
 pub(crate) mod health;
 pub(crate) mod metrics;
 pub(crate) mod record;
+mod scarcity;

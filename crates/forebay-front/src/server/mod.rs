@@ -36,9 +36,10 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HELPER_THREADS: usize = 12;
 
 /// Serves until the supervisor says to stop, or closes its end of `supervisor`.
-/// `trim_memory` has the allocator give back what it is keeping, and is called when load ends.
+/// `trim_memory` has the allocator give back what it is keeping, and is called when load falls.
 pub fn run(supervisor: OwnedFd, trim_memory: fn()) -> io::Result<()> {
     forebay_sys::raise_descriptor_limit();
+    forebay_sys::start_counting_heap();
     let runtime = Builder::new_current_thread()
         .enable_io()
         .enable_time()

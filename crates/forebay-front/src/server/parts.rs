@@ -10,6 +10,7 @@ use tokio::task::spawn_local;
 use super::reports::Reporter;
 use crate::app::sensing::budgets::watch_budgets;
 use crate::app::tasks;
+use crate::app::trimming::trim_after_peaks;
 use crate::app::workers::Workers;
 use crate::control::Control;
 use crate::log::app_output::AppOutput;
@@ -77,7 +78,8 @@ impl Parts {
         spawn_local(tasks::end_windows(workers.clone(), spares.clone(), trim_memory, on_decision));
         let (cpu, memory) = (settings.get("cpu_limit")?, settings.get("memory_limit")?);
         spawn_local(watch_budgets(workers.clone(), cpu, memory));
-        spawn_local(keep_history(shared.metrics.clone(), workers.clone()));
+        spawn_local(trim_after_peaks(workers.clone(), trim_memory));
+        spawn_local(keep_history(shared.metrics.clone(), workers.clone(), clients.clone()));
         spawn_local(sweep(clients.clone()));
         let app_output = AppOutput::start(log.clone());
         Ok(Self { shared, clients, workers, monitor, reporter, app_output, spares })

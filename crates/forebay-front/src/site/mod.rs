@@ -8,6 +8,7 @@ mod https;
 mod outage;
 pub(crate) mod parking;
 mod probe;
+mod room;
 mod rules;
 
 use std::cell::RefCell;
@@ -50,6 +51,7 @@ pub(crate) fn join(settings: &Settings, shared: &Shared) -> io::Result<Site> {
         probe::Probe::new(settings, health)?,
         https::HttpsRedirect::new(settings)?,
         rules::Rules::new(settings)?,
+        room::Room,
         files::Files::new(settings, log)?,
         outage::Outage::new(settings, &health.loading)?,
         parking::Parking::new(settings, parked, log, rules::Rules::new(settings)?)?,

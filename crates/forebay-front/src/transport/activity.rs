@@ -31,7 +31,7 @@ pub(crate) enum Verdict {
     Unwanted,
     HeadTooSlow,
     TransferTooSlow,
-    /// Its upload is waiting in memory, with too many others.
+    /// Its request or its reply is piling up in memory that has no room for it.
     Overfull,
 }
 
@@ -102,6 +102,20 @@ impl Activity {
 
     pub(super) fn is_idle(&self) -> bool {
         self.phase.get() == Phase::Idle
+    }
+
+    pub(super) fn is_reading_head(&self) -> bool {
+        self.phase.get() == Phase::Head
+    }
+
+    /// For an HTTP/2 connection, its open streams.
+    pub(super) fn holds(&self) -> u32 {
+        self.holds.get()
+    }
+
+    /// How long it has kept the server waiting without moving enough.
+    pub(super) fn stalled_for(&self) -> Duration {
+        self.waited.get().map_or(Duration::ZERO, |(waited, _)| waited)
     }
 
     pub(super) fn is_owed_a_reply(&self) -> bool {

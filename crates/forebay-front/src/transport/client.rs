@@ -15,6 +15,7 @@ use super::activity::{Activity, Verdict};
 use super::socket::Hangup;
 use super::wire::Wire;
 use super::work::Work;
+use crate::budget;
 use crate::message::peer::Peer;
 
 /// Takes the connection over, with what has been read beyond the request.
@@ -55,6 +56,12 @@ pub(crate) struct Client {
     pub(crate) has_unread_input: Cell<bool>,
     /// It is waiting for a `100 Continue` that has not been sent.
     pub(crate) is_withholding_body: Cell<bool>,
+    /// It is part of the way through a large body.
+    pub(crate) is_sending_much: Cell<bool>,
+    /// hyper's buffer has grown, and will not shrink.
+    pub(super) has_large_buffer: Cell<bool>,
+    /// The sweeper is to wake it, as nothing else says when the budget has room again.
+    pub(crate) awaits_room: Cell<bool>,
     pub(super) verdict: Cell<Option<Verdict>>,
     pub(super) waker: RefCell<Option<Waker>>,
 }
@@ -77,6 +84,9 @@ impl Client {
             resumes_streams: Cell::new(false),
             has_unread_input: Cell::new(false),
             is_withholding_body: Cell::new(false),
+            is_sending_much: Cell::new(false),
+            has_large_buffer: Cell::new(false),
+            awaits_room: Cell::new(false),
             verdict: Cell::new(None),
             waker: RefCell::default(),
         })
@@ -126,6 +136,15 @@ impl Client {
         self.flow.as_ref().and_then(|flow| flow.upload.as_ref()).map_or(0, |it| it.used_capacity())
     }
 
+    /// Whether a large request or reply may be piling up in memory. A request that has all come,
+    /// and waits for the app, takes no more than it has.
+    pub(super) fn is_filling_buffers(&self) -> bool {
+        self.is_write_blocked()
+            || self.is_sending_much.get()
+            || self.unread_upload() as u64 > budget::SMALL
+            || (self.has_large_buffer.get() && self.activity.is_reading_head())
+    }
+
     /// Counts towards a stream's rate. A socket does its own counting.
     pub(crate) fn handle_moved(&self, bytes: usize) {
         self.flow.iter().for_each(|flow| flow.moved.update(|moved| moved + bytes as u64));
@@ -157,8 +176,9 @@ impl Client {
 
     /// An HTTP/1 reply from outside hyper.
     pub(super) fn send_closing_reply(&self, status: &str, text: &str) {
+        let retry = if status.starts_with("503") { "retry-after: 1\r\n" } else { "" };
         let reply = format!(
-            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: text/plain\r\n\
+            "HTTP/1.1 {status}\r\n{retry}connection: close\r\ncontent-type: text/plain\r\n\
              content-length: {}\r\n\r\n{text}",
             text.len()
         );

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustls::ServerConfig;
 use slab::Slab;
@@ -17,6 +18,8 @@ pub(crate) struct Clients {
     pub(super) all: RefCell<Slab<Rc<Client>>>,
     /// How many of those are not streams.
     pub(crate) connections: Cell<usize>,
+    /// When a connection last had to wait for a descriptor that no idle one could give up.
+    pub(crate) ran_out_at: Cell<Option<Instant>>,
     pub(crate) site: RefCell<Rc<Site>>,
     pub(crate) tls: RefCell<Option<Arc<ServerConfig>>>,
     /// No connection is kept alive. It comes before draining, or with it.
@@ -30,6 +33,7 @@ impl Clients {
         Rc::new(Self {
             all: RefCell::default(),
             connections: Cell::new(0),
+            ran_out_at: Cell::new(None),
             site: RefCell::new(site.into()),
             tls: RefCell::default(),
             is_leaving: Cell::new(false),
@@ -71,6 +75,13 @@ impl Clients {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.all.borrow().is_empty()
+    }
+
+    /// Those that would not make way for a new one.
+    pub(crate) fn connections_in_use(&self) -> usize {
+        let all = self.all.borrow();
+        let connections = all.iter().filter(|(_, client)| client.flow.is_none());
+        connections.filter(|(_, it)| it.activity.holds() > 0 || it.is_write_blocked()).count()
     }
 
     /// Closes the sixteenth of the unused connections that have been so longest. Returns how many.

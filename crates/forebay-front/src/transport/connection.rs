@@ -36,11 +36,11 @@ async fn serve(registration: Registration) {
     let Registration { clients, client, .. } = &registration;
     {
         let serving = pin!(serve_protocol(clients, client));
-        if registration.run(serving).await {
+        if let Some(status) = registration.run(serving).await {
             if client.is_write_blocked() {
                 client.reset_on_close();
             } else if client.activity.is_owed_a_reply() && !client.has_streams.get() {
-                client.send_closing_reply("408 Request Timeout", "");
+                client.send_closing_reply(status, "");
             }
         }
     }

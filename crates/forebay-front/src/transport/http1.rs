@@ -22,11 +22,15 @@ use super::request_body::RequestBody;
 use super::socket::Hangup;
 use super::wire::Wire;
 use super::wire_io::{Observer, WireIo};
+use crate::budget::{self, Claim};
 use crate::log::Level;
 use crate::message::refusal::Refusal;
 
 /// The least that hyper may buffer in each direction.
 const BUFFER_SIZE: usize = 128 * 1024;
+/// hyper's two buffers as they begin, of which a small request touches little. Like the socket's
+/// own, they are the price of a connection, and descriptors bound them.
+const FIRST_BUFFERS: u32 = 16 * 1024;
 
 impl Observer for Rc<Client> {
     #[inline]
@@ -37,6 +41,9 @@ impl Observer for Rc<Client> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let (mut filter, limit) = (self.filter.borrow_mut(), buffer.remaining());
+        if limit as u64 > budget::SMALL {
+            self.has_large_buffer.set(true);
+        }
         let mut pass = |bytes: &[u8]| buffer.put_slice(bytes);
         if !filter.release(limit, &mut pass) {
             ready!(wire.poll_read(context, limit, |bytes| filter.handle_input(bytes, pass)))?;
@@ -59,6 +66,7 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         request.fault = framing.err().map(Refusal::Malformed);
         async move { Ok::<_, Infallible>(answer(clients, &mut request).await) }
     });
+    let _exemption = Claim::exempt(FIRST_BUFFERS);
     let io = TokioIo::new(WireIo { wire: client.wire.clone(), observer: client.clone() });
     let max_header_size = clients.site().max_header_size;
     let mut http = http1::Builder::new()

@@ -15,6 +15,7 @@ use tokio::io::Interest;
 
 use super::clients::Clients;
 use super::connection;
+use crate::clock;
 use crate::log::Level;
 use crate::message::peer::{LocalEnd, Peer};
 use crate::spares::Spares;
@@ -87,6 +88,9 @@ impl Listener {
                 Some(Errno::CONNABORTED | Errno::INTR) => continue,
                 Some(Errno::MFILE | Errno::NFILE) => {
                     let closed = clients.evict_idle();
+                    if closed == 0 {
+                        clients.ran_out_at.set(Some(clock::now()));
+                    }
                     let message = format_args!(
                         "out of descriptors with {} connections open: closed {closed} idle ones; \
                          raise the limit with ulimit -n",

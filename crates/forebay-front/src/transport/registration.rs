@@ -10,7 +10,9 @@ use forebay_sys::prefetch;
 use super::activity::Verdict;
 use super::client::Client;
 use super::clients::Clients;
+use crate::budget::{self, Pressure};
 use crate::log::Level;
+use crate::message::refusal::Refusal;
 
 pub(super) struct Registration {
     pub(super) clients: Rc<Clients>,
@@ -25,15 +27,25 @@ impl Registration {
         Self { clients: clients.clone(), client, key }
     }
 
-    /// Serves the client, unless the sweeper cuts it short. Returns whether it was too slow.
-    pub(super) async fn run(&self, mut serving: Pin<&mut impl Future<Output = ()>>) -> bool {
+    /// Serves the client, unless the sweeper cuts it short. Returns the status that it is then owed.
+    pub(super) async fn run(
+        &self,
+        mut serving: Pin<&mut impl Future<Output = ()>>,
+    ) -> Option<&'static str> {
         let client = &self.client;
         let verdict = poll_fn(|context| {
             prefetch(&*serving);
             client.prefetch();
             client.waker.borrow_mut().get_or_insert_with(|| context.waker().clone());
             let Some(verdict) = client.verdict.get() else {
-                return serving.as_mut().poll(context).map(|()| None);
+                if serving.as_mut().poll(context).is_ready() {
+                    return Poll::Ready(None);
+                }
+                // Buffers grow only in their client's turn, and far too fast for the sweeper.
+                return match client.is_filling_buffers() && budget::pressure() == Pressure::Over {
+                    true => Poll::Ready(Some(Verdict::Overfull)),
+                    false => Poll::Pending,
+                };
             };
             // It sends GOAWAY, and has time to close with care if nothing is pressing.
             if client.has_streams.get() {
@@ -45,18 +57,21 @@ impl Registration {
             }
             Poll::Ready(Some(verdict))
         });
-        let cause = match verdict.await {
-            None | Some(Verdict::Unused | Verdict::Unwanted) => return false,
-            Some(Verdict::HeadTooSlow) => {
-                "its head or handshake did not arrive within --header-timeout"
-            }
-            Some(Verdict::Overfull) => "the HTTP/2 uploads that wait to be read are over 256 MB",
-            Some(Verdict::TransferTooSlow) => "it moved under 1 KB/s for --io-timeout",
-        };
         let what = if client.flow.is_some() { "stream" } else { "connection" };
+        let cause = match verdict.await? {
+            Verdict::Unused | Verdict::Unwanted => return None,
+            Verdict::HeadTooSlow => "its head or handshake did not arrive within --header-timeout",
+            Verdict::Overfull => {
+                budget::note_shortage();
+                let message = format_args!("closed a {what}: {}", Refusal::BuffersFull);
+                self.clients.log.write_limited("overfull", Level::Warning, message);
+                return Some("503 Service Unavailable");
+            }
+            Verdict::TransferTooSlow => "it moved under 1 KB/s for --io-timeout",
+        };
         let message = format_args!("closed a {what}: {cause}");
         self.clients.log.write_limited("slow", Level::Info, message);
-        true
+        Some("408 Request Timeout")
     }
 }
 

@@ -15,7 +15,11 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown, sockopt};
 use tokio::io::Interest;
 use tokio::task::coop;
 
+use crate::budget::{self, Pressure};
+
 const READ_SIZE: usize = 128 * 1024;
+/// hyper doubles its buffer after a read that fills it, and begins with 8 KB.
+const TIGHT_READ_SIZE: usize = 8 * 1024 - 1;
 /// Up to this size, a copy costs less than the kernel's handling of two parts.
 const JOINED_SIZE: usize = 1000;
 
@@ -36,6 +40,7 @@ pub(crate) struct Socket {
     /// Read, and put back to be read again.
     unread: Cell<Option<Vec<u8>>>,
     may_have_input: Cell<bool>,
+    has_yielded: Cell<bool>,
     is_write_blocked: Cell<bool>,
     bytes_moved: Cell<u64>,
 }
@@ -46,6 +51,7 @@ impl Socket {
             socket: Watched::new(socket, Interest::READABLE | Interest::WRITABLE)?,
             unread: Cell::new(None),
             may_have_input: Cell::new(false),
+            has_yielded: Cell::new(false),
             is_write_blocked: Cell::new(false),
             bytes_moved: Cell::new(0),
         })
@@ -76,12 +82,19 @@ impl Socket {
             self.put_back(later);
             return Poll::Ready(Ok(deliver(&unread)));
         }
+        let pressure = budget::pressure();
+        let most = if pressure == Pressure::None { READ_SIZE } else { TIGHT_READ_SIZE };
         if self.may_have_input.get() {
+            // One read to a turn, since only between turns can a client be cut off.
+            if pressure == Pressure::Over && !self.has_yielded.replace(!self.has_yielded.get()) {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             // A client that never pauses must not keep the thread to itself.
             ready!(coop::poll_proceed(context)).made_progress();
         }
         SCRATCH.with_borrow_mut(|scratch| {
-            let (space, _) = scratch.split_at_mut(limit.min(READ_SIZE));
+            let (space, _) = scratch.split_at_mut(limit.min(most));
             loop {
                 if !self.may_have_input.get() {
                     ready!(self.socket.poll_read_ready(context))?.clear_ready();

@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::activity::{Limits, Verdict};
+use super::client::Client;
 use super::clients::Clients;
+use crate::budget::{self, Pressure};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(25);
 const LONGEST_PERIOD: Duration = Duration::from_millis(500);
-/// Over all HTTP/2 streams.
-const MAX_UNREAD_UPLOADS: usize = 256 * 1024 * 1024;
+/// While others are refused for want of memory, a client may sit on its own for only this long.
+const STALL_WHEN_FULL: Duration = Duration::from_secs(10);
 
 /// While draining, a connection that was just in use gets a moment to send one more request and
 /// be told to close, rather than have the close cross that request on the wire.
@@ -46,7 +48,7 @@ pub(crate) async fn sweep(clients: Rc<Clients>) {
 }
 
 fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
-    let mut room = MAX_UNREAD_UPLOADS;
+    let pressure = budget::pressure();
     for (_, client) in clients.all.borrow().iter() {
         let is_event_stream = client.is_streaming_events.get();
         let pause = if is_event_stream { limits.pause.min(SHORT_PAUSE) } else { limits.pause };
@@ -58,13 +60,30 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
             client.is_write_blocked() || client.is_delivering_streams(),
             || client.bytes_moved(),
         );
-        let room_left = room.checked_sub(client.unread_upload());
-        room = room_left.unwrap_or(room);
-        if let Some(verdict) = verdict.or(room_left.is_none().then_some(Verdict::Overfull)) {
+        if client.awaits_room.take() {
+            client.wake();
+        }
+        if let Some(verdict) = verdict.or_else(|| reclaim(client, pressure)) {
             client.close_for(verdict);
         } else if client.is_write_blocked() {
             // Nothing else tells it that the spool has room again.
             client.handle_blocked();
         }
+    }
+}
+
+/// Takes memory back from a client that is doing nothing with it.
+fn reclaim(client: &Client, pressure: Pressure) -> Option<Verdict> {
+    let activity = &client.activity;
+    if pressure == Pressure::None {
+        None
+    } else if activity.is_awaiting_body.get() || client.is_write_blocked() {
+        let is_stalled = activity.stalled_for() >= STALL_WHEN_FULL;
+        let is_in_the_way = pressure >= Pressure::Full || budget::was_short_lately();
+        (is_stalled && is_in_the_way).then_some(Verdict::Overfull)
+    } else {
+        // One that was used since the last sweep is likely to have a request on its way.
+        let is_idle = activity.is_idle() && activity.unused_for() > Some(Duration::ZERO);
+        (is_idle && client.has_large_buffer.get()).then_some(Verdict::Unused)
     }
 }

@@ -11,20 +11,15 @@ use super::wire::Wire;
 
 /// Sees the bytes that pass between a wire and a protocol's library.
 pub(crate) trait Observer: Unpin {
-    fn handle_input(&mut self, _bytes: &[u8]) {}
     fn handle_output(&mut self, _parts: &[IoSlice<'_>]) {}
 
-    /// Override it to change the input, and not only see it.
     fn poll_input(
         &mut self,
         wire: &Wire,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        wire.poll_read(context, buffer.remaining(), |bytes| {
-            self.handle_input(bytes);
-            buffer.put_slice(bytes);
-        })
+        wire.poll_read(context, buffer.remaining(), |bytes| buffer.put_slice(bytes))
     }
 }
 

@@ -50,9 +50,15 @@ impl Host {
         cpu_quota::throttled_time(self.cgroup(&self.cpu, "cpu")?)
     }
 
-    /// The level of the cgroup tree that has the least room left.
-    pub fn cgroup_memory(&self) -> io::Result<Option<MemoryUse>> {
-        memory_use::of_fullest_level(self.cgroup(&self.memory, "memory")?)
+    /// The level of the cgroup tree that has the least room left. Where only a limit is to be
+    /// found, `own` is taken for its use.
+    pub fn cgroup_memory(&self, own: u64) -> io::Result<Option<MemoryUse>> {
+        let cgroup = self.cgroup(&self.memory, "memory")?;
+        if cgroup.levels.is_empty() {
+            let limit = memory_use::unmounted_limit(&self.root)?;
+            return Ok(limit.map(|limit| MemoryUse { limit, used: own }));
+        }
+        memory_use::of_fullest_level(cgroup)
     }
 
     pub fn machine_memory(&self) -> io::Result<MemoryUse> {

@@ -57,6 +57,12 @@ pub(super) fn of_fullest_level(cgroup: &Cgroup) -> io::Result<Option<MemoryUse>>
     Ok(limited.into_iter().min_by_key(|level| i128::from(level.limit) - i128::from(level.used)))
 }
 
+/// Heroku mounts no cgroup, and leaves this one plain file where it would be.
+pub(super) fn unmounted_limit(root: &Path) -> io::Result<Option<u64>> {
+    let limit = limit_in(&root.join("sys/fs/cgroup/memory"), "memory.limit_in_bytes")?;
+    Ok((limit < UNLIMITED).then_some(limit))
+}
+
 fn limit_in(level: &Path, name: &str) -> io::Result<u64> {
     match KernelFile::read_if_present(level.join(name))? {
         Some(file) if file.text.trim() != "max" => file.number(&file.text),
@@ -69,13 +75,16 @@ fn inherited_limit(level: &Path) -> io::Result<u64> {
     Ok(statistic(level, "hierarchical_memory_limit")?.unwrap_or(UNLIMITED))
 }
 
+/// Less the file cache. Shared memory and tmpfs are on neither of its lists, and so still count.
 fn used(version: Version, level: &Path) -> io::Result<u64> {
-    let (usage, inactive) = match version {
-        Version::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
-        Version::V2 => ("memory.current", "inactive_file"),
+    let (usage, [active, inactive]) = match version {
+        Version::V1 => ("memory.usage_in_bytes", ["total_active_file", "total_inactive_file"]),
+        Version::V2 => ("memory.current", ["active_file", "inactive_file"]),
     };
     let usage = KernelFile::read(level.join(usage))?;
-    Ok(usage.number(&usage.text)?.saturating_sub(statistic(level, inactive)?.unwrap_or(0)))
+    let (active, inactive) = (statistic(level, active)?, statistic(level, inactive)?);
+    let cache = active.unwrap_or(0).saturating_add(inactive.unwrap_or(0));
+    Ok(usage.number(&usage.text)?.saturating_sub(cache))
 }
 
 fn statistic(level: &Path, key: &str) -> io::Result<Option<u64>> {

@@ -13,8 +13,8 @@ use tokio::time::sleep;
 
 use super::fallback::or_warn;
 use crate::app::workers::Workers;
-use crate::clock;
 use crate::log::Log;
+use crate::{budget, clock};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PERIOD_WHEN_TIGHT: Duration = Duration::from_millis(250);
@@ -31,18 +31,31 @@ pub(crate) async fn watch_budgets(
     memory_limit: Option<u64>,
 ) {
     let log = workers.log.clone();
-    let mut reader = Reader { host: Host::new(), cpu_limit, memory_limit, throttled: None, log };
+    let mut reader = Reader {
+        host: Host::new(),
+        cpu_limit,
+        memory_limit,
+        throttled: None,
+        least_front: u64::MAX,
+        log,
+    };
     loop {
         let began = clock::now();
         let ids: Vec<_> = workers.dispatcher().scheduler().workers().map(|it| it.id).collect();
         workers.memory_reading.is_set.set(true);
+        let spooled = budget::spooled_in_memory();
         let read = spawn_blocking(move || {
             let before = thread_cpu_time();
-            let readings = (reader.cpu(), reader.memory(&ids));
+            let readings = (reader.cpu(), reader.memory(&ids, spooled));
             (reader, ids, readings, thread_cpu_time().saturating_sub(before))
         });
         let Ok((returned, ids, (cpu, memory), cost)) = read.await else { return };
         reader = returned;
+        if let Some(memory) = &memory {
+            // The limit with least room left need not be the lowest.
+            let limit = memory.limit.min(memory_limit.unwrap_or(u64::MAX));
+            budget::set_limit(Memory { limit, ..Memory::default() }.buffer_budget());
+        }
         let watches_sizes = workers.dispatcher().scheduler().watches_sizes();
         let period = match memory.as_ref().map(|memory| memory.used as f64 / memory.limit as f64) {
             _ if watches_sizes => PERIOD_WHEN_TIGHT,
@@ -81,6 +94,8 @@ struct Reader {
     cpu_limit: Option<f64>,
     memory_limit: Option<u64>,
     throttled: Option<(Duration, Instant)>,
+    /// The front's size with no clients.
+    least_front: u64,
     log: Log,
 }
 
@@ -101,10 +116,19 @@ impl Reader {
         CpuBudget { cores, is_throttled }
     }
 
-    fn memory(&self, workers: &[WorkerId]) -> Option<Memory> {
+    /// `spooled` is in a RAM file system, where no process is charged for it.
+    fn memory(&mut self, workers: &[WorkerId], spooled: u64) -> Option<Memory> {
         let fallback = "workers are added without regard to it; --workers bounds them";
-        or_warn(process_memory(std::process::id()), &self.log, "the server's memory", fallback)?;
-        let mut memory = Memory::default();
+        let front = or_warn(
+            process_memory(std::process::id()),
+            &self.log,
+            "the server's memory",
+            fallback,
+        )?;
+        self.least_front = self.least_front.min(front.proportional);
+        // Unlike the budget's count, this includes the rings and what is free but not yet trimmed.
+        let buffers = front.proportional - self.least_front + spooled;
+        let mut memory = Memory { own: spooled, buffers, ..Memory::default() };
         for pid in process_tree(std::os::unix::process::parent_id()) {
             // It may have exited since it was listed.
             let Ok(size) = process_memory(pid) else { continue };
@@ -114,7 +138,8 @@ impl Reader {
         }
 
         let fallback = "--memory-limit sets the budget";
-        let cgroup = or_warn(self.host.cgroup_memory(), &self.log, "the memory limit", fallback);
+        let cgroup =
+            or_warn(self.host.cgroup_memory(memory.own), &self.log, "the memory limit", fallback);
         let machine =
             or_warn(self.host.machine_memory(), &self.log, "the machine's memory", fallback);
         let tightest =

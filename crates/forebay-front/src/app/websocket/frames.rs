@@ -5,10 +5,12 @@ use std::io::Cursor;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, OpCode};
 
+const LONGEST_HEADER: usize = 14;
+
 #[derive(Default)]
 pub(super) struct Frames {
     /// As much as has come of a frame's header.
-    header: Vec<u8>,
+    pub(super) header: Vec<u8>,
     payload_left: u64,
     is_mid_message: bool,
     message_size: u64,
@@ -23,38 +25,62 @@ impl Frames {
         self.payload_left.max((!self.header.is_empty()).into())
     }
 
+    /// The start of a header may have come.
     pub(super) fn is_between_messages(&self) -> bool {
-        self.rest_of_frame() == 0 && !self.is_mid_message
+        self.payload_left == 0 && !self.is_mid_message
     }
 
-    pub(super) fn handle_input(&mut self, mut input: &[u8]) {
+    pub(super) fn handle_input(&mut self, input: &[u8]) {
+        self.handle_admitted(input, |_| true);
+    }
+
+    /// Asks of each data frame, by the size that it brings its message to. At one that is not
+    /// admitted it stops short of the header's last byte. Returns how many bytes it took.
+    pub(super) fn handle_admitted(
+        &mut self,
+        all: &[u8],
+        mut admit: impl FnMut(u64) -> bool,
+    ) -> usize {
+        let mut input = all;
         loop {
             let (payload, rest) =
                 input.split_at(self.payload_left.min(input.len() as u64) as usize);
             self.payload_left -= payload.len() as u64;
-            let [byte, later @ ..] = rest else { return };
+            let [byte, later @ ..] = rest else { return all.len() };
             self.header.push(*byte);
-            self.take_header();
+            if !self.take_header(&mut admit) {
+                self.header.pop();
+                return all.len() - rest.len();
+            }
             input = later;
         }
     }
 
-    fn take_header(&mut self) {
+    /// Returns false if its frame is not admitted.
+    fn take_header(&mut self, admit: impl FnOnce(u64) -> bool) -> bool {
         // tungstenite refuses a reserved opcode, but the frame still has an end.
-        let is_reserved = |first: &&mut u8| **first & 0x07 > 2;
-        self.header.first_mut().filter(is_reserved).into_iter().for_each(|it| *it = *it & 0xf8 | 2);
-        let Ok(Some((header, length))) = FrameHeader::parse(&mut Cursor::new(&self.header)) else {
-            return;
+        let Some((&first, rest)) = self.header.split_first() else { return true };
+        let first = [if first & 0x07 > 2 { first & 0xf8 | 2 } else { first }];
+        let mut known = [0; LONGEST_HEADER];
+        known.iter_mut().zip(first.iter().chain(rest)).for_each(|(to, from)| *to = *from);
+        let known = known.get(..self.header.len()).unwrap_or_default();
+        let Ok(Some((header, length))) = FrameHeader::parse(&mut Cursor::new(known)) else {
+            return true;
         };
         if let OpCode::Data(_) = header.opcode {
             let earlier = if self.is_mid_message { self.message_size } else { 0 };
-            self.message_size = earlier.saturating_add(length);
+            let size = earlier.saturating_add(length);
+            if !admit(size) {
+                return false;
+            }
+            self.message_size = size;
             self.is_mid_message = !header.is_final;
         }
         self.largest_size = self.largest_size.max(self.message_size).max(length);
         self.has_seen_close |= header.opcode == OpCode::Control(Control::Close);
         self.payload_left = length;
         self.header.clear();
+        true
     }
 }
 
@@ -80,7 +106,8 @@ mod tests {
         {
             for (index, byte) in message.iter().enumerate() {
                 frames.handle_input(&[*byte]);
-                assert_eq!(frames.is_between_messages(), index + 1 == message.len());
+                let is_between = frames.is_between_messages() && frames.rest_of_frame() == 0;
+                assert_eq!(is_between, index + 1 == message.len());
             }
         }
         assert_eq!(frames.largest_size, 256 + 65536);

@@ -1,6 +1,7 @@
 //! WebSockets. For an ASGI app the front does the framing, the pings and the closing handshake.
 //! A WSGI app's library does its own, on a socket that the front splices to the client.
 
+mod buffers;
 mod closing;
 mod frames;
 mod handover;

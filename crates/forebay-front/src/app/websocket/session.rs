@@ -1,8 +1,8 @@
 //! Relays messages between an open WebSocket and its ASGI worker.
 
 use std::future::poll_fn;
-use std::io::IoSlice;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use forebay_link::Piece;
 use futures_util::{FutureExt, SinkExt, StreamExt};
+use tokio::sync::futures::OwnedNotified;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
@@ -18,17 +19,18 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
+use super::buffers::Buffers;
 use super::closing::{MAX_MESSAGE, STOPPING, closing_for, log_clients_fault};
-use super::frames::Frames;
 use super::heartbeat::Heartbeat;
 use crate::app::exchange::Exchange;
 use crate::app::mailbox::Part;
+use crate::budget;
+use crate::log::Level;
+use crate::message::refusal::Refusal;
 use crate::transport::client::Client;
 use crate::transport::socket::Hangup;
-use crate::transport::wire_io::{Observer, WireIo};
+use crate::transport::wire_io::WireIo;
 
-/// A buffer that has held more than this is worth replacing.
-const LARGE: usize = 32 * 1024;
 /// How long a client has to answer a close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -46,45 +48,21 @@ impl From<(CloseCode, &str)> for Ending {
     }
 }
 
-/// tungstenite's buffers grow to the largest frame and never shrink, and it does not say whether
-/// they hold part of a message. This knows when they can be thrown away.
-#[derive(Default)]
-struct Buffers {
-    input: Frames,
-    has_written_much: bool,
-}
-
-impl Buffers {
-    /// Ask once tungstenite has handed over every whole message and flushed its output.
-    fn are_worth_replacing(&self) -> bool {
-        (self.input.largest_size > LARGE as u64 || self.has_written_much)
-            && self.input.is_between_messages()
-    }
-}
-
-impl Observer for Buffers {
-    fn handle_input(&mut self, bytes: &[u8]) {
-        self.input.handle_input(bytes);
-    }
-
-    fn handle_output(&mut self, parts: &[IoSlice<'_>]) {
-        self.has_written_much |= parts.iter().any(|part| part.len() > LARGE);
-    }
-}
-
 struct Session<'a> {
     client: &'a Rc<Client>,
     exchange: &'a Exchange,
     socket: WebSocketStream<WireIo<Buffers>>,
     is_mid_message: bool,
     heartbeat: Heartbeat,
+    /// While the link is backed up, messages are better left with the kernel.
+    congestion: Option<Pin<Box<OwnedNotified>>>,
 }
 
 pub(super) async fn serve(client: &Rc<Client>, exchange: &Exchange, unread: Bytes) {
-    let Some(socket) = open(client, &unread) else { return };
-    drop(unread);
+    let Some(socket) = open(client, unread) else { return };
     let heartbeat = Heartbeat::new();
-    let mut session = Session { client, exchange, socket, is_mid_message: false, heartbeat };
+    let mut session =
+        Session { client, exchange, socket, is_mid_message: false, heartbeat, congestion: None };
     let ending =
         poll_fn(|context| session.relay(context).break_value().map_or(Poll::Pending, Poll::Ready));
     let ending = ending.await;
@@ -92,23 +70,27 @@ pub(super) async fn serve(client: &Rc<Client>, exchange: &Exchange, unread: Byte
 }
 
 /// Always succeeds: with no handshake to make, there is nothing to wait for.
-fn open(client: &Rc<Client>, unread: &[u8]) -> Option<WebSocketStream<WireIo<Buffers>>> {
+fn open(client: &Rc<Client>, unread: Bytes) -> Option<WebSocketStream<WireIo<Buffers>>> {
     let config = WebSocketConfig::default()
         .read_buffer_size(4096)
         .write_buffer_size(16 * 1024)
         .max_write_buffer_size(1024 * 1024)
         .max_message_size(Some(MAX_MESSAGE))
         .max_frame_size(Some(MAX_MESSAGE));
-    let mut transport = WireIo { wire: client.wire.clone(), observer: Buffers::default() };
-    transport.observer.handle_input(unread);
-    WebSocketStream::from_partially_read(transport, unread.into(), Role::Server, Some(config))
-        .now_or_never()
+    let transport = WireIo { wire: client.wire.clone(), observer: Buffers::new(unread) };
+    WebSocketStream::from_raw_socket(transport, Role::Server, Some(config)).now_or_never()
 }
 
 impl Session<'_> {
     /// Does all that can be done without waiting.
     fn relay(&mut self, context: &mut Context<'_>) -> ControlFlow<Ending> {
-        let is_listening = self.receive(context)?;
+        let is_drained = self.receive(context)?;
+        let buffers = &self.socket.get_ref().observer;
+        let is_listening = is_drained && !buffers.awaits_room();
+        self.client.activity.is_awaiting_body.set(is_listening && buffers.is_reading_much());
+        if is_drained && !is_listening {
+            self.wait_for_room();
+        }
         if !self.heartbeat.is_alive(context, is_listening) {
             return Break(Ending::Lost);
         }
@@ -119,10 +101,10 @@ impl Session<'_> {
         if !is_listening && self.client.check_hangup(context) == Some(Hangup::Gone) {
             return Break(Ending::Lost);
         }
-        if is_listening
+        if is_drained
             && is_flushed
-            && self.socket.get_ref().observer.are_worth_replacing()
-            && let Some(socket) = open(self.client, &[])
+            && let Some(unread) = self.socket.get_ref().observer.input_for_replacement()
+            && let Some(socket) = open(self.client, unread)
         {
             self.socket = socket;
             // The old one had arranged the wake-ups.
@@ -131,9 +113,22 @@ impl Session<'_> {
         Continue(())
     }
 
+    fn wait_for_room(&self) {
+        self.client.awaits_room.set(true);
+        budget::note_shortage();
+        let message = format_args!("large WebSocket messages must wait: {}", Refusal::BuffersFull);
+        self.exchange.log().write_once_a_minute("messages wait", Level::Warning, message);
+    }
+
     /// Continues with whether the app has room for more.
     fn receive(&mut self, context: &mut Context<'_>) -> ControlFlow<Ending, bool> {
-        while self.exchange.mailbox().poll_upload_wanted(context) == Poll::Ready(true) {
+        loop {
+            self.congestion.take_if(|drained| drained.poll_unpin(context).is_ready());
+            if self.congestion.is_some()
+                || self.exchange.mailbox().poll_upload_wanted(context) != Poll::Ready(true)
+            {
+                return Continue(false);
+            }
             let Poll::Ready(message) = self.socket.poll_next_unpin(context) else {
                 return Continue(true);
             };
@@ -151,9 +146,10 @@ impl Session<'_> {
                 Some(Err(error)) => return Break(self.ending_for(&error)),
                 None => return Break(Ending::Lost),
             };
-            self.exchange.upload(Piece { bytes: &bytes, last: true, text });
+            let congestion = self.exchange.upload(Piece { bytes: &bytes, last: true, text });
+            self.congestion = congestion.map(Box::pin);
+            self.socket.get_mut().observer.handle_message();
         }
-        Continue(false)
     }
 
     /// Continues with whether all output has been written.

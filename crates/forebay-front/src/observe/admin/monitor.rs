@@ -13,6 +13,7 @@ use crate::log::Log;
 use crate::observe::health::Health;
 use crate::observe::metrics::Metrics;
 use crate::observe::metrics::history::unix_time;
+use crate::observe::scarcity::Scarcity;
 use crate::transport::clients::Clients;
 
 const KEPT_DECISIONS: usize = 50;
@@ -36,8 +37,12 @@ impl Monitor {
         decisions.push_front(json!({"time": unix_time(), "text": text}));
     }
 
-    pub(super) fn survey(&self) -> Survey {
-        self.health.workers.dispatcher().survey(clock::now())
+    /// Its saturation takes in the front's own limits. One of those comes too, if it is the nearest.
+    pub(super) fn survey(&self) -> (Survey, Option<Scarcity>) {
+        let mut survey = self.health.workers.dispatcher().survey(clock::now());
+        let scarcity = Scarcity::beyond(survey.saturation.value, &self.clients);
+        survey.saturation.value = scarcity.as_ref().map_or(survey.saturation.value, |it| it.value);
+        (survey, scarcity)
     }
 }
 

@@ -10,13 +10,16 @@ use prometheus::{Encoder, TextEncoder};
 
 use super::monitor::Monitor;
 use super::summary::{CAUSES, cause};
+use crate::budget;
 use crate::observe::metrics::Tallies;
 use crate::observe::metrics::histogram::Histogram;
+use crate::observe::scarcity;
+use crate::transport::listener::max_connections;
 
 pub(super) const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
-    let (survey, metrics) = (monitor.survey(), monitor.metrics.borrow());
+    let ((survey, scarcity), metrics) = (monitor.survey(), monitor.metrics.borrow());
     let mut families = Vec::new();
     let mut add = |kind, name: &str, help: &str, series: Vec<Metric>| {
         let mut family = MetricFamily::default();
@@ -28,9 +31,11 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
     };
     let help = "Offered demand over capacity in the last 10 s, up to 4. Scale out at 0.7.";
     add(GAUGE, "saturation", help, vec![gauge(&[], rounded(survey.saturation.value))]);
-    let causes = CAUSES.map(|(_, it)| gauge(&[("cause", it)], (it == cause(&survey)).into()));
+    let cause = scarcity.and_then(|it| it.bottleneck()).unwrap_or(cause(&survey));
+    let causes = CAUSES.iter().map(|(_, it)| *it).chain(scarcity::CAUSES);
+    let causes = causes.map(|it| gauge(&[("cause", it)], (it == cause).into()));
     let help = "1 for what limits the server now, and 0 for the other causes.";
-    add(GAUGE, "bottleneck", help, causes.into());
+    add(GAUGE, "bottleneck", help, causes.collect());
     let replies = metrics.routes.iter().flat_map(|(route, counts)| {
         counts.by_status.iter().map(move |(status, count)| {
             counter(&[("route", route), ("status", &status.to_string())], *count)
@@ -52,6 +57,9 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
         ("workers", "Worker processes, with those that are draining.", survey.workers.len()),
         ("threads", threads_help, threads),
         ("connections", "Open client connections.", monitor.clients.connections.get()),
+        ("max_connections", "The most connections that ulimit -n allows.", max_connections()),
+        ("buffer_bytes", "Memory that the front holds for clients.", budget::held() as usize),
+        ("buffer_limit_bytes", "The most that it may hold.", budget::limit() as usize),
     ] {
         add(GAUGE, name, help, vec![gauge(&[], value as f64)]);
     }

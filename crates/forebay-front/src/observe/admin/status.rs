@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 
 use super::monitor::Monitor;
 use super::summary;
+use crate::budget;
 use crate::observe::metrics::Metrics;
 use crate::observe::metrics::history::unix_time;
+use crate::observe::scarcity::Scarcity;
+use crate::transport::listener::max_connections;
 
 const RECENT_SECONDS: usize = 10;
 const MAX_ROUTES_SHOWN: usize = 258;
@@ -25,7 +28,7 @@ struct Route {
 }
 
 pub(crate) fn status(monitor: &Monitor) -> Value {
-    let (survey, parked) = (monitor.survey(), (monitor.count_parked)());
+    let ((survey, scarcity), parked) = (monitor.survey(), (monitor.count_parked)());
     let (metrics, about) = (monitor.metrics.borrow(), &monitor.about);
     let recent = || metrics.history.iter().rev().take(RECENT_SECONDS);
     let seconds = recent().len().max(1) as f64;
@@ -37,6 +40,10 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
         None => summary::held_back(&survey, &findings)
             .unwrap_or_else(|| summary::sentence(&survey, parked, rate, error_rate)),
     };
+    let summary = match &scarcity {
+        Some(scarcity) if obstacle.is_none() => scarcity.sentence(summary),
+        _ => summary,
+    };
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "app": about.app,
@@ -44,9 +51,9 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
         "uptime_seconds": rounded((unix_time() - about.started_at).max(0.0)),
         "ready": obstacle.is_none(),
         "summary": summary,
-        "bottleneck": summary::cause(&survey),
+        "bottleneck": scarcity.as_ref().and_then(Scarcity::bottleneck).unwrap_or(summary::cause(&survey)),
         // What the bottleneck would be under more of the same load.
-        "nearest_limit": summary::name(Some(survey.saturation.nearest)),
+        "nearest_limit": scarcity.map_or(summary::name(Some(survey.saturation.nearest)), |it| it.cause),
         "saturation": rounded(survey.saturation.value),
         "rate": rate,
         "requests": {
@@ -59,6 +66,8 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
             "parked": parked,
         },
         "connections": monitor.clients.connections.get(),
+        "max_connections": max_connections(),
+        "buffers": {"used_bytes": budget::held(), "limit_bytes": budget::limit()},
         "cpu": {"used_cores": rounded(survey.saturation.used_cores), "limit_cores": survey.cores},
         "memory": survey.memory.map(|(used, limit)| json!({"used_bytes": used, "limit_bytes": limit})),
         "history": metrics.history,

@@ -17,6 +17,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::app::workers::Workers;
 use crate::message::refusal::SHED_REASONS;
+use crate::observe::scarcity::Scarcity;
+use crate::transport::clients::Clients;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -47,7 +49,11 @@ impl Metrics {
     }
 }
 
-pub(crate) async fn keep_history(metrics: Rc<RefCell<Metrics>>, workers: Rc<Workers>) {
+pub(crate) async fn keep_history(
+    metrics: Rc<RefCell<Metrics>>,
+    workers: Rc<Workers>,
+    clients: Rc<Clients>,
+) {
     let mut before =
         Totals { at: Instant::now(), duration: <_>::default(), queue: <_>::default(), errors: 0 };
     let mut seconds = interval_at(before.at + SECOND, SECOND);
@@ -57,7 +63,9 @@ pub(crate) async fn keep_history(metrics: Rc<RefCell<Metrics>>, workers: Rc<Work
         let Metrics { routes, errors, duration, queue, history, .. } = &mut *metrics.borrow_mut();
         let (duration, queue) = (duration.clone(), queue.clone());
         let now = Totals { at: Instant::now(), duration, queue, errors: *errors };
-        history::add(history, &before, &now, workers.dispatcher().scheduler().saturation().value);
+        let saturation = workers.dispatcher().scheduler().saturation().value;
+        let saturation = Scarcity::beyond(saturation, &clients).map_or(saturation, |it| it.value);
+        history::add(history, &before, &now, saturation);
         routes.end_second();
         before = now;
     }

@@ -17,6 +17,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use stream::Compressed;
 use tokio::sync::Semaphore;
 
+use crate::budget::{self, Pressure};
 use crate::message::body::Body;
 use crate::message::coding::{Accepted, Coding};
 use crate::message::headers::{has_token, is_event_stream, list};
@@ -28,8 +29,7 @@ use crate::transport::stage::{Service, Stage};
 const MAX_THREADS: usize = 4;
 /// A smaller body gains less than its headers grow.
 const MIN_SIZE: u64 = 256;
-/// Beyond either, replies leave as they are. Each stream keeps an encoder of about 1 MB.
-const MAX_STREAMS: usize = 64;
+/// With more waiting for a thread, replies leave as they are.
 const MAX_WAITING: usize = 1024;
 
 /// What a request says about the compression of its reply.
@@ -54,7 +54,6 @@ impl Preferences {
 
 pub(super) struct Compression {
     threads: Arc<Semaphore>,
-    streams: Arc<Semaphore>,
     waiting: Semaphore,
 }
 
@@ -71,7 +70,6 @@ impl Compression {
     pub(super) fn new(settings: &Settings) -> io::Result<Option<Self>> {
         Ok(settings.get::<bool>("compress")?.then(|| Self {
             threads: Semaphore::new(MAX_THREADS).into(),
-            streams: Semaphore::new(MAX_STREAMS).into(),
             waiting: Semaphore::new(MAX_WAITING),
         }))
     }
@@ -91,14 +89,20 @@ impl Compression {
             return;
         }
         add_vary(headers);
-        let is_worth_it = size.is_none_or(|size| size >= MIN_SIZE);
+        let is_worth_it =
+            size.is_none_or(|size| size >= MIN_SIZE) && budget::pressure() == Pressure::None;
         let Some(coding) = preferences.coding.filter(|_| is_worth_it) else { return };
         if headers.contains_key(CONTENT_RANGE) || status == StatusCode::PARTIAL_CONTENT {
             return;
         }
         let is_compressed = match response.body_mut() {
             Body::Whole(bytes) => self.compress_whole(bytes, coding).await.is_some(),
-            body => preferences.takes_streams && self.compress_stream(body, coding).is_some(),
+            // Encoders last as long as their streams, and must not be what makes memory tight.
+            body if preferences.takes_streams && budget::held() < budget::limit() / 4 => {
+                body.wrap(|plain| Compressed::new(plain, coding, self.threads.clone()));
+                true
+            }
+            _ => false,
         };
         let headers = response.headers_mut();
         if is_compressed {
@@ -114,12 +118,6 @@ impl Compression {
         let work = move || Encoder::new(coding, Some(plain.len() as u64))?.finish(&[plain]);
         let compressed = on_a_helper(self.threads.clone(), work).await.ok()?;
         (compressed.len() < bytes.len()).then(|| *bytes = compressed.into())
-    }
-
-    fn compress_stream(&self, body: &mut Body, coding: Coding) -> Option<()> {
-        let place = self.streams.clone().try_acquire_owned().ok()?;
-        body.wrap(|plain| Compressed::new(plain, coding, self.threads.clone(), place));
-        Some(())
     }
 }
 

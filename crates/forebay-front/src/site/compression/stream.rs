@@ -7,9 +7,10 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::encoder::{Encoder, on_a_helper};
+use crate::budget::Claim;
 use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::coding::Coding;
 use crate::message::refusal::Refusal;
@@ -17,6 +18,8 @@ use crate::message::refusal::Refusal;
 /// A batch takes in no more pieces once it has this many bytes, or this many pieces.
 const BATCH_BYTES: usize = 128 * 1024;
 const BATCH_PIECES: usize = 1024;
+/// It is claimed, as an encoder is made later and zstd's is allocated by C.
+const ENCODER_SIZE: u32 = 1024 * 1024;
 
 /// It gives the encoder back, unless the body is at its end.
 type Job = LocalBoxFuture<'static, io::Result<(Vec<u8>, Option<Encoder>)>>;
@@ -30,7 +33,7 @@ pub(super) struct Compressed {
     /// How the plain body ended. After a failure the encoder is not finished, so it shows.
     ending: Option<Result<(), Refusal>>,
     threads: Arc<Semaphore>,
-    _place: OwnedSemaphorePermit,
+    _claim: Claim,
 }
 
 impl Chunks for Compressed {
@@ -62,13 +65,16 @@ impl Chunks for Compressed {
 }
 
 impl Compressed {
-    pub(super) fn new(
-        plain: Body,
-        coding: Coding,
-        threads: Arc<Semaphore>,
-        place: OwnedSemaphorePermit,
-    ) -> Self {
-        Self { plain, coding, encoder: None, job: None, ending: None, threads, _place: place }
+    pub(super) fn new(plain: Body, coding: Coding, threads: Arc<Semaphore>) -> Self {
+        Self {
+            plain,
+            coding,
+            encoder: None,
+            job: None,
+            ending: None,
+            threads,
+            _claim: Claim::new(ENCODER_SIZE),
+        }
     }
 
     fn gather(&mut self, context: &mut Context<'_>) -> Vec<Bytes> {

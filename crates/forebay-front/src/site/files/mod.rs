@@ -26,6 +26,7 @@ use rustix::io::Errno;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
+use crate::budget::{self, Pressure};
 use crate::log::{Level, Log};
 use crate::message::body::Body;
 use crate::message::coding::Accepted;
@@ -158,7 +159,10 @@ impl Cache {
 
     fn keep(&mut self, key: Key, asset: Asset) -> Rc<Asset> {
         let (cost, asset) = (asset.size + ENTRY_COST, Rc::new(asset));
-        if matches!(asset.content, Content::Read(_)) && self.bytes + cost <= MAX_CACHED_BYTES {
+        if matches!(asset.content, Content::Read(_))
+            && self.bytes + cost <= MAX_CACHED_BYTES
+            && budget::pressure() == Pressure::None
+        {
             self.since.get_or_insert_with(Instant::now);
             let replaced = self.assets.insert(key, asset.clone());
             self.bytes = self.bytes + cost - replaced.map_or(0, |it| it.size + ENTRY_COST);

@@ -7,13 +7,14 @@ use http::header::CONTENT_LENGTH;
 use http::{Method, StatusCode};
 use tokio::time::sleep;
 
-use super::bodies::{discard, read_ahead};
+use super::bodies::discard;
 use super::handoff::{Convention, Fetch, Handoff};
 use super::origin::{Failure, Origin};
 use super::permits::Permit;
 use super::registry::Registration;
 use crate::clock;
 use crate::message::headers::{drop_reserved, is_event_stream};
+use crate::message::read_ahead::read_ahead;
 use crate::message::refusal::Refusal;
 use crate::message::response::{Response, refusal_of};
 use crate::transport::request::{Internal, Request};
@@ -143,6 +144,7 @@ impl<'a> Poller<'a> {
             (Handoff::read(response.headers(), false).transpose(), &self.origin.request.client);
         if is_final && handoff.is_none() {
             drop_reserved(response.headers_mut());
+            // A crash before the body has begun to leave can still be retried.
             if !is_event_stream(response.headers())
                 && let Err(refusal) = read_ahead(response.body_mut()).await
             {

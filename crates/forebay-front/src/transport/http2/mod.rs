@@ -5,7 +5,7 @@ mod resets;
 mod stream;
 
 use std::future::poll_fn;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Poll, ready};
 
 use bytes::Bytes;
@@ -13,14 +13,17 @@ use h2::Reason;
 use h2::server::{Builder, Connection};
 use resets::{MAX_QUICK, PERIOD, Resets};
 
+use super::activity::Verdict;
 use super::client::{Busy, Client};
 use super::clients::Clients;
 use super::wire_io::WireIo;
+use crate::budget::{self, Pressure};
 use crate::log::Level;
+use crate::message::refusal::Refusal;
 
 const MAX_STREAMS: u32 = 256;
-/// Streams need no descriptor, so nothing else bounds them over all connections.
-const MAX_STREAMS_IN_ALL: usize = 128 * 1024;
+/// Streams need no descriptor, so only the memory budget bounds them over all connections.
+const MAX_STREAMS_WHEN_FULL: u32 = 6;
 /// How much of its uploads a client may send ahead of their reading.
 const STREAM_WINDOW: u32 = 256 * 1024;
 /// With less, uploads that wait in the queue could starve the one that they are waiting for.
@@ -62,7 +65,16 @@ async fn accept_streams(
 ) -> Result<(), h2::Error> {
     let resets = Rc::<Resets>::default();
     let mut is_going_away = false;
+    let mut uploads: Vec<Weak<Client>> = Vec::new();
     let reason = poll_fn(|context| {
+        // What a stream sends ahead piles up in this task's turn, and not in its own.
+        if !uploads.is_empty() && budget::pressure() == Pressure::Over {
+            let piling = uploads
+                .iter()
+                .filter_map(Weak::upgrade)
+                .filter(|it| it.unread_upload() > 0 && it.is_filling_buffers());
+            piling.for_each(|stream| stream.close_for(Verdict::Overfull));
+        }
         loop {
             if client.verdict.take().is_some() {
                 return Poll::Ready(Ok(Some(Reason::NO_ERROR)));
@@ -75,10 +87,20 @@ async fn accept_streams(
                 return Poll::Ready(Ok::<_, h2::Error>(None));
             };
             let (request, mut responder) = accepted?;
-            if clients.all.borrow().len() >= clients.connections.get() + MAX_STREAMS_IN_ALL {
+            if client.activity.holds() >= MAX_STREAMS_WHEN_FULL
+                && budget::pressure() >= Pressure::Full
+            {
+                budget::note_shortage();
+                let message = format_args!("refused a stream: {}", Refusal::BuffersFull);
+                clients.log.write_limited("overfull", Level::Warning, message);
                 responder.send_reset(Reason::REFUSED_STREAM);
-            } else {
-                stream::spawn(clients, client, &resets, request, responder);
+                continue;
+            }
+            let has_body = !request.body().is_end_stream();
+            let stream = stream::spawn(clients, client, &resets, request, responder);
+            if has_body {
+                uploads.retain(|upload| upload.strong_count() > 0);
+                uploads.push(stream);
             }
         }
     });

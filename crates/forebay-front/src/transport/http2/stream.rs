@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -56,11 +56,12 @@ pub(super) fn spawn(
     resets: &Rc<Resets>,
     mut request: http::Request<RecvStream>,
     responder: SendResponse<Bytes>,
-) {
+) -> Weak<Client> {
     let body = request.body_mut();
     let upload = (!body.is_end_stream()).then(|| body.flow_control().clone());
     let flow = Flow { upload, ..Flow::default() };
     let client = Client::new(connection.wire.clone(), connection.peer(), Some(flow));
+    let spawned = Rc::downgrade(&client);
     let (registration, busy) = (Registration::new(clients, client), Busy::new(connection));
     connection.activity.handle_request();
     connection.activity.handle_reply();
@@ -77,6 +78,7 @@ pub(super) fn spawn(
         };
         registration.run(pin!(serving)).await;
     });
+    spawned
 }
 
 impl Stream<'_> {

@@ -1,0 +1,153 @@
+//! The one budget for all that the front holds on its clients' behalf.
+//!
+//! The allocator does the counting, so no buffer is missed, whichever library keeps it. The fuller
+//! the budget is, the more the front gives up: see [`Pressure`]. A small request meets none of it.
+
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::clock;
+
+/// A head, a body or a message of up to this size is never refused or kept waiting.
+pub(crate) const SMALL: u64 = 16 * 1024;
+/// A machine that is nearly full still leaves the front enough to work with.
+const LEAST_LIMIT: u64 = 8 * 1024 * 1024;
+/// How long a shortage is reported for, so that a scrape sees it.
+pub(crate) const SHORTAGE_LASTS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pressure {
+    None,
+    /// From a half. Reads are small, uploads are spooled at once, large WebSocket messages take
+    /// turns, and nothing more is cached or compressed.
+    Tight,
+    /// From three quarters. Large requests and replies are refused, and stalled ones are cut off.
+    /// The last quarter is for those that have begun.
+    Full,
+    /// Whoever adds to a large buffer is cut off.
+    Over,
+}
+
+struct Budget {
+    limit: Cell<u64>,
+    claimed: Cell<i64>,
+    peak: Cell<u64>,
+    short_at: Cell<Option<Instant>>,
+}
+
+thread_local! {
+    static BUDGET: Budget = const {
+        Budget {
+            limit: Cell::new(u64::MAX),
+            claimed: Cell::new(0),
+            peak: Cell::new(0),
+            short_at: Cell::new(None),
+        }
+    };
+    static OVERDRAFT: Arc<Semaphore> = Semaphore::new(1).into();
+    static SPOOLED_IN_MEMORY: OnceCell<Arc<AtomicU64>> = const { OnceCell::new() };
+}
+
+pub(crate) fn set_limit(bytes: u64) {
+    BUDGET.with(|it| it.limit.set(bytes.max(LEAST_LIMIT)));
+}
+
+/// `u64::MAX` if memory cannot be measured.
+pub(crate) fn limit() -> u64 {
+    BUDGET.with(|it| it.limit.get())
+}
+
+/// For a spool that lies on a RAM file system.
+pub(crate) fn include_spool(used: Arc<AtomicU64>) {
+    SPOOLED_IN_MEMORY.with(|it| it.set(used).ok());
+}
+
+#[inline]
+pub(crate) fn spooled_in_memory() -> u64 {
+    SPOOLED_IN_MEMORY.with(|it| it.get().map_or(0, |used| used.load(Relaxed)))
+}
+
+#[inline]
+pub(crate) fn held() -> u64 {
+    let counted = forebay_sys::heap_bytes() + spooled_in_memory();
+    BUDGET.with(|it| {
+        let held = counted.saturating_add_signed(it.claimed.get());
+        it.peak.set(it.peak.get().max(held));
+        held
+    })
+}
+
+#[inline]
+pub(crate) fn pressure() -> Pressure {
+    pressure_with(0)
+}
+
+/// What it would be with this many bytes more.
+#[inline]
+pub(crate) fn pressure_with(bytes: u64) -> Pressure {
+    let (held, quarter) = (held().saturating_add(bytes), limit() / 4);
+    match () {
+        () if held < 2 * quarter => Pressure::None,
+        () if held < 3 * quarter => Pressure::Tight,
+        () if held < 4 * quarter => Pressure::Full,
+        () => Pressure::Over,
+    }
+}
+
+/// 1 where refusals begin.
+pub(crate) fn fullness() -> f64 {
+    held() as f64 / (0.75 * limit() as f64)
+}
+
+/// Call when a client is refused, cut off or kept waiting for want of room.
+pub(crate) fn note_shortage() {
+    BUDGET.with(|it| it.short_at.set(Some(clock::now())));
+}
+
+pub(crate) fn was_short_lately() -> bool {
+    BUDGET.with(|it| it.short_at.get()).is_some_and(|at| clock::now() < at + SHORTAGE_LASTS)
+}
+
+/// Corrects the allocator's count until it is dropped.
+pub(crate) struct Claim(i64);
+
+impl Claim {
+    /// For memory that is about to be allocated, or that a C library allocates.
+    pub(crate) fn new(bytes: u32) -> Self {
+        Self::of(bytes.into())
+    }
+
+    /// For memory that is allocated and mostly left untouched.
+    pub(crate) fn exempt(bytes: u32) -> Self {
+        Self::of(-i64::from(bytes))
+    }
+
+    fn of(change: i64) -> Self {
+        BUDGET.with(|it| it.claimed.update(|claimed| claimed + change));
+        Self(change)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        BUDGET.with(|it| it.claimed.update(|claimed| claimed - self.0));
+    }
+}
+
+/// Lets those who wait for room go on without, one at a time and in order. Otherwise all could wait
+/// half-way for ever, and the largest would never get their turn.
+pub(crate) fn overdraft() -> impl Future<Output = Option<OwnedSemaphorePermit>> {
+    OVERDRAFT.with(Arc::clone).acquire_owned().map(Result::ok)
+}
+
+/// The most that has been held since this was last asked.
+pub(crate) fn take_peak() -> u64 {
+    let now = held();
+    BUDGET.with(|it| it.peak.replace(now))
+}

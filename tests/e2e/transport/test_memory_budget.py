@@ -1,0 +1,164 @@
+"""The front keeps what it holds for clients within a quarter of the memory limit."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from websockets.sync.client import connect
+
+from tests.e2e.helpers.clients import MEGABYTE, blocks, digest, head, read_head, read_reply
+from tests.e2e.helpers.monitoring import ADMIN, metrics, status, wait_for_status
+from tests.server import PATIENCE, eventually
+
+LIMITED = (*ADMIN, "--workers", 1, "--memory-limit", "160M")
+BUDGET = 40 * MEGABYTE
+CAUSE = "buffers for clients fill their quarter of the memory limit"
+SIZES = """
+@route
+async def sizes(scope, receive, send):
+    await receive()
+    await send({"type": "websocket.accept"})
+    while (message := await receive())["type"] == "websocket.receive":
+        await send({"type": "websocket.send", "text": str(len(message.pop("bytes")))})
+"""
+HUNGRY = """
+@action
+def hungry(size):
+    held = [b"x" * int(size) for _ in range(100_000_000 // int(size))]
+    kept.append(b"x" * int(size))
+    return os.getpid()
+
+kept = []
+"""
+
+
+def resident_bytes(pid):
+    return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+
+
+def peak_bytes(pid):
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def front_of(server):
+    """Its pid, and its size before any load."""
+    assert server.get("/pid").status_code == 200
+    wait_for_status(server, lambda it: it["buffers"]["limit_bytes"] == BUDGET)
+    [pid] = server.pids("forebay-front")
+    return pid, resident_bytes(pid)
+
+
+def begin_uploads(server, count, body):
+    """Each lacks its last byte."""
+    uploads = [server.connect() for _ in range(count)]
+    for upload in uploads:
+        with suppress(ConnectionError):
+            upload.sendall(head("POST", "/digest", f"Content-Length: {len(body)}") + body[:-1])
+    return uploads
+
+
+def test_large_uploads_are_spooled_sooner_and_all_arrive(serve_wsgi):
+    server, body = serve_wsgi(*LIMITED), blocks(4)[:240_000]
+    front, before = front_of(server)
+
+    uploads = begin_uploads(server, 400, body)
+
+    for upload in uploads:
+        upload.sendall(body[-1:])
+        assert read_reply(upload) == (200, digest(body))
+    assert peak_bytes(front) - before < 1.5 * BUDGET
+
+
+def test_full_budget_refuses_large_requests_serves_small_ones_and_says_so(serve_wsgi):
+    server, body = serve_wsgi(*LIMITED), bytes(60_000)
+    front, before = front_of(server)
+
+    uploads = begin_uploads(server, 600, body)
+    found = wait_for_status(server, lambda it: "are refused" in it["summary"])
+    refused = server.request("POST", "/digest", content=body)
+
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+    assert server.request("POST", "/digest", content=iter([body])).status_code == 503
+    assert server.get("/blocks?count=100").status_code == 503
+    assert server.request("POST", "/digest", content=b"small").content == digest(b"small")
+    assert server.get("/blocks?count=1").content == blocks(1)
+    assert (found["bottleneck"], found["saturation"] >= 1) == ("buffers", True)
+    assert metrics(server)['requests_shed_total{reason="buffers_full"}'] > 0
+    assert 0 < server.log().count(CAUSE) <= 40
+
+    for upload in uploads:
+        upload.close()
+
+    eventually(lambda: server.get("/pid") and resident_bytes(front) - before < BUDGET / 3)
+    assert server.request("POST", "/digest", content=body).content == digest(body)
+
+
+def test_slow_readers_stay_within_the_budget(serve_asgi):
+    server = serve_asgi(*LIMITED)
+    front, before = front_of(server)
+
+    readers = [server.begin("/blocks?count=1000", receive_buffer=4096) for _ in range(200)]
+    server.wait_for_log(CAUSE)
+    for reader in readers:
+        with suppress(ConnectionError):
+            reader.recv(1)
+
+    assert server.get("/pid").status_code == 200
+    assert peak_bytes(front) - before < 1.5 * BUDGET
+
+
+@pytest.mark.slow
+def test_stalled_uploads_make_way_long_before_the_io_timeout(serve_wsgi):
+    server, body = serve_wsgi(*LIMITED, "--io-timeout", "1h"), bytes(60_000)
+    front_of(server)
+
+    first, *_others = begin_uploads(server, 600, body)
+
+    with read_head(first) as reply:
+        assert (reply.status, reply.headers["retry-after"]) == (503, "1")
+    eventually(lambda: server.request("POST", "/digest", content=body).status_code == 200)
+
+
+@pytest.mark.parametrize("frames", [1, 32])
+def test_large_messages_take_turns_and_all_arrive(serve_asgi, frames):
+    server, size = serve_asgi(*LIMITED, code=SIZES), 4 * MEGABYTE
+    front, before = front_of(server)
+    message = bytes(size) if frames == 1 else [bytes(size // frames)] * frames
+
+    def converse(_):
+        with connect(f"ws://127.0.0.1:{server.port}/sizes", proxy=None) as websocket:
+            for each in (message, b"small", message):
+                websocket.send(each)
+            return [int(websocket.recv(PATIENCE)) for _ in range(3)]
+
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(converse, range(20))) == [[size, 5, size]] * 20
+    assert peak_bytes(front) - before < 2 * BUDGET
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a RAM file system")
+def test_spool_in_memory_counts_against_the_budget(serve_wsgi, journal):
+    server, body = serve_wsgi(*LIMITED, env={"TMPDIR": "/dev/shm"}), bytes(20 * MEGABYTE)
+    front_of(server)
+
+    server.connect(head("POST", "/hold", f"Content-Length: {len(body)}") + body)
+    journal.wait("held")
+
+    assert status(server)["buffers"]["used_bytes"] > len(body)
+    assert server.request("POST", "/digest", content=body).status_code == 503
+    server.wait_for_log("TMPDIR is in memory")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [2000, 10_000_000])
+def test_worker_gives_back_what_the_app_has_freed(serve_wsgi, size):
+    server = serve_wsgi("--workers", 1, "--threads", 2, code=HUNGRY)
+    worker = server.get("/pid").json()
+    before = resident_bytes(worker)
+
+    for _ in range(2):
+        assert server.get(f"/hungry?size={size}").json() == worker
+
+    eventually(lambda: resident_bytes(worker) - before < 30 * MEGABYTE)
