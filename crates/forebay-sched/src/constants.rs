@@ -44,6 +44,8 @@ pub(crate) const FIRST_DOUBLING: f64 = 0.48;
 pub(crate) const LEAST_OWED: f64 = 0.005;
 /// The most, for requests that would spend that long waiting anyway. It lets a burst in at once.
 pub(crate) const MOST_OWED: f64 = 0.1;
+/// What short, long and unknown requests may each have of an interpreter, whatever the others do.
+pub(crate) const FAIR_SHARE: f64 = 1.0 / 3.0;
 /// An interpreter, or a machine, that is busy for this share of the time has no more to give.
 pub(crate) const FULL: f64 = 0.8;
 /// One that is busier than this has more requests in it than it needs...

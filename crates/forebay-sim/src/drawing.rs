@@ -16,7 +16,6 @@ impl Scenario {
         let cpus = random.pick(&[1.0, 1.0, 1.5, 2.0, 2.0, 2.0, 4.0, 4.0, 8.0, 16.0, 32.0, 64.0]);
         let mut scenario = Self::new(SECONDS, Vec::new()).with_cpus(cpus);
         scenario.replicas = if cpus > 8.0 { 1 } else { random.pick(&[1, 1, 1, 1, 2, 4]) };
-        scenario.neighbours = if random.share() < 0.1 { scenario.cores } else { 0 };
         scenario.policy.app_size = random.between(30.0, 300.0) as u64 * MB;
         scenario.policy.is_preloaded = random.share() < 0.8;
         let copies = 3.0 + random.between(0.5, 8.0) * cpus;

@@ -90,6 +90,8 @@ pub struct Load {
 pub enum Clients {
     /// They come whatever happens to the others.
     Open { per_second: f64 },
+    /// Likewise, but evenly spaced.
+    Steady { per_second: f64 },
     /// They join over `ramp` seconds, and each asks again as soon as it has a reply.
     Closed { count: usize, ramp: f64 },
 }

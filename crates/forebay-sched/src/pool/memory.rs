@@ -120,13 +120,13 @@ impl WorkerMemory {
     pub(crate) fn is_short(&self, policy: &Policy) -> bool {
         // One jump is no leak.
         let leak = self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0);
-        let soon = self.resting + leak * policy.graceful_timeout.as_secs_f64();
+        let to_come = leak * policy.graceful_timeout.as_secs_f64();
         self.is_over()
             || self.latest().is_some_and(|memory| {
-                let [limit, used] =
-                    [memory.limit, memory.used.saturating_sub(memory.buffers)].map(|it| it as f64);
-                soon.max(used) >= SHORT_SHARE * limit
-                    && soon >= PLANNED_SHARE * limit
+                let (limit, used) =
+                    (memory.limit as f64, memory.used.saturating_sub(memory.buffers));
+                used as f64 + to_come >= SHORT_SHARE * limit
+                    && self.resting + 2.0 * to_come >= PLANNED_SHARE * limit
                     && memory.own >= memory.limit / 2
             })
     }

@@ -37,7 +37,8 @@ impl Database {
         } else if held <= share {
             return;
         }
-        self.share = Some(share.min((SHARE_AFTER_A_REFUSAL * held as f64) as usize).max(1));
+        let cut = (SHARE_AFTER_A_REFUSAL * held as f64).round() as usize;
+        self.share = Some(share.min(cut).min(held.saturating_sub(1)).max(1));
         // Another's climb must not put off this one's turn, nor a time when others held them all.
         if held <= 1 {
             self.pause = Backoff::default();

@@ -6,7 +6,7 @@
 //! So a full interpreter takes one in for each one out, and one whose requests wait takes more, but
 //! no faster than it could compute them.
 //!
-//! Short, long and unknown requests each have a debt, and a right to half of the interpreter.
+//! Short, long and unknown requests each have a debt, and a right to a share of the interpreter.
 
 use std::time::Instant;
 
@@ -45,7 +45,7 @@ struct Debt {
     owed_since: Option<Instant>,
     /// Idle time that may yet turn out to be a step of the CPU clock.
     idle: f64,
-    /// How far the charges are ahead of half of the interpreter's time.
+    /// How far the charges are ahead of that share.
     lead: f64,
 }
 
@@ -72,7 +72,7 @@ impl Debt {
         if self.requests == 0 {
             *self = Self::default();
         }
-        let due = (spent.ran + spent.blocked) / 2.0 - self.lead;
+        let due = (spent.ran + spent.blocked) * FAIR_SHARE - self.lead;
         self.lead = (-due).max(0.0);
         let Some(since) = self.owed_since.filter(|_| self.owed > 0.0) else { return };
         // The quiet before a request came says nothing of it.
@@ -113,6 +113,8 @@ impl Interpreter {
     pub(crate) fn admits(&self, class: Class, allowance: f64) -> bool {
         match class {
             Class::Brief => true,
+            // One that turns out long has used its charge, but those that follow may be its like.
+            Class::Short if self.is_overrun() && self.short.requests < LEAST_LIMIT => true,
             Class::Short => self.short.owed < allowance,
             Class::Long => self.long.owed < allowance,
             Class::Unknown => self.unknown.owed < allowance,
@@ -132,7 +134,7 @@ impl Interpreter {
 
     #[inline]
     fn is_overrun(&self) -> bool {
-        self.unfinished > LONG_CPU + self.short.owed.max(0.0)
+        self.unfinished > LONG_CPU + self.short.owed.clamp(0.0, LONG_CPU)
     }
 
     /// No known long request explains why it is taken.

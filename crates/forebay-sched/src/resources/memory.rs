@@ -16,10 +16,12 @@ use crate::{Memory, after, blend, seconds_between};
 #[derive(Default)]
 pub(crate) struct Footprint {
     pub(crate) bytes: f64,
-    /// How long a request may run before it takes them, and how many have yet to.
+    /// How long a request may run before it takes them.
     delay: f64,
-    young: f64,
-    /// Over about the time that one request takes: the workers' growth, and the requests started.
+    /// Those that started in the present span of that length and in the one before, and its age.
+    young: [f64; 2],
+    span: f64,
+    /// Over the time that a few requests take: the workers' growth, and the requests started.
     growth: f64,
     starts: f64,
 }
@@ -50,7 +52,8 @@ impl RequestMemory {
 
     #[inline]
     pub(crate) fn charge(&mut self, footprint: &mut Footprint) {
-        (footprint.young, footprint.starts) = (footprint.young + 1.0, footprint.starts + 1.0);
+        let Footprint { young: [young, _], starts, .. } = footprint;
+        (*young, *starts) = (*young + 1.0, *starts + 1.0);
         self.owed += footprint.bytes;
     }
 
@@ -72,7 +75,8 @@ impl RequestMemory {
         for route in routes.iter_mut() {
             self.learn(route, now, seconds, growth);
             most += route.footprint.bytes * route.in_flight as f64;
-            owed += route.footprint.bytes * route.footprint.young;
+            let young: f64 = route.footprint.young.iter().sum();
+            owed += route.footprint.bytes * young.min(route.in_flight as f64);
         }
         // What has outlasted its request is the worker's own.
         let before = self.held;
@@ -89,7 +93,8 @@ impl RequestMemory {
         let (cpu, wall) = route.profile.means().unwrap_or((f64::INFINITY, f64::INFINITY));
         let (count, is_held) = (route.in_flight as f64, route.is_held_by(Hold::Memory));
         let (footprint, window) = (&mut route.footprint, WINDOW.as_secs_f64());
-        let kept = if count > 0.0 { 1.0 - seconds.min(window) / wall.max(LATELY) } else { 0.0 };
+        let kept =
+            if count > 0.0 { 1.0 - seconds.min(window) / (4.0 * wall).max(LATELY) } else { 0.0 };
         footprint.growth = kept * (footprint.growth + growth);
         footprint.starts *= kept;
         let seen = footprint.growth / footprint.starts.max(1.0);
@@ -101,12 +106,19 @@ impl RequestMemory {
                 route.slow_start.pause_until(after(now, age));
             }
         }
-        let time_to_take = 2.0 * footprint.delay.min(wall) + window;
+        let time_to_take = RISE * footprint.delay.min(wall) + window;
         // Some growth is hidden by what others free in the same window.
-        if is_held && 2.0 * seen < footprint.bytes {
-            blend(&mut footprint.bytes, 2.0 * seen, seconds / time_to_take);
+        let grown = footprint.starts - footprint.young.iter().sum::<f64>();
+        let at_most = RISE * footprint.growth / grown;
+        if is_held && grown > 0.0 && at_most < footprint.bytes {
+            blend(&mut footprint.bytes, at_most, seconds / time_to_take);
         }
         footprint.bytes = footprint.bytes.min(cpu * FASTEST_ALLOCATION);
-        footprint.young = (footprint.young * (1.0 - seconds / time_to_take)).clamp(0.0, count);
+        footprint.span += seconds;
+        if let [young, _] = footprint.young
+            && footprint.span >= time_to_take
+        {
+            (footprint.young, footprint.span) = ([0.0, young], 0.0);
+        }
     }
 }

@@ -71,12 +71,15 @@ pub(super) struct Latencies {
     levels: Vec<Level>,
     /// The latest replies, all of which were slower than those at half their concurrency.
     streak: Tally,
+    /// The concurrency of the many before them.
+    usual: f64,
 }
 
 impl Latencies {
     /// Returns the evidence, each time that there is enough.
     pub(super) fn handle_reply(&mut self, reply: Reply) -> Option<Tally> {
-        let place = reply.concurrency.saturating_pow(2).max(1).ilog2() as usize;
+        let place_of = |concurrency: usize| concurrency.saturating_pow(2).max(1).ilog2() as usize;
+        let place = place_of(reply.concurrency);
         self.levels.resize(self.levels.len().max(place + 1), Level::default());
         let level = self.levels.get_mut(place)?;
         level.samples = (level.samples + 1).min(SMOOTHING);
@@ -84,12 +87,18 @@ impl Latencies {
         level.high += (reply.wall - level.high) / f64::from(EVIDENCE);
         level.high = level.high.max(reply.wall);
 
-        let lower = self.levels.iter().take(place.saturating_sub(1)).rfind(|it| it.samples > 0);
+        // What is known of lower levels than the usual one may be out of date.
+        let lower = self.levels.iter().take(place.saturating_sub(2)).rfind(|it| it.samples > 0);
+        let usual = self.levels.iter().skip(place_of(self.usual as usize)).take(2);
+        let high = lower.map(|lower| usual.fold(lower.high, |high, it| high.max(it.high)));
         // A reply that nobody has waited for needs less proof, as a probe can then lose nothing.
-        let usual = if reply.is_good { lower.map(|it| it.high) } else { Some(self.least()) };
-        match usual.is_some_and(|usual| reply.wall > RISE * usual) {
-            true => self.streak.add(reply),
-            false => self.streak = Tally::default(),
+        let high = if reply.is_good { high } else { Some(self.least()) };
+        if high.is_some_and(|high| reply.wall > (1.0 + 2.0 * NOISE) * high) {
+            self.streak.add(reply);
+        } else {
+            self.streak = Tally::default();
+            let weight = 1.0 / f64::from(EVIDENCE * SMOOTHING);
+            blend(&mut self.usual, reply.concurrency as f64, weight);
         }
         (self.streak.replies >= EVIDENCE.into()).then(|| std::mem::take(&mut self.streak))
     }

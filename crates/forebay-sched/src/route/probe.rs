@@ -97,7 +97,13 @@ impl Probe {
     }
 
     /// One whose latency `is_explained` by another resource starts no probe.
-    pub(crate) fn handle_reply(&mut self, reply: Reply, is_explained: bool, now: Instant) {
+    pub(crate) fn handle_reply(
+        &mut self,
+        reply: Reply,
+        is_explained: bool,
+        in_flight: usize,
+        now: Instant,
+    ) {
         if let Some(round) = &mut self.round {
             let is_settled = round.settled_at.is_some_and(|at| now >= at);
             let is_straggler = reply.wall > seconds_between(round.began, now);
@@ -110,9 +116,13 @@ impl Probe {
         let Some(evidence) = evidence else { return };
         // This many keep the downstream busy, with some to spare.
         let enough = (RISE * evidence.rate() * self.latencies.least()).ceil() as usize;
-        let (limit, present) = (enough.max(LEAST_LIMIT), self.round.as_ref());
+        // A deep cut stops the route for a while, so it takes a flood or clients that leave.
+        let (present, crowd) = (self.round.as_ref(), evidence.concurrency());
+        let is_urgent = present.is_some() || in_flight as f64 > 2.0 * crowd || !reply.is_good;
+        let limit =
+            enough.max(if is_urgent { 0 } else { (crowd / RISE) as usize }).max(LEAST_LIMIT);
         let is_settled = |it: &Round| it.trial == Trial::Same && it.replies.replies > 0.0;
-        if RISE * limit as f64 <= evidence.concurrency()
+        if RISE * limit as f64 <= crowd
             && present.is_none_or(|it| is_settled(it) && limit <= it.limit / 2)
             && self.pause.is_over(now)
         {

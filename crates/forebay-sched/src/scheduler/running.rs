@@ -165,7 +165,12 @@ impl Scheduler {
         route.traffic.in_slots += in_slot;
         if outcome == Outcome::Served && !self.policy.is_pinned() {
             let (concurrency, is_good) = (placement.concurrency as usize, !placement.is_abandoned);
-            route.probe.handle_reply(Reply { concurrency, wall, is_good }, is_explained, now);
+            route.probe.handle_reply(
+                Reply { concurrency, wall, is_good },
+                is_explained,
+                route.in_flight,
+                now,
+            );
         }
     }
 

@@ -101,7 +101,7 @@ impl Scheduler {
     ) {
         let has_room = self.serving().any(|it| it.interpreter.contention() != Contention::Taken);
         for route in self.routes.iter_mut() {
-            if has_room && !std::mem::take(&mut route.seems_long) && route.queue.len() > 0 {
+            if has_room && !route.seems_long && route.class(true) == Class::Unknown {
                 route.slow_start.advance(now, seconds.min(LATELY), route.in_flight);
             }
             route.seems_long = false;

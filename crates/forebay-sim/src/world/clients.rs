@@ -14,7 +14,7 @@ impl World<'_> {
     pub(super) fn invite_clients(&mut self) {
         for (index, load) in self.scenario.loads.iter().enumerate() {
             let (count, ramp) = match load.clients {
-                Clients::Open { .. } => (1, 0.0),
+                Clients::Open { .. } | Clients::Steady { .. } => (1, 0.0),
                 Clients::Closed { count, ramp } => (count, ramp),
             };
             for client in 0..count {
@@ -30,9 +30,13 @@ impl World<'_> {
             return;
         }
         self.asked[index] += 1;
-        if let (Clients::Open { per_second }, 0) = (load.clients, attempt) {
-            self.agenda.add(now + self.random.gap(per_second), Event::Ask { load: index, attempt });
-        }
+        let gap = match (load.clients, attempt) {
+            (Clients::Open { per_second }, 0) => Some(self.random.gap(per_second)),
+            (Clients::Steady { per_second }, 0) => Some(1.0 / per_second),
+            _ => None,
+        };
+        gap.into_iter()
+            .for_each(|gap| self.agenda.add(now + gap, Event::Ask { load: index, attempt }));
         let replica = (self.random.share() * self.replicas.len() as f64) as usize;
         let (request, never) = (self.requests.len(), f64::INFINITY);
         self.requests.push(Request { load: index, replica, attempt, ..Request::default() });

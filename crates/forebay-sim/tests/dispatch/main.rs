@@ -194,6 +194,53 @@ fn a_routes_cap_holds_its_requests_back_and_no_others() {
 }
 
 #[test]
+fn clients_take_turns_within_a_route() {
+    let mut world = World::new(pinned(1, threads(1)));
+    (0..50).for_each(|_| _ = world.arrive("/", millis(10), STEP));
+    world.client = 1;
+    let reader = world.arrive("/", millis(10), STEP);
+    world.settle();
+
+    assert!(world.waited(reader) <= millis(25), "{:?}", world.waited(reader));
+}
+
+#[test]
+fn a_full_queue_sheds_from_the_client_that_has_filled_it() {
+    let mut world = World::new(pinned(1, threads(1)));
+    let reader = [(); 2].map(|()| world.arrive("/", millis(100), STEP))[1];
+    world.client = 1;
+    (0..MAX_QUEUED + 9).for_each(|_| _ = world.arrive("/", STEP, STEP));
+
+    assert_eq!(world.requests[reader].outcome, None);
+}
+
+#[test]
+fn under_overload_a_write_is_refused_rather_than_run_after_a_later_one() {
+    let mut world = World::new(pinned(1, threads(1)));
+    world.method = "PUT";
+    let flood = [(); 20].map(|()| world.arrive("/doc/1", millis(10), STEP));
+    let saves = [(); 3].map(|()| world.arrive("/doc/2", millis(10), STEP));
+    flood[1..10].iter().for_each(|id| world.depart(*id));
+    world.settle();
+
+    let overtaken = Some(Some(Failure::Overtaken));
+    assert_eq!(saves.map(|id| world.requests[id].outcome), [overtaken, overtaken, SERVED]);
+}
+
+#[test]
+fn a_write_waits_for_an_earlier_one_on_another_route() {
+    let mut world = World::new(pinned(1, threads(1)));
+    world.method = "PUT";
+    let put =
+        (0..5).map(|nth| world.arrive(&format!("/doc/{nth}"), millis(10), STEP)).max().unwrap();
+    world.method = "DELETE";
+    let [same, other] = ["/doc/4", "/other"].map(|path| world.arrive(path, millis(10), STEP));
+    world.settle();
+
+    assert!(world.waited(other) < world.waited(put) && world.waited(put) < world.waited(same));
+}
+
+#[test]
 fn workers_are_replaced_after_their_requests_and_none_is_lost() {
     let mut world = World::new(pinned(2, threads(1)));
     world.lifetime.requests = Some(5);

@@ -1,32 +1,24 @@
-//! Finding a database's connection limit from its errors.
+//! A database's connections are shared out, and a full one makes requests wait.
 
-use forebay_sim::workloads::{self, ROUND_TRIPS};
+use forebay_sim::workloads::{self, ROUND_TRIPS, SLEEPER};
 use forebay_sim::{Clients, Fate, Load, Scenario};
 
 use crate::marks::{Kind, Marks, THREADS, UNPOOLED};
 
-/// The least share of what the connections allow, and the largest share of errors.
-type Bar = (f64, f64);
-const MARK: Bar = (0.8, 0.01);
-/// Where one step of a limit is a large part of it, the mark is missed. This only holds the line.
-const COARSE_STEPS: Bar = (0.7, 0.02);
-
 fn check(marks: &mut Marks, kinds: &[Kind], scenario: &Scenario, round_trip: f64) {
-    let connections_each = scenario.database.connections / scenario.replicas;
-    let (least_share, most_errors) = if connections_each > 25 { MARK } else { COARSE_STEPS };
     // A thread that keeps its connection holds it through the whole request.
     let round_trips = ROUND_TRIPS + f64::from(scenario.app.keeps_connections);
     let (connections, replicas) = (scenario.database.connections, scenario.replicas);
     let possible = connections as f64 / (round_trips * round_trip);
     let case = format!("{connections} connections {round_trip} s away, {replicas} replicas");
     marks.run(&case, kinds, scenario, |marks, history| {
-        let settled = history.during(30.0..60.0);
-        marks.expect(
-            "share of what is possible",
-            settled.served_per_second() / possible,
-            least_share..,
-        );
-        marks.expect("share of errors", settled.unserved_share(), ..=most_errors);
+        let served = history.during(30.0..60.0).of(0).served_per_second();
+        marks.expect("share of what is possible", served / possible, 0.8..);
+        marks.expect("errors", history.all().count(Fate::Failed) as f64, ..=0.0);
+        marks.expect("share unserved", history.all().unserved_share(), ..=0.01);
+        let looks = &history.free_connections[30..];
+        let with_room = looks.iter().filter(|free| **free > 0).count() as f64;
+        marks.expect("share of the time with room", with_room / looks.len() as f64, 0.9..);
     });
 }
 
@@ -41,27 +33,21 @@ fn one_route_settles_at_the_connection_limit() {
 #[test]
 fn a_cold_flood_settles_too() {
     let mut marks = Marks::default();
-    for connections in [20, 100] {
+    for (connections, keeps_connections) in [(20, false), (20, true), (100, false), (100, true)] {
         let mut scenario = workloads::database(0.1);
         scenario.loads[0].clients = Clients::Closed { count: 500, ramp: 0.0 };
-        scenario.database.connections = connections;
+        (scenario.database.connections, scenario.app.keeps_connections) =
+            (connections, keeps_connections);
         check(&mut marks, UNPOOLED, &scenario, 0.1);
     }
 }
 
 #[test]
-fn threads_that_keep_their_connections_settle_too() {
+fn other_routes_do_not_sit_on_the_threads_that_keep_connections() {
     let mut scenario = workloads::database(0.1);
     scenario.app.keeps_connections = true;
+    scenario.loads.push(Load::open("GET /wait", SLEEPER, 100.0));
     check(&mut Marks::default(), THREADS, &scenario, 0.1);
-}
-
-#[test]
-fn several_routes_share_one_database() {
-    let clients = Clients::Closed { count: 125, ramp: 10.0 };
-    let loads = ["GET /a", "GET /b", "POST /a", "POST /b"]
-        .map(|label| Load::new(label, &workloads::query(0.1), clients));
-    check(&mut Marks::default(), UNPOOLED, &Scenario::new(60.0, loads.into()), 0.1);
 }
 
 #[test]
@@ -73,16 +59,26 @@ fn several_replicas_share_one_database() {
 }
 
 #[test]
-fn max_concurrency_prevents_every_error() {
-    let mut marks = Marks::default();
-    for keeps_connections in [false, true] {
-        let mut scenario = workloads::database(0.03).with_cpus(4.0);
-        scenario.policy.max_concurrency = Some(100);
-        (scenario.seconds, scenario.app.keeps_connections) = (20.0, keeps_connections);
-        marks.run("capped", UNPOOLED, &scenario, |marks, history| {
-            marks.expect("errors", history.all().count(Fate::Failed) as f64, ..=0.0);
-        });
-    }
+fn several_routes_share_one_database() {
+    let clients = Clients::Closed { count: 125, ramp: 10.0 };
+    let labels = ["GET /a", "GET /b", "POST /c", "POST /d"];
+    let loads = labels.map(|label| Load::new(label, &workloads::query(0.1), clients));
+    Marks::default().run("four", UNPOOLED, &Scenario::new(60.0, loads.into()), |marks, history| {
+        for load in 0..labels.len() {
+            let served = history.during(30.0..60.0).of(load).served_per_second();
+            marks.expect("share of what is possible", served * ROUND_TRIPS * 0.1 / 100.0, 0.2..);
+        }
+    });
+}
+
+#[test]
+fn the_users_share_is_used_and_never_passed() {
+    let mut scenario = Scenario { seconds: 20.0, ..workloads::database(0.1) };
+    scenario.policy.max_db_connections = Some(30);
+    Marks::default().run("a share", UNPOOLED, &scenario, |marks, history| {
+        let fewest = history.free_connections.iter().min().copied().unwrap();
+        marks.expect("the fewest free", fewest as f64, 70.0..=70.0);
+    });
 }
 
 #[test]

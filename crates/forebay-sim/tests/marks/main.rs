@@ -3,7 +3,9 @@
 #![cfg(test)]
 
 mod database;
+mod drawn;
 mod failures;
+mod incidents;
 mod marks;
 mod overload;
 mod pool;

@@ -10,7 +10,7 @@ const SEEDS: u64 = 3;
 pub enum Kind {
     Threads,
     EventLoop,
-    /// An event loop whose views run in a pool of 40 threads.
+    /// An event loop whose views run in a pool of threads.
     ThreadPool,
 }
 

@@ -6,12 +6,8 @@ use forebay_sim::{Fate, Load, Scenario};
 use crate::marks::{ALL, Marks};
 
 fn check(capacity: f64, scenario: impl Fn(f64, f64) -> Scenario) {
-    check_at(&[2.0, 5.0, 10.0], capacity, scenario);
-}
-
-fn check_at(multiples: &[f64], capacity: f64, scenario: impl Fn(f64, f64) -> Scenario) {
     let mut marks = Marks::default();
-    for (times, patience) in multiples.iter().flat_map(|&n| [(n, 1.0), (n, 10.0)]) {
+    for (times, patience) in [2.0, 5.0, 10.0].into_iter().flat_map(|n| [(n, 1.0), (n, 10.0)]) {
         let case = format!("{times} times, {patience} s of patience");
         let mut scenario = scenario(times, patience);
         // The overload is not over until those who gave up during it have stopped asking again.
@@ -51,10 +47,9 @@ fn an_overloaded_downstream_delivers_and_recovers() {
 }
 
 /// Each query takes a third of the shorter patience, so a limit that is a little high loses all.
-/// At ten times capacity the mark is missed, as hundreds get in before the first slow reply is back.
 #[test]
-fn a_slow_downstream_delivers_and_recovers_up_to_five_times_capacity() {
-    check_at(&[2.0, 5.0], DOWNSTREAM_CAPACITY, |times, patience| {
+fn a_slow_downstream_delivers_and_recovers() {
+    check(DOWNSTREAM_CAPACITY, |times, patience| {
         workloads::downstream_overload(30, times, patience)
     });
 }

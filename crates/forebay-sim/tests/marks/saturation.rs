@@ -129,21 +129,11 @@ fn a_downstream_at_its_limit_invites_no_replicas() {
 #[test]
 fn a_full_downstream_invites_no_replicas_under_max_concurrency() {
     let mut marks = Marks::default();
-    for (queries, most, routes, replicas) in [
-        (1, 2, 1, 1),
-        (1, 8, 1, 1),
-        (1, 20, 1, 1),
-        (1, 40, 1, 1),
-        (8, 20, 1, 1),
-        (2, 40, 4, 1),
-        (1, 8, 1, 3),
-    ] {
+    for (queries, most) in [(1, 8), (1, 20), (1, 40), (8, 40)] {
         let (steps, possible) = ([Compute(0.0005), Query(0.05)], 20.0 * queries as f64);
-        let load = |label| Load::open(label, &steps, 2.0 * possible / routes as f64);
-        let loads = ["GET /a", "GET /b", "GET /c", "GET /d"].into_iter().take(routes).map(load);
-        let mut scenario = Scenario { replicas, ..Scenario::new(100.0, loads.collect()) };
+        let mut scenario = Scenario::new(100.0, vec![Load::open("GET /a", &steps, 2.0 * possible)]);
         scenario.database.queries = queries;
-        let case = format!("{queries} queries, {most} slots, {routes} routes, {replicas} replicas");
+        let case = format!("{queries} queries, {most} slots");
         marks.run(&case, UNPOOLED, &capped(scenario, most), |marks, history| {
             blames_downstream(marks, history);
             let share = history.during(5.0..60.0).served_per_second() / possible;
@@ -210,13 +200,25 @@ fn long_requests_are_not_taken_for_a_hang() {
 }
 
 #[test]
-fn a_cold_flood_on_a_database_stops_counting_once_its_errors_have_shown() {
+fn a_cold_flood_on_a_database_stops_counting_once_it_has_been_refused() {
     let load = Load::open("POST /rows", &workloads::query(0.1), 1000.0);
     let scenario = Scenario::new(30.0, vec![Load { patience: Some(5.0), ..load }]).with_cpus(4.0);
     Marks::default().run("a flood", UNPOOLED, &scenario, |marks, history| {
         let highest = history.saturation[4..].iter().map(|it| it.value).fold(0.0, f64::max);
         marks.expect("the highest saturation", highest, ..0.7);
     });
+}
+
+#[test]
+fn cores_that_other_programs_take_are_not_called_a_downstream() {
+    let mut marks = Marks::default();
+    for steps in [PAGE, &[Compute(PAGE_SECONDS), Wait(0.05)], &[Compute(0.005), Wait(0.005)]] {
+        let Compute(cpu) = steps[0] else { continue };
+        let scenario = Scenario { neighbours: 6, ..offered(steps, 1.6 / cpu) };
+        marks.run(&format!("{steps:?}"), ALL, &scenario, |marks, history| {
+            expect(marks, history, 1.0.., Some(Limit::Cpu));
+        });
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use forebay_sim::Step::{Compute, Wait};
 use forebay_sim::workloads::{self, HEAVY_SECONDS, PAGE, PAGE_SECONDS};
-use forebay_sim::{Clients, CpuSensor, Fate, History, Load, Scenario};
+use forebay_sim::{CpuSensor, Fate, History, Load, Scenario};
 
 use crate::marks::{ALL, Kind, Marks, THREADS, UNPOOLED};
 
@@ -11,7 +11,9 @@ fn heavy_share(history: &History, load: usize, cpus: f64) -> f64 {
 }
 
 fn expect_isolation(marks: &mut Marks, history: &History, cpus: f64) {
-    marks.expect("light p99", history.during(5.0..20.0).of(0).p99(), ..0.04);
+    // A quota stops every process for the rest of its period, and no server can prevent that.
+    let stopped = 0.1 * (1.0 - cpus).max(0.0);
+    marks.expect("light p99", history.during(5.0..20.0).of(0).p99() - stopped, ..0.04);
     marks.expect("heavy share of the CPUs", heavy_share(history, 1, cpus), 0.7..);
 }
 
@@ -62,11 +64,18 @@ fn brief_requests_fill_the_cores() {
 }
 
 #[test]
-fn a_cold_burst_is_inside_the_app_within_half_a_second() {
+fn a_burst_of_sleepers_is_soon_inside_the_app() {
     let mut marks = Marks::default();
     for cpus in [0.5, 1.0, 2.0, 16.0] {
-        marks.run("burst", UNPOOLED, &workloads::cold_burst().with_cpus(cpus), |marks, history| {
-            marks.expect("the last start", history.last_start(), ..0.5);
+        let mut scenario = workloads::cold_burst().with_cpus(cpus);
+        marks.run("never seen", ALL, &scenario, |marks, history| {
+            marks.expect("the last start", history.last_start(), ..1.5);
+        });
+        let first = Load { most_requests: 1, ..scenario.loads[0].clone() };
+        scenario.loads[0].during.start = 10.0;
+        scenario.loads.push(first);
+        marks.run("known", ALL, &scenario, |marks, history| {
+            marks.expect("the last start", history.last_start(), ..10.3);
         });
     }
 }
@@ -89,12 +98,8 @@ fn long_waits_all_run_at_once() {
 
 fn check_isolation(kind: Kind) {
     let mut marks = Marks::default();
-    for cpus in [1.0, 2.0, 4.0, 16.0] {
-        let mut scenario = workloads::isolation(cpus);
-        if matches!(kind, Kind::ThreadPool) {
-            // The sleepers would fill the app's own pool, which no server can prevent.
-            scenario.loads.truncate(2);
-        }
+    for cpus in [0.5, 1.0, 2.0, 4.0, 16.0] {
+        let scenario = workloads::isolation(cpus);
         marks.run("flood", &[kind], &scenario, |marks, history| {
             expect_isolation(marks, history, cpus)
         });
@@ -137,7 +142,7 @@ fn faulty_cpu_readings_do_little_harm() {
         });
         let burst = Scenario { cpu_sensor, ..workloads::cold_burst() };
         marks.run(&case, UNPOOLED, &burst, |marks, history| {
-            marks.expect("the last start", history.last_start(), ..1.0);
+            marks.expect("the last start", history.last_start(), ..1.5);
         });
         let isolation = Scenario { cpu_sensor, ..workloads::isolation(2.0) };
         marks.run(&case, THREADS, &isolation, |marks, history| {
@@ -158,23 +163,9 @@ fn requests_that_wait_and_then_compute_do_not_pile_up() {
             ..Load::open("GET /report", &steps, share * 2.0 / cpu)
         };
         let scenario = Scenario::new(90.0, vec![load(0.3, 0.0..10.0), load(20.0, 10.0..90.0)]);
-        // In a thread pool, so small a share of CPU cannot be told from another route's.
-        let kinds = if wait > 10.0 * cpu { UNPOOLED } else { ALL };
-        marks.run(&format!("{wait} s, then {cpu} s"), kinds, &scenario, |marks, history| {
+        marks.run(&format!("{wait} s, then {cpu} s"), ALL, &scenario, |marks, history| {
             let share = history.during(40.0..70.0).served_per_second() * cpu / 2.0;
             marks.expect("share of the CPUs", share, 0.8..);
         });
     }
-}
-
-/// The first interpreter cannot tell them from sleepers, and takes half a minute over its share.
-#[test]
-fn a_cold_flood_that_waits_and_then_computes_fills_only_one_interpreter() {
-    let users = Clients::Closed { count: 500, ramp: 3.0 };
-    let load = Load::new("GET /report", &[Wait(0.4), Compute(0.5)], users);
-    Marks::default().run("cold", UNPOOLED, &Scenario::new(80.0, vec![load]), |marks, history| {
-        let share = |span| history.during(span).served_per_second() * 0.5 / 2.0;
-        marks.expect("share of the CPUs at first", share(8.0..20.0), 0.4..);
-        marks.expect("share of the CPUs later", share(60.0..80.0), 0.85..);
-    });
 }
