@@ -43,9 +43,10 @@ class _Finder:
 
 def boot(modules: dict[str, tuple[str, bytes]]) -> None:
     origin, *numbers = sys.argv[2:]
-    extension, wakes, *ends = map(int, numbers)
+    extension, wakes, databases, *ends = map(int, numbers)
     sys.meta_path.insert(0, _Finder(modules, origin))
 
+    from forebay._native import open_database_table
     from forebay._parking import use_own_socket
     from forebay._template import main
     from forebay._unpatched import close
@@ -54,4 +55,5 @@ def boot(modules: dict[str, tuple[str, bytes]]) -> None:
     close(int(sys.argv[1]))
     close(extension)
     use_own_socket(wakes)
+    open_database_table(databases)
     main(Ends(*ends))

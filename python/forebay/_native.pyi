@@ -96,6 +96,37 @@ class Generator:
     def stop(self) -> None:
         """End this run and every later one at once. Any thread may ask."""
 
+def create_database_table() -> int:
+    """A descriptor of the memory in which all processes count their database connections."""
+
+def open_database_table(descriptor: int) -> None:
+    """Map it, and close the descriptor."""
+
+def count_database(name: str) -> DatabaseCounts | None:
+    """None if the table has no room for the server, or for this process."""
+
+@final
+class DatabaseCounts:
+    def publish(
+        self, held: int, waiting: int, stuck: int, pooled: int, ticket: int | None, since: float
+    ) -> None:
+        """Set this process's counts, and its first waiter's ticket and `time.monotonic`."""
+
+    def totals(self, ticket: int | None = None) -> DatabaseTotals: ...
+    def add_refusal(self) -> None: ...
+    def note_per_request(self, connections: int) -> None: ...
+
+@final
+class DatabaseTotals:
+    held: int
+    waiting: int
+    stuck: int
+    # The processes whose first waiter has a lower ticket.
+    ahead: int
+    most_per_request: int
+    waiting_since: float
+    share: int | None
+
 class _HubWaits(Protocol):
     def wait(self) -> None:
         """Let other greenlets run until the link's socket is readable."""
@@ -121,6 +152,9 @@ class WsgiLink:
     @property
     def request(self) -> int:
         """The one that is running, or 0. Any thread may ask."""
+
+    def note_database_use(self) -> None:
+        """Of the request that is running. Any thread may call it."""
 
     def replace_app(self, app: Callable[..., Any]) -> None:
         """Later requests go to it, in place of the one given to `serve`. It works once."""
@@ -197,4 +231,5 @@ class Call:
     def is_deserted(self) -> bool:
         """Whether the client left before the app had finished with it."""
 
+    def note_database_use(self) -> None: ...
     def finish(self, has_failed: bool) -> None: ...

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from forebay import _native
+from forebay import _databases, _native
 from forebay._app import (
     detect_gevent,
     distrust_older_bytecode,
@@ -65,6 +65,7 @@ def _load(channel: Channel, start: Message) -> Worker | None:
         prepare_process(settings)
         if settings.logs_events:
             mark_log_events()
+        _databases.watch_drivers(settings, channel.send_log)
         audit = Audit(settings)
         extension = load_extension(settings)
         number = start["worker_number"] if settings.preload is False else None
@@ -88,6 +89,7 @@ def _load(channel: Channel, start: Message) -> Worker | None:
         channel.send_log("warning", warning)
     _native.ignore_stop_signals()
     findings = audit.after_import(loaded, runs_lifespan=interface == "asgi")
+    _databases.recount()
     size = _native.process_memory(os.getpid())[2]
     channel.send("loaded", interface=interface, findings=findings, size=size)
     return worker

@@ -80,6 +80,10 @@ fn handle_frame(
         }
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
+        Frame::UsedDatabase => {
+            table.scheduler.handle_database_user(placement.route);
+            return Ok(());
+        }
         Frame::Credit(credit) => Message::Credit(credit),
         Frame::End { wall_micros, cpu_micros, blocked_micros } => {
             let outcome = match run.status {

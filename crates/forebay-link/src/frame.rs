@@ -61,6 +61,8 @@ pub enum Frame<'a> {
     End { wall_micros: u32, cpu_micros: u32, blocked_micros: u32 },
     /// To the front: the request's ticket had been revoked.
     Skipped,
+    /// To the front, before `End`: the request has asked for a database connection.
+    UsedDatabase,
 }
 
 const REQUEST: u8 = 1;
@@ -77,6 +79,7 @@ const CANCEL: u8 = 11;
 const DECLINED: u8 = 12;
 const TIMED_OUT: u8 = 13;
 const PATTERN: u8 = 14;
+const USED_DATABASE: u8 = 15;
 
 /// A frame in two parts, so that its bytes are copied only into the link.
 pub struct Encoded<'a> {
@@ -120,6 +123,7 @@ impl<'a> Frame<'a> {
             Self::Cancel => start(CANCEL),
             Self::TimedOut => start(TIMED_OUT),
             Self::Declined => start(DECLINED),
+            Self::UsedDatabase => start(USED_DATABASE),
             Self::Piece(Piece { bytes, last, text }) => {
                 start(PIECE).field(&[last.into(), text.into()]).bytes(bytes)
             }
@@ -158,6 +162,7 @@ impl<'a> Frame<'a> {
             CANCEL => Self::Cancel,
             TIMED_OUT => Self::TimedOut,
             DECLINED => Self::Declined,
+            USED_DATABASE => Self::UsedDatabase,
             PIECE => Self::Piece(Piece {
                 last: reader.flag()?,
                 text: reader.flag()?,

@@ -6,6 +6,7 @@
 
 mod asgi;
 mod bytecode;
+mod databases;
 mod errors;
 mod link;
 mod load;
@@ -25,6 +26,10 @@ mod _native {
     use crate::{
         asgi::{AsgiLink, Call},
         bytecode::{BytecodeReader, group_by_class},
+        databases::{
+            DatabaseCounts, DatabaseTotals, count_database, create_database_table,
+            open_database_table,
+        },
         errors::ClientGone,
         load::Generator,
         process::{

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod claims;
+mod databases;
 mod descriptors;
 mod endpoint;
 mod files;
@@ -24,6 +25,7 @@ mod wish;
 use std::sync::atomic;
 
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
+pub use databases::{Database, DatabaseCounts, DatabaseTable, DatabaseTotals};
 pub use descriptors::{
     adopt, raise_descriptor_limit, receive_with_descriptors, send_with_descriptors,
 };

@@ -1,4 +1,4 @@
-"""Acts on a module of the standard library once the app has imported it, if it ever does."""
+"""Acts on a top-level module once the app has imported it, if it ever does."""
 
 import sys
 from collections.abc import Callable
@@ -12,8 +12,9 @@ _actions: dict[str, list[Callable[[], None]]] = {}
 def after_import(module: str, action: Callable[[], None]) -> None:
     if module in sys.modules:
         return action()
-    _actions.setdefault(module, []).append(action)
-    return sys.meta_path.insert(0, _AfterImport())
+    if not _actions:
+        sys.meta_path.insert(0, _AfterImport())
+    return _actions.setdefault(module, []).append(action)
 
 
 class _AfterImport:
@@ -25,7 +26,8 @@ class _AfterImport:
 
         def execute_and_act(module: ModuleType) -> None:
             execute(module)
-            for action in _actions[name]:
+            # A zip file has one loader for all its modules.
+            for action in _actions[name] if module.__name__ == name else ():
                 action()
 
         loader.exec_module = execute_and_act

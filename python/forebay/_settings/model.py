@@ -48,6 +48,7 @@ class Settings(NamedTuple):
     web_concurrency: int | None  # None whenever `workers` is given.
     threads: Count | None
     max_concurrency: int | None
+    max_db_connections: int | Literal["auto", "off"]
     cpu_limit: float | None
     memory_limit: int | None
     preload: bool | None

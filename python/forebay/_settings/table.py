@@ -266,6 +266,16 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             unset="automatic",
         ),
         Option(
+            "max-db-connections",
+            "N",
+            values.share,
+            "most connections to each database, auto or off",
+            "This instance's share of each [database](databases.md), over all workers. `auto` "
+            "learns it when the database refuses a connection. Either way a request waits for a "
+            "connection instead of failing. `off` leaves the drivers untouched.",
+            default="auto",
+        ),
+        Option(
             "cpu-limit",
             "CORES",
             values.cores,

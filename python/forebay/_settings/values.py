@@ -86,6 +86,15 @@ def count(value: object) -> Count:
     return first, rest[0]
 
 
+def share(value: object) -> int | str:
+    """Parse `N`, `auto` or `off`."""
+    word = "off" if value is False else str(value).strip().lower()
+    try:
+        return word if word in ("auto", "off") else whole_number(1, 1_000_000)(word)
+    except BadValue as fix:
+        raise BadValue(f"{fix}, auto or off") from None
+
+
 def cores(value: object) -> float:
     millicores = _quantity(value, _MILLICORES)
     if millicores is None or not 1 <= millicores <= 1000 * _MOST_CORES:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from signal import Signals
 
+from forebay import _native
 from forebay._app import describe_interface
 from forebay._channel import Message
 from forebay._control.caller import Caller
@@ -56,6 +57,8 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
             stack.callback(listener.close)
         admin = [stack.enter_context(closing(it)) for it in open_admin(settings.admin)]
         wakes = stack.enter_context(wake_sockets(settings.wake_socket))
+        databases = _native.create_database_table()
+        stack.callback(os.close, databases)
         events = stack.enter_context(taking_signals())
         stack.enter_context(pid_file(settings.pid))
         code = stack.enter_context(closing(OwnCode()))
@@ -67,7 +70,7 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
             stack.enter_context(alongside(listeners, admin))
         control = ControlServer(settings, events, lambda *call: supervisor.handle_command(*call))
         stack.callback(control.close)
-        inheritance = Inheritance(listeners, admin, wakes.for_the_front, outlets)
+        inheritance = Inheritance(listeners, admin, wakes.for_the_front, databases, outlets)
         supervisor = _Supervisor(settings, inheritance, wakes, events, code, systemd, extension)
         stack.callback(supervisor.end)
         supervisor.serve([*settings.warnings, *filter(None, [control.warning])], renewal)
@@ -103,7 +106,13 @@ class _Supervisor:
         code.on_upgrade = lambda text: self._front.log("warning", text)
         self._reloader = Reloader(
             settings,
-            partial(spawn_app, code, wakes.for_the_app, inheritance.outlets.for_app),
+            partial(
+                spawn_app,
+                code,
+                wakes.for_the_app,
+                inheritance.databases,
+                inheritance.outlets.for_app,
+            ),
             self._pool,
             self._front,
             events,

@@ -15,6 +15,7 @@ from functools import partial
 from threading import get_ident
 from typing import Any
 
+from forebay._databases import HOLDER, Holder, process
 from forebay._native import AsgiLink, Call, request_label
 from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
@@ -156,6 +157,8 @@ class Requests:
         method, raw_path = scope.get("method", "WebSocket"), scope["raw_path"]
         has_failed = True
         account = CpuAccount() if call.is_timed else None
+        if holder := Holder() if process.has_driver else None:
+            HOLDER.set(holder)
         try:
             if account is None:
                 await self._app(scope, receive, send)
@@ -176,6 +179,10 @@ class Requests:
         finally:
             if account is not None:
                 call.set_cpu(*account.close())
+            if holder:
+                holder.end()
+                if holder.has_asked:
+                    call.note_database_use()
             call.finish(has_failed)
 
     async def _wait_for_change(self, call: Call) -> None:

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from forebay import _native
+from forebay import _databases, _native
 from forebay._app import Hooks
 from forebay._assignment import Assignment
 from forebay._audit.audit import Audit
@@ -74,6 +74,7 @@ class Worker(ABC):
             sys.stdout.reconfigure(line_buffering=True)
         self.assignment = assignment
         control = self.control = Control(channel)
+        _databases.process.log = control.log
         self._exiting = allocate_lock()
         self.requests_over = Latch()
         questions = Channel(ends.inspection)
@@ -113,6 +114,7 @@ class Worker(ABC):
         _native.ignore_stop_signals()
         self._residents = {work.key: work for work in self.audit.find_work(self.loop)}
         self.audit.begin_serving()
+        _databases.begin_serving()
 
     def end_serving(self) -> None:
         self.requests_over.set()

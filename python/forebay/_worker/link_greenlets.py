@@ -11,6 +11,7 @@ from greenlet import GreenletExit, greenlet
 
 from forebay import _native
 from forebay._app import close_thread_connections
+from forebay._databases import HOLDER, Holder
 from forebay._worker.greenlet_timer import GreenletTimer
 from forebay._worker.hub_waits import HubWaits
 from forebay._worker.link_threads import LINK_THREAD_PREFIX
@@ -72,6 +73,7 @@ class LinkGreenlets:
         # Not a daemon, or the threads that the app starts from it would be too.
         thread = vars(threading.current_thread())
         thread.update(_name=link.name, _daemonic=False)
+        HOLDER.set(holder := Holder(link.native))
         try:
             link.is_open = self._serve(link.native, report)
         except Exception:
@@ -80,6 +82,7 @@ class LinkGreenlets:
             raise
         finally:
             thread.update(_daemonic=True)
+            holder.end()
             close_thread_connections()
 
     def _handle_end(self, runner: greenlet) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache
 from itertools import count
 
-from forebay._app import close_thread_connections
 from forebay._native import WsgiLink
 from forebay._unpatched import allocate_lock, has_green_threads, start_new_thread
 
@@ -71,7 +70,6 @@ class LinkThreads:
         try:
             self._serve(link)
         finally:
-            close_thread_connections()
             if has_green_threads():
                 _ending_unfound().add(threading.get_native_id())
             del self._running[unfinished]

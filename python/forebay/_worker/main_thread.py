@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from forebay._databases import HOLDER
 from forebay._unpatched import allocate_lock, get_ident, start_new_thread
 
 _END = object()
@@ -77,6 +78,7 @@ class _Reply:
         self._start_response = start_response
         # What the app sets there must follow a stream to its thread.
         self._context = main.context.copy()
+        self._context.run(HOLDER.set, HOLDER.get())
         self._is_event_stream = False
         self.body: Any = None
 

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from forebay import _native
-from forebay._app import Hooks
+from forebay._app import Hooks, close_thread_connections
 from forebay._audit.audit import Audit
+from forebay._databases import HOLDER, Holder, recount
 from forebay._errors import AppError
 from forebay._settings import Settings
 from forebay._sizing.bounds import Threads
@@ -77,10 +78,13 @@ class WsgiWorker(Worker):
                 sys.modules["decimal"].setcontext(self._arithmetic.copy())
             if self._is_serial:
                 link.replace_app(self._serial_app)
+            HOLDER.set(holder := Holder(link))
             try:
                 link.serve(self.app, environ, control.report, call_with_socket, self._call_timed)
             finally:
                 del self._links[get_ident()]
+                holder.end()
+                self._close_connections()
 
         has_warned = self._threads.max == 1
         threads = LinkThreads(serve_link, partial(control.report_lost_link, _NO_MORE_THREADS))
@@ -103,6 +107,18 @@ class WsgiWorker(Worker):
             except OSError as error:
                 control.report_lost_link(error)
         threads.join()
+
+    def _close_connections(self) -> None:
+        """The front closes an idle link to get back the connections that its requests opened."""
+
+        def close_unless_in_use() -> None:
+            if not any(link.request for link in self._links.copy().values()):
+                close_thread_connections()
+
+        close_thread_connections()
+        if self._is_serial and self._main:
+            self._main.call(close_unless_in_use)
+        recount()
 
     def _handle_error(self, traceback: str) -> None:
         """If it shows that the app needs the main thread, the next request gets that."""

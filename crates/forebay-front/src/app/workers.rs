@@ -9,6 +9,7 @@ use forebay_sched::{CpuBudget, Policy, WINDOW};
 use tokio::sync::Notify;
 
 use super::links::SharedMemoryLinks;
+use super::sensing::databases::Databases;
 use crate::clock;
 use crate::log::Log;
 use crate::spares::Spares;
@@ -20,6 +21,7 @@ pub(crate) struct Workers {
     /// It is set unless the present window is a long one, for an idle server.
     pub(super) short_windows: Alarm,
     pub(super) memory_reading: Alarm,
+    pub(crate) databases: RefCell<Option<Databases>>,
     pub(super) log: Log,
 }
 
@@ -52,9 +54,17 @@ impl Workers {
         // The real policy and budget come before the first worker does.
         let budget = CpuBudget { cores: 1.0, is_throttled: false };
         let dispatcher = Dispatcher::new(links, Policy::default(), budget, clock::now()).into();
-        let (ticks, short_windows, memory_reading) = Default::default();
+        let (ticks, short_windows, memory_reading, databases) = Default::default();
         let on_notice = Box::new(on_notice);
-        Rc::new(Self { dispatcher, on_notice, ticks, short_windows, memory_reading, log })
+        Rc::new(Self {
+            dispatcher,
+            on_notice,
+            ticks,
+            short_windows,
+            memory_reading,
+            databases,
+            log,
+        })
     }
 
     /// For a question, or a message from which nothing follows. Not to be kept across an await.

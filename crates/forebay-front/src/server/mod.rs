@@ -6,7 +6,7 @@ mod reports;
 mod stop;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use forebay_dispatch::{Listing, Timeouts};
 use forebay_sched::{Due, Lifetime, Scheduler, WorkerId};
@@ -18,6 +18,7 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::JoinSet;
 
 use crate::app::loading::Interface;
+use crate::app::sensing::databases::Databases;
 use crate::app::tasks::enrol;
 use crate::clock;
 use crate::control::Control;
@@ -127,6 +128,10 @@ impl Server {
                 clients.tls.replace(Some(tls::configure(&chain, &key).map_err(io::Error::other)?));
             }
             Order::Wakes => listen_for_wakes(&shared.parked, supervisor.take_descriptor()?)?,
+            Order::Databases => {
+                let table = supervisor.take_descriptor()?;
+                workers.databases.replace(Some(Databases::open(table.as_fd(), clock::now())?));
+            }
             Order::Plan(plan) => {
                 let (slow_request, timeout) =
                     (settings.seconds("slow_request")?, settings.seconds("timeout")?);

@@ -44,6 +44,8 @@ pub(super) enum Order {
     },
     /// With a datagram socket on which wakes arrive.
     Wakes,
+    /// With the table in which the app's processes count their database connections.
+    Databases,
     /// Comes before any worker, and again when the app has changed.
     Plan(Plan),
     /// With the control socket of a worker that is ready.

@@ -62,6 +62,10 @@ impl Call {
         self.link.get().act(py, |hub| hub.tell(py, self.request, pattern))
     }
 
+    fn note_database_use(&self, py: Python<'_>) -> PyResult<()> {
+        self.link.get().act(py, |hub| hub.note_database_use(py, self.request))
+    }
+
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {
         self.link.get().act(py, |hub| hub.finish(py, self.request, has_failed))
     }

@@ -225,6 +225,12 @@ impl Hub {
         }
     }
 
+    pub(super) fn note_database_use(&mut self, py: Python<'_>, request: u64) {
+        if self.running.contains_key(&request) {
+            self.link.send(py, request, Frame::UsedDatabase);
+        }
+    }
+
     pub(super) fn end(&mut self, py: Python<'_>, request: u64, wall: Duration, cpu: CpuTime) {
         self.link.send_end(py, request, wall, cpu);
         self.has_sent = true;

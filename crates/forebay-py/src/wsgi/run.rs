@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::os::fd::{IntoRawFd, RawFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use forebay_link::Body;
+use forebay_link::{Body, Frame};
 use forebay_sys::sensors::thread_cpu_time;
 use pyo3::exceptions::PyOSError;
 use pyo3::intern;
@@ -31,6 +33,8 @@ pub(crate) struct WsgiLink {
     /// What one greenlet leaves for the next.
     environs: Mutex<Option<Environs>>,
     replacement: OnceLock<Py<PyAny>>,
+    /// The last request that asked for a database connection.
+    database_user: AtomicU64,
 }
 
 #[pymethods]
@@ -41,12 +45,21 @@ impl WsgiLink {
         let hub_waits = || hub_waits.map(|it| HubWaits(it.clone().unbind()));
         let inbox = Inbox::new(Link::open(socket, memory)?, hub_waits().map(Turns::new));
         let reply = Arc::new(SharedReply::new(Reply::new(inbox), hub_waits()));
-        Ok(Self { reply, environs: Mutex::default(), replacement: OnceLock::new() })
+        Ok(Self {
+            reply,
+            environs: Mutex::default(),
+            replacement: OnceLock::new(),
+            database_user: AtomicU64::new(0),
+        })
     }
 
     #[getter]
     fn request(&self) -> u64 {
         self.reply.running()
+    }
+
+    fn note_database_use(&self) {
+        self.database_user.store(self.reply.running(), Relaxed);
     }
 
     /// Later requests go to this app, in place of the one that is being served. It works once.
@@ -72,6 +85,7 @@ impl WsgiLink {
             is_dismissed: Cell::new(false),
             app,
             replacement: &self.replacement,
+            database_user: &self.database_user,
             report,
             call_with_socket,
             call_timed,
@@ -93,6 +107,7 @@ struct Thread<'a, 'py> {
     is_dismissed: Cell<bool>,
     app: Bound<'py, PyAny>,
     replacement: &'a OnceLock<Py<PyAny>>,
+    database_user: &'a AtomicU64,
     report: Bound<'py, PyAny>,
     call_with_socket: Bound<'py, PyAny>,
     call_timed: Option<Bound<'py, PyAny>>,
@@ -134,6 +149,9 @@ impl<'a, 'py> Thread<'a, 'py> {
 
             let mut reply = self.lock_regardless(py);
             reply.end();
+            if self.database_user.load(Relaxed) == request {
+                reply.inbox.link.send(py, request, Frame::UsedDatabase);
+            }
             reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
             reply.inbox.link.ring_unless_polled();
             // Apps written for gevent expect a greenlet to end with its request.

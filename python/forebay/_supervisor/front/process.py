@@ -48,6 +48,8 @@ class Inheritance(NamedTuple):
     listeners: Sequence[Listener]
     admin: Sequence[Listener]
     wakes: Sequence[int]
+    # The table of their connections.
+    databases: int
     outlets: LogOutlets
 
 
@@ -200,7 +202,7 @@ class Front:
             self._channel = Channel(ours.detach())
         self._events.watch_child(self._pid, self._handle_exit)
         self._events.watch(self._channel.fileno(), self.read_messages)
-        listeners, admin, wakes, outlets = self._inheritance
+        listeners, admin, wakes, databases, outlets = self._inheritance
         options, files = list(outlets.files), list(outlets.files.values())
         self.order("start", files, version=_native.VERSION, config=self._config, files=options)
         for outlet, pipe in outlets.from_app.items():
@@ -211,6 +213,7 @@ class Front:
             self.order("listen", [listener.socket.fileno()], scheme=listener.scheme)
         for descriptor in wakes:
             self.order("wakes", [descriptor])
+        self.order("databases", [databases])
         for kind, fields in self._standing.items():
             self.order(kind, (), **fields)
 

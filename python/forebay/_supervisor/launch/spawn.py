@@ -51,17 +51,23 @@ def spawn_front(code: OwnCode, channel: int) -> int:
 
 
 def spawn_app(
-    code: OwnCode, wakes: int, output: Mapping[int, int], release: Release, ends: Sequence[int]
+    code: OwnCode,
+    wakes: int,
+    databases: int,
+    output: Mapping[int, int],
+    release: Release,
+    ends: Sequence[int],
 ) -> int:
     """`output` gives what takes the place of its stdout or stderr, by their numbers."""
     code.check_for_upgrade()
-    arguments = map(str, [code.modules, code.extension_origin, code.extension, wakes, *ends])
+    shared = [code.extension, wakes, databases, *ends]
+    arguments = map(str, [code.modules, code.extension_origin, *shared])
     command = [release.executable, *_own_flags(), "-c", _APP, *arguments]
     env = {"_FOREBAY_PATH": "\n".join(release.path)}
     if release.startup_path:
         env["PYTHONPATH"] = os.pathsep.join(release.startup_path)
     with _inside(release.startup_directory):
-        return _spawn(command, [code.modules, code.extension, wakes, *ends], env, output)
+        return _spawn(command, [code.modules, *shared], env, output)
 
 
 @contextmanager

@@ -2,4 +2,5 @@
 
 pub(crate) mod budgets;
 pub(super) mod cpu_meter;
+pub(crate) mod databases;
 mod fallback;

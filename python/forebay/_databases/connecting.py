@@ -1,0 +1,116 @@
+"""Runs a claim to its end: on a thread, in a greenlet, or in a task."""
+
+import _thread
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from forebay import _native
+from forebay._databases import django, keeper
+from forebay._databases.claim import Claim, Driver
+from forebay._databases.gate import Gate
+from forebay._databases.pool import calling_pool
+from forebay._databases.state import process
+
+_T = TypeVar("_T")
+
+
+def connect(
+    driver: Driver, server: str | None, attempt: Callable[[], _T], may_wait: bool = True
+) -> _T:
+    if not (claim := _claim(driver, server)):
+        return attempt()
+    may_wait = may_wait and running_loop() is None
+    # Looked up now: gevent's lock lets other greenlets run.
+    bell = _thread.allocate_lock()
+
+    def ring() -> None:
+        if bell.locked():
+            with suppress(RuntimeError):
+                bell.release()
+
+    claim.wake = ring
+    try:
+        while True:
+            if not may_wait:
+                claim.take_at_once()
+            while may_wait and (pause := claim.poll()) is not None:
+                bell.acquire(timeout=pause)
+            try:
+                connection = attempt()
+            except Exception as error:
+                if not claim.handle_error(error) or not may_wait:
+                    raise
+            else:
+                claim.handle_connection(connection)
+                return connection
+    finally:
+        claim.end()
+
+
+async def connect_async(
+    driver: Driver, server: str | None, attempt: Callable[[], Awaitable[_T]]
+) -> _T:
+    loop = running_loop()
+    if loop is None or not (claim := _claim(driver, server)):
+        return await attempt()
+    bell = sys.modules["asyncio"].Event()
+
+    def ring() -> None:
+        # The loop may have closed.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(bell.set)
+
+    claim.wake = ring
+    try:
+        while True:
+            while (pause := claim.poll()) is not None:
+                timer = loop.call_later(pause, bell.set)
+                try:
+                    await bell.wait()
+                finally:
+                    timer.cancel()
+                bell.clear()
+            try:
+                connection = await attempt()
+            except Exception as error:
+                if not claim.handle_error(error):
+                    raise
+            else:
+                claim.handle_connection(connection)
+                return connection
+    finally:
+        claim.end()
+
+
+def running_loop() -> Any:
+    with suppress(KeyError, AttributeError, RuntimeError):
+        return sys.modules["asyncio"].get_running_loop()
+    return None
+
+
+def _claim(driver: Driver, server: str | None) -> Claim | None:
+    gate = server and (process.gates.get(server) or _open_gate(server))
+    return Claim(gate, driver, calling_pool()) if gate else None
+
+
+def _open_gate(server: str) -> Gate | None:
+    if not (counts := _native.count_database(server)):
+        _warn_of_overflow()
+        return None
+    gate = process.gates.setdefault(server, Gate(server, counts))
+    django.watch_requests()
+    if process.is_serving:
+        keeper.start()
+    return gate
+
+
+@cache
+def _warn_of_overflow() -> None:
+    process.log(
+        "warning",
+        "the app connects to too many database servers, or from too many processes; "
+        "the rest are not counted, and their refusals reach the app",
+    )

@@ -1,0 +1,24 @@
+"""Closes the connections that Django would keep after a request (`CONN_MAX_AGE`), when it must."""
+
+import sys
+
+from forebay._databases import recount
+from forebay._databases.state import process
+
+
+def watch_requests() -> None:
+    if "django.db" in sys.modules and (signals := sys.modules.get("django.core.signals")):
+        signals.request_finished.connect(_handle_end, dispatch_uid=__name__)
+
+
+def _handle_end(sender: object, **_: object) -> None:
+    """Django calls it on the thread that has the request's connections."""
+    recount()
+    # Under ASGI that thread ends now, so no later request could use them.
+    asgi = getattr(sys.modules.get("django.core.handlers.asgi"), "ASGIHandler", ())
+    is_last = isinstance(sender, type) and issubclass(sender, asgi)
+    if is_last or any(gate.is_wanted() for gate in process.gates.copy().values()):
+        for connection in sys.modules["django.db"].connections.all():
+            if connection.vendor in ("postgresql", "mysql") and not connection.in_atomic_block:
+                connection.close()
+        recount()

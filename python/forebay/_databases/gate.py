@@ -1,0 +1,218 @@
+"""This process's connections to one server, and its queue for more."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+import weakref
+from bisect import insort
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from forebay import _native
+from forebay._databases.state import Holder, process
+from forebay._unpatched import RLock
+
+if TYPE_CHECKING:
+    from forebay._databases.claim import Claim
+    from forebay._databases.pool import Pool
+
+# A refusal costs PostgreSQL a fork, so each process retries one at a time, and ever less often.
+_FIRST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.2
+# A place often comes free by itself within this time, which saves closing and opening a connection.
+_GRACE = 0.02
+# A request that opens more is filling a pool of its own, and no room is kept for that.
+_MOST_PER_REQUEST = 4
+
+# By the `id` of the connection.
+_places: dict[int, Place] = {}
+
+
+class Place:
+    """One connection, from before it is opened."""
+
+    def __init__(self, gate: Gate, pool: Pool | None) -> None:
+        self.gate = gate
+        self.pool = pool
+        self.holder: Holder | None = None
+        self.request = 0
+        # Its pool has given it out.
+        self.is_lent = False
+        self._key = 0
+        self._connection: weakref.ref[Any] | None = None
+
+    @property
+    def connection(self) -> Any:
+        return self._connection and self._connection()
+
+    def fill(self, connection: object, is_closed: Callable[[Any], object]) -> None:
+        if earlier := place_of(connection):
+            earlier.release()
+        self._is_closed, self._key = is_closed, id(connection)
+        self._connection = weakref.ref(connection, lambda _: self.release())
+        _places[self._key] = self
+
+    def give_to(self, holder: Holder | None) -> None:
+        self.gate.note_wish(holder)
+        self.holder, self.request = holder, holder.request if holder else 0
+
+    def is_stuck(self, waiting: set[Holder]) -> bool:
+        """Whether it cannot be expected to come free until somebody else has had a place."""
+        if self.holder and not self.holder.is_over:
+            return self.holder in waiting
+        return self._connection is not None and self.pool is None
+
+    def release_if_closed(self) -> None:
+        if (connection := self.connection) is not None and self._is_closed(connection):
+            self.release()
+
+    def release(self) -> None:
+        """The collector may call it, on any thread and at any point."""
+        if _places.get(self._key) is self:
+            _places.pop(self._key, None)
+        self.gate.remove(self)
+
+
+def place_of(connection: object) -> Place | None:
+    return _places.get(id(connection))
+
+
+class Gate:
+    """Only the head of the queue looks for a place. Tickets order the heads of all processes."""
+
+    def __init__(self, name: str, counts: _native.DatabaseCounts) -> None:
+        self.name = name
+        self.places: set[Place] = set()
+        self._counts = counts
+        self._pid = os.getpid()
+        self._lock = RLock()
+        self._queue: list[Claim] = []
+        self._pause = self._retry_at = 0.0
+
+    def join(self, claim: Claim, ticket: int) -> None:
+        with self._lock:
+            if claim.ticket is not None:
+                self._queue.remove(claim)
+            claim.ticket = ticket
+            insort(self._queue, claim, key=attrgetter("ticket"))
+            self._publish()
+
+    def leave(self, claim: Claim) -> None:
+        with self._lock:
+            if claim.ticket is not None:
+                self._queue.remove(claim)
+                claim.ticket = None
+                self._publish()
+
+    def is_head(self, claim: Claim) -> bool:
+        return self._queue[:1] == [claim]
+
+    def take(self, claim: Claim, is_second: bool) -> Place | None:
+        """A claim that is not in the queue gets only a place that nobody is waiting for."""
+        with self._lock:
+            if time.monotonic() < self._retry_at:
+                return None
+            is_exempt = claim.is_exempt or (is_second and self.is_jammed())
+            if not is_exempt and not self._has_room(claim, is_second, 1):
+                return None
+            place = self.add(claim.pool)
+            # Another process may have seen the same room.
+            if not is_exempt and not self._has_room(claim, is_second, 0):
+                self.remove(place)
+                return None
+            self._put_off_retries()
+            self.leave(claim)
+            return place
+
+    def add(self, pool: Pool | None) -> Place:
+        with self._lock:
+            self.places.add(place := Place(self, pool))
+            self._publish()
+            return place
+
+    def remove(self, place: Place) -> None:
+        # A forked child still has its parent's connections, and perhaps a lock that is held.
+        if self._pid == os.getpid():
+            with self._lock:
+                self.places.discard(place)
+                self._publish()
+
+    def handle_answer(self, is_refusal: bool) -> None:
+        if is_refusal:
+            self._counts.add_refusal()
+            if not self._pause or time.monotonic() >= self._retry_at:
+                self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        else:
+            self._pause = 0.0
+        self._put_off_retries()
+
+    def held_by(self, holder: Holder | None) -> int:
+        return sum(it.holder is holder for it in self.places.copy()) if holder else 0
+
+    def note_wish(self, holder: Holder | None) -> None:
+        """It wants one more. From then on, first connections leave room for that many."""
+        if holder:
+            places, request = self.places.copy(), holder.request
+            if held := sum(it.holder is holder and it.request == request for it in places):
+                self._counts.note_per_request(min(held + 1, _MOST_PER_REQUEST))
+
+    def sweep(self) -> None:
+        for place in self.places.copy():
+            place.release_if_closed()
+
+    def republish(self) -> None:
+        with self._lock:
+            self._publish()
+
+    def is_jammed(self) -> bool:
+        """Whether no connection in any process can be expected to close."""
+        totals = self._counts.totals()
+        return 0 < totals.held <= totals.stuck
+
+    def has_waiters(self) -> bool:
+        return self._counts.totals().waiting > 0
+
+    def is_wanted(self) -> bool:
+        """Whether connections that are not in use should be closed."""
+        totals = self._counts.totals()
+        if (share := totals.share or process.most) and totals.held > share:
+            return True
+        return totals.waiting > 0 and time.monotonic() - totals.waiting_since > _GRACE
+
+    def _has_room(self, claim: Claim, is_second: bool, more: int) -> bool:
+        totals = self._counts.totals(claim.ticket)
+        if not (share := totals.share or process.most):
+            return True
+        kept = 0 if is_second else min(totals.most_per_request, share) - 1
+        return totals.held + more + totals.ahead + kept <= share
+
+    def _put_off_retries(self) -> None:
+        # At random, so that no replica always comes first. The app's own sequence is left as it is.
+        jitter = random.SystemRandom().uniform(0.5, 1) if self._pause else 0
+        self._retry_at = time.monotonic() + self._pause * jitter
+
+    def _publish(self) -> None:
+        places, queue = self.places.copy(), self._queue.copy()
+        waiting = {holder for claim in queue if claim.is_second for holder in claim.holders()}
+        self._counts.publish(
+            held=len(places),
+            waiting=len(queue),
+            stuck=sum(it.is_stuck(waiting) for it in places),
+            pooled=sum(it.pool is not None for it in places),
+            ticket=queue[0].ticket if queue else None,
+            since=min(queue[0].since, queue[-1].since) if queue else 0.0,
+        )
+        if queue:
+            queue[0].wake()
+
+
+def _forget_the_parents() -> None:
+    """Its connections stay in its own count."""
+    process.gates, process.pools, process.is_serving = {}, {}, False
+    _places.clear()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents)

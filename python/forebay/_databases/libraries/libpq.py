@@ -1,0 +1,70 @@
+"""psycopg and psycopg2."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from operator import attrgetter
+from typing import Any
+
+from forebay._databases.claim import Driver
+from forebay._databases.connecting import connect, connect_async
+from forebay._databases.libraries.common import server_name, uncount_after
+from forebay._databases.libraries.postgres import says_full
+
+
+def wrap_psycopg(psycopg: Any) -> None:
+    driver, parse = _driver(psycopg), psycopg.conninfo.conninfo_to_dict
+    plain, asynchronous = psycopg.Connection, psycopg.AsyncConnection
+    original, original_async = plain.connect.__func__, asynchronous.connect.__func__
+
+    def server(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+        return _server(parse, arguments[0] if arguments else keywords.get("conninfo"), keywords)
+
+    @wraps(original)
+    def wrapper(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
+        attempt = partial(original, cls, *arguments, **keywords)
+        return connect(driver, server(arguments, keywords), attempt)
+
+    @wraps(original_async)
+    async def wrapper_async(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
+        attempt = partial(original_async, cls, *arguments, **keywords)
+        return await connect_async(driver, server(arguments, keywords), attempt)
+
+    plain.connect, asynchronous.connect = classmethod(wrapper), classmethod(wrapper_async)
+    psycopg.connect = plain.connect
+    uncount_after(plain, "close")
+    uncount_after(asynchronous, "close")
+
+
+def wrap_psycopg2(psycopg2: Any) -> None:
+    """Its connections are of a native class, so only the keeper and the collector see them end."""
+    driver, parse, original = _driver(psycopg2), psycopg2.extensions.parse_dsn, psycopg2.connect
+
+    @wraps(original)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        server = _server(parse, arguments[0] if arguments else keywords.get("dsn"), keywords)
+        # It returns before the server has answered, and its caller must not be blocked.
+        is_async = keywords.get("async") or keywords.get("async_")
+        return connect(driver, server, partial(original, *arguments, **keywords), not is_async)
+
+    psycopg2.connect = wrapper
+
+
+def _driver(library: Any) -> Driver:
+    kind = library.OperationalError
+    return Driver(lambda it: isinstance(it, kind) and says_full(it), attrgetter("closed"), kind)
+
+
+def _server(
+    parse: Callable[[str], Mapping[str, Any]], dsn: Any, keywords: Mapping[str, Any]
+) -> str | None:
+    try:
+        parsed = parse(dsn) if dsn else {}
+    except Exception:
+        # The driver will say what is wrong with it.
+        return None
+
+    def given(name: str) -> Any:
+        return keywords.get(name) or parsed.get(name) or os.environ.get(f"PG{name.upper()}")
+
+    return server_name(given("host") or given("hostaddr") or given("service"), given("port"), 5432)

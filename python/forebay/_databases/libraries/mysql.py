@@ -1,0 +1,70 @@
+"""mysqlclient and PyMySQL."""
+
+from functools import partial, wraps
+from importlib import import_module
+from typing import Any
+
+from forebay._databases.claim import Driver
+from forebay._databases.connecting import connect
+from forebay._databases.libraries.common import server_name, uncount_after
+
+_SERVER_IS_FULL = 1040
+_USER_HAS_TOO_MANY = 1203
+_USER_LIMIT_REACHED = 1226
+# The client library's own, which quote an error that came before TLS had begun.
+_CANNOT_CONNECT = (2002, 2026)
+
+
+def wrap_mysqlclient(mysqldb: Any) -> None:
+    driver, original = _driver(mysqldb), mysqldb.connect
+    uncount_after(import_module("MySQLdb.connections").Connection, "close")
+
+    @wraps(original)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        by_position = ("host", "user", "password", "database", "port", "unix_socket")
+        given = dict(zip(by_position, arguments, strict=False)) | keywords
+        server = _server(given.get("unix_socket"), given.get("host"), given.get("port"))
+        return connect(driver, server, partial(original, *arguments, **keywords))
+
+    mysqldb.connect = mysqldb.Connect = mysqldb.Connection = wrapper
+
+
+def wrap_pymysql(pymysql: Any) -> None:
+    """Its `connect` is the class, which must stay one. The method also serves to reconnect."""
+    driver, kind = _driver(pymysql), pymysql.connections.Connection
+    original = kind.connect
+    uncount_after(kind, "close")
+
+    @wraps(original)
+    def wrapper(self: Any, sock: object = None) -> None:
+        def attempt() -> Any:
+            original(self, sock)
+            return self
+
+        # A socket that the app has opened cannot be tried again.
+        server = _server(self.unix_socket, self.host, self.port) if sock is None else None
+        connect(driver, server, attempt)
+
+    kind.connect = wrapper
+
+
+def _driver(library: Any) -> Driver:
+    kind, base = library.OperationalError, library.MySQLError
+    return Driver(
+        lambda error: isinstance(error, base) and _says_full(*error.args[:2]),
+        lambda connection: not connection.open,
+        partial(kind, _SERVER_IS_FULL),
+    )
+
+
+def _says_full(code: object = None, text: object = "") -> bool:
+    if code in _CANNOT_CONNECT:
+        return f"{_SERVER_IS_FULL} - " in str(text)
+    # The same code stands for the limits by the hour. The setting's name is never translated.
+    if code == _USER_LIMIT_REACHED:
+        return "max_user_connections" in str(text)
+    return code in (_SERVER_IS_FULL, _USER_HAS_TOO_MANY)
+
+
+def _server(socket: object, host: object, port: object) -> str:
+    return server_name(socket or host, port, 3306)

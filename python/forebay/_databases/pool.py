@@ -1,0 +1,140 @@
+"""What the gates need to know of a library's pool."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from forebay._databases.gate import Place
+from forebay._databases.state import Holder, asking_holder, process
+from forebay._unpatched import has_green_threads
+
+if TYPE_CHECKING:
+    from forebay._databases.claim import Claim
+
+# Room for our own frames, a subclass's, and those of a tracer or two.
+_MOST_FRAMES = 16
+
+# The classes of pools that call a driver themselves, by their module, with what stands for each.
+CALLERS: dict[str, tuple[type, Callable[[Any], Pool]]] = {}
+
+
+class Pool(ABC):
+    def __init__(self, loop: Any) -> None:
+        self.loop = loop
+        # Its connect calls that have not returned.
+        self.claims: set[Claim] = set()
+        self.borrowers: dict[object, Holder | None] = {}
+        self._openers = 0
+        self._is_shedding = False
+        self._task: object = None
+        self._hub = sys.modules["gevent"].get_hub() if has_green_threads() else None
+
+    @property
+    def is_opening(self) -> bool:
+        """The app is waiting for it to reach its least size."""
+        return self._openers > 0
+
+    @abstractmethod
+    def is_closed(self) -> bool: ...
+
+    def is_refilling(self) -> bool:
+        """Whether the caller is the pool itself, in the background."""
+        return False
+
+    def is_short(self) -> bool:
+        """Whether somebody is waiting for it to have a connection."""
+        return False
+
+    def shed(self) -> None:
+        """Close idle connections."""
+        raise NotImplementedError
+
+    async def shed_async(self) -> None:
+        """The same, for a pool that has a loop."""
+        raise NotImplementedError
+
+    def shed_soon(self) -> None:
+        """For the keeper. The work is done where the pool's connections may be used."""
+        if self._is_shedding:
+            return
+        self._is_shedding = True
+        if self.loop:
+            self.loop.call_soon_threadsafe(self._start, self._shed_on_loop)
+        elif self._hub:
+            spawn = partial(sys.modules["gevent"].spawn, self._shed_here)
+            self._hub.loop.run_callback_threadsafe(spawn)
+        else:
+            self._shed_here()
+
+    def waiting_holders(self) -> list[Holder]:
+        return [holder for holder in self.borrowers.copy().values() if holder]
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        self._openers += 1
+        try:
+            yield
+        finally:
+            self._openers -= 1
+
+    @contextmanager
+    def borrowing(self) -> Iterator[object]:
+        self.borrowers[key := object()] = asking_holder()
+        try:
+            yield key
+        finally:
+            del self.borrowers[key]
+
+    def lend(self, place: Place | None) -> None:
+        if place:
+            place.pool, place.is_lent, place.holder = self, True, None
+            place.give_to(asking_holder())
+
+    def take_back(self, place: Place | None) -> None:
+        if place:
+            place.is_lent, place.holder = False, None
+
+    def _start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        # The loop keeps only a weak reference.
+        self._task = self.loop.create_task(work())
+
+    def _shed_here(self) -> None:
+        with suppress(Exception):
+            self.shed()
+        self._is_shedding = False
+
+    async def _shed_on_loop(self) -> None:
+        try:
+            with suppress(Exception):
+                await self.shed_async()
+        finally:
+            self._is_shedding = False
+
+
+def watched(pool: object, make: Callable[[Any], Pool]) -> Any:
+    known = process.pools.get(id(pool))
+    # A pool that is gone may have had the same `id`.
+    if known is None or known.is_closed():
+        known = process.pools[id(pool)] = make(pool)
+    return known
+
+
+def calling_pool() -> Pool | None:
+    """No pool tells its driver who is calling, and it may have been given any connect function."""
+    frame: FrameType | None = sys._getframe(1)
+    for _ in range(_MOST_FRAMES if CALLERS else 0):
+        if frame is None:
+            break
+        if caller := CALLERS.get(frame.f_globals.get("__name__", "")):
+            kind, make = caller
+            if isinstance(pool := frame.f_locals.get("self"), kind):
+                found: Pool = watched(pool, make)
+                return found
+        frame = frame.f_back
+    return None

@@ -1,0 +1,63 @@
+"""What the rest of the worker shares with this package. It imports nothing costly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from forebay._databases.gate import Gate
+    from forebay._databases.pool import Pool
+    from forebay._native import WsgiLink
+
+
+class Process:
+    def __init__(self) -> None:
+        # `--max-db-connections N`, which holds even before the front has set a share.
+        self.most: int | None = None
+        self.patience = 0.0
+        self.log: Callable[[str, str], object] = lambda *_: None
+        self.has_driver = False
+        self.is_serving = False
+        self.gates: dict[str, Gate] = {}
+        # By the `id` of the library's own pool.
+        self.pools: dict[int, Pool] = {}
+
+
+class Holder:
+    """What a connection is for: one ASGI request, or the requests of one thread or greenlet."""
+
+    __slots__ = ("_link", "has_asked", "is_over")
+
+    def __init__(self, link: WsgiLink | None = None) -> None:
+        self._link = link
+        self.has_asked = self.is_over = False
+
+    @property
+    def request(self) -> int:
+        return link.request if (link := self._link) else 0
+
+    def ask(self) -> None:
+        """The front is to hear that this request needs a connection."""
+        self.has_asked = True
+        if link := self._link:
+            link.note_database_use()
+
+    def end(self) -> None:
+        # A link closes when its last reference goes.
+        self._link, self.is_over = None, True
+
+
+process = Process()
+# A context follows a request into the threads and tasks that work for it.
+HOLDER: ContextVar[Holder | None] = ContextVar("forebay_holder", default=None)
+
+
+def asking_holder() -> Holder | None:
+    """The caller's, which is noted as needing a connection."""
+    holder = HOLDER.get()
+    if holder is None or holder.is_over:
+        return None
+    holder.ask()
+    return holder
