@@ -20,5 +20,5 @@ pub use links::{Links, Offer, Ticket};
 pub use listing::{Listed, Listing};
 pub use message::{Caller, Failure, Limits, Message, Output, Submission};
 pub use request::{HALF_CLOSED_PATIENCE, LATE_FIN};
-pub use survey::{RouteState, Survey, WorkerState, rounded};
+pub use survey::{DatabaseState, RouteState, Survey, WorkerState, rounded};
 pub use watchdog::{Late, Timeouts};

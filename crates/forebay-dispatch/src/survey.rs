@@ -27,6 +27,7 @@ pub struct Survey {
     pub memory: Option<(u64, u64)>,
     pub routes: BTreeMap<Rc<str>, RouteState>,
     pub workers: Vec<WorkerState>,
+    pub databases: Vec<DatabaseState>,
     /// A route whose own `max-concurrency` is keeping requests waiting.
     pub capped_route: Option<Rc<str>>,
     /// The one that waits for a downstream, if that is the bottleneck.
@@ -63,6 +64,15 @@ pub struct WorkerState {
     memory_bytes: Option<u64>,
 }
 
+#[derive(Serialize)]
+pub struct DatabaseState {
+    pub name: String,
+    pub held: usize,
+    pub share: Option<usize>,
+    /// Inside workers.
+    pub waiting: usize,
+}
+
 /// To thousandths, which keeps the JSON short.
 pub fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
@@ -87,6 +97,12 @@ impl Survey {
                 memory_bytes: size.map(|(_, size)| *size),
             }
         });
+        let databases = scheduler.databases().map(|view| DatabaseState {
+            name: view.name.to_string(),
+            held: view.held,
+            share: view.share,
+            waiting: view.waiting,
+        });
         let mut survey = Self {
             saturation: scheduler.saturation(),
             downstream_route: scheduler.downstream_route(),
@@ -94,10 +110,20 @@ impl Survey {
             memory: memory.map(|memory| (memory.own, memory.limit)),
             routes: scheduler.routes().map(|it| (it.name.clone(), RouteState::of(&it))).collect(),
             workers: workers.collect(),
+            databases: databases.collect(),
             ..Self::default()
         };
         requests.values().for_each(|request| survey.count(request, now));
         survey
+    }
+
+    /// The routes whose requests are kept in the queue for want of a connection, and how many.
+    pub fn queued_for_database(&self) -> BTreeMap<&str, usize> {
+        let held = self
+            .routes
+            .iter()
+            .filter(|(_, it)| it.held_by == Some(Hold::Database) && it.queued > 0);
+        held.map(|(name, route)| (&**name, route.queued)).collect()
     }
 
     fn count(&mut self, request: &Request, now: Instant) {

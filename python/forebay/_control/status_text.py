@@ -31,6 +31,7 @@ def format_status(status: Message) -> str:
         _recent(status["history"], status["time"]),
         _routes(status["routes"]),
         _workers(status["workers"]),
+        _databases(status.get("databases", ()), status.get("queued_for_database", {})),
         _decisions(status["decisions"], status["time"]),
         _settings(status["settings"]),
     )
@@ -113,6 +114,27 @@ def _workers(workers: Sequence[Message]) -> list[str]:
         for worker in workers[:_MAX_WORKERS]
     ]
     return _table([heading, *rows], numeric=range(2, 7)) + _more(len(workers) - len(rows), "worker")
+
+
+def _databases(databases: Sequence[Message], queued: Message) -> list[str]:
+    if not databases:
+        return []
+    rows = [
+        (
+            *(_NONE if it[n] is None else f"{it[n]:,}" for n in ("held", "share", "waiting")),
+            it["name"],
+        )
+        for it in databases
+    ]
+    routes = sorted(queued, key=queued.__getitem__, reverse=True)[:_MAX_ROUTES]
+    return [
+        *_table([("HELD", "SHARE", "WAITING", "DATABASE"), *rows], numeric=range(3)),
+        *(
+            f"{queued[it]:,} queued for a connection: {_shorten(printable(it), _MAX_ROUTE_LENGTH)}"
+            for it in routes
+        ),
+        *_more(len(queued) - len(routes), "route"),
+    ]
 
 
 def _decisions(decisions: Sequence[Message], now: float) -> list[str]:

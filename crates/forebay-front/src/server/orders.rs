@@ -148,7 +148,8 @@ impl Plan {
             queue_timeout: settings.seconds("queue_timeout")?,
             graceful_timeout: settings.seconds("graceful_timeout")?,
             max_concurrency,
-            max_db_connections: None,
+            // Otherwise it is `auto` or `off`.
+            max_db_connections: settings.get("max_db_connections").ok(),
             min_workers: self.min_workers,
             max_workers: self.max_workers,
             threads: self.threads.map(|(min, max, total)| Threads { min, max, total }),

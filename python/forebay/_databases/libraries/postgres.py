@@ -5,8 +5,6 @@ translates by its `lc_messages`. Each line is a language: the server's limit, th
 and a role's or a database's limit.
 """
 
-# ruff: noqa: RUF001
-
 _REFUSALS = (
     *("too many clients already", "remaining connection slots are", "too many connections for"),
     *("zu viele Verbindungen", "die verbleibenden Verbindungen sind"),

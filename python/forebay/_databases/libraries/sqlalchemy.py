@@ -14,9 +14,6 @@ class _Pool(Pool):
     def __init__(self, pool: Any, engine: Any) -> None:
         super().__init__(running_loop() if engine.dialect.is_async else None)
         self._pool: weakref.ref[Any] = weakref.ref(pool)
-        self.use(engine)
-
-    def use(self, engine: Any) -> None:
         # One that only adds options to another shares its pool, and may not last.
         self._engine: weakref.ref[Any] = weakref.ref(getattr(engine, "_proxied", engine))
 
@@ -49,12 +46,10 @@ def wrap(sqlalchemy: Any) -> None:
     def raw_connection(self: Any) -> Any:
         library_pool = self.pool
         connection = original(self)
-        if isinstance(library_pool, queue_pool) and (
-            place := place_of(connection.driver_connection)
-        ):
-            # Unless the connection is lent by another pool, which SQLAlchemy's only calls.
-            if place.pool is None or isinstance(place.pool, _Pool):
-                watched(library_pool, lambda it: _Pool(it, self)).lend(place)
+        place = isinstance(library_pool, queue_pool) and place_of(connection.driver_connection)
+        # SQLAlchemy may itself have borrowed it, from a driver's pool.
+        if place and isinstance(place.pool, _Pool | None):
+            watched(library_pool, lambda it: _Pool(it, self)).lend(place)
         return connection
 
     sqlalchemy.event.listen(queue_pool, "checkin", _handle_return)

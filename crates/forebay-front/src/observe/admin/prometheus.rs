@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use forebay_dispatch::rounded;
+use forebay_dispatch::{DatabaseState, rounded};
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily};
 use prometheus::{Encoder, TextEncoder};
@@ -63,6 +63,19 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
     ] {
         add(GAUGE, name, help, vec![gauge(&[], value as f64)]);
     }
+    let by_database = |count: fn(&DatabaseState) -> Option<usize>| {
+        let series = |it: &DatabaseState| Some(gauge(&[("database", &it.name)], count(it)? as f64));
+        survey.databases.iter().filter_map(series).collect()
+    };
+    let help = "Connections to a database that are open or being opened.";
+    add(GAUGE, "database_connections", help, by_database(|it| Some(it.held)));
+    let help = "The most connections that this instance takes, once that is known.";
+    add(GAUGE, "database_share", help, by_database(|it| it.share));
+    let help = "Calls inside workers that are waiting for a connection.";
+    add(GAUGE, "database_waiting", help, by_database(|it| Some(it.waiting)));
+    let queued = survey.queued_for_database().into_iter();
+    let queued = queued.map(|(route, count)| gauge(&[("route", route)], count as f64)).collect();
+    add(GAUGE, "database_queued", "Requests kept in the queue for want of a connection.", queued);
     let used = survey.memory.iter().map(|(used, _)| gauge(&[], *used as f64)).collect();
     add(GAUGE, "memory_bytes", "Proportional set size of all the server's processes.", used);
     let Tallies { worker_exits, reloads, cut_off } = &metrics.tallies;

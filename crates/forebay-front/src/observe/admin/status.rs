@@ -73,6 +73,8 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
         "history": metrics.history,
         "routes": routes(&metrics, &survey),
         "workers": survey.workers,
+        "databases": survey.databases,
+        "queued_for_database": survey.queued_for_database(),
         "decisions": *monitor.decisions.borrow(),
         "findings": findings.all,
         "settings": about.settings,

@@ -201,6 +201,19 @@ const workers = new Rows("#workers", {
     ]),
 });
 
+const databases = new Rows("#databases", {
+  key: (database) => database.name,
+  fill: (row, { name, held, share, waiting }) =>
+    fillCells(row, [name, count(held), share === null ? NONE : count(share), flagged(waiting, "warning")]),
+});
+
+function showDatabases(status) {
+  const queued = Object.entries(status.queued_for_database).map(([route, number]) => `${count(number)} ${route}`);
+  databases.show(status.databases);
+  find("#databases").hidden = !status.databases.length;
+  setText(find("#database-queue"), queued.length ? `Queued for a connection: ${queued.join(", ")}` : "");
+}
+
 const decisions = new Rows("#decisions", {
   key: (decision) => `${Math.round(decision.time)} ${decision.text}`,
   limit: 5,
@@ -548,6 +561,7 @@ function showStatus(status) {
   drawCharts();
   routes.show(status.routes);
   workers.show(status.workers);
+  showDatabases(status);
   decisions.show(status.decisions);
   findings.show(status.findings);
   find("#findings").hidden = !status.findings.length;
