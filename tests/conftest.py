@@ -17,7 +17,7 @@ from tests.slow import is_slow
 # Where .ci/run puts programs.
 TOOLS = [
     str(Path(__file__).parents[1] / "target/tools" / place)
-    for place in ("kubernetes/bin", "prometheus/usr/bin", "nginx/usr/sbin")
+    for place in ("kubernetes/bin", "prometheus/usr/bin", "nginx/usr/sbin", "pgbouncer/usr/sbin")
 ]
 
 

@@ -1,0 +1,36 @@
+"""What is done about database drivers without a database. The rest is in `tests/e2e/databases`."""
+
+APP = """
+import sys
+{}
+
+def app(environ, start_response):
+    start_response("200 OK", [])
+    return [str({}).encode()]
+"""
+
+
+def test_a_version_that_is_not_understood_is_left_alone(serve, write):
+    write("psycopg2.py", "__version__ = '7.0'\ndef connect(): ...")
+    write("app.py", APP.format("from psycopg2 import connect", "vars(connect)"))
+
+    server = serve("app:app", "--workers", 2)
+
+    assert server.get("/").text == "{}"
+    assert server.log().count("psycopg2 is left alone") == 1
+
+
+def test_an_app_without_a_driver_loads_none_of_the_wrappers(serve, write):
+    write("app.py", APP.format("", "'forebay._databases.gate' in sys.modules"))
+
+    assert serve("app:app").get("/").text == "False"
+
+
+def test_pymysql_may_stand_in_for_mysqlclient(serve, write):
+    imports = "import pymysql; pymysql.install_as_MySQLdb(); import MySQLdb"
+    write("app.py", APP.format(imports, "MySQLdb.connect is pymysql.connections.Connection"))
+
+    server = serve("app:app")
+
+    assert server.get("/").text == "True"
+    assert "left alone" not in server.log()
