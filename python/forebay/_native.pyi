@@ -113,6 +113,9 @@ class DatabaseCounts:
         """Set this process's counts, and its first waiter's ticket and `time.monotonic`."""
 
     def totals(self, ticket: int | None = None) -> DatabaseTotals: ...
+    def set_next_probe(self, time: float) -> float:
+        """Return the time that it replaces."""
+
     def add_refusal(self) -> None: ...
     def note_per_request(self, connections: int) -> None: ...
 
@@ -126,6 +129,7 @@ class DatabaseTotals:
     most_per_request: int
     waiting_since: float
     share: int | None
+    next_probe: float
 
 class _HubWaits(Protocol):
     def wait(self) -> None:

@@ -81,7 +81,8 @@ fn handle_frame(
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
         Frame::UsedDatabase => {
-            table.scheduler.handle_database_user(placement.route);
+            let route = placement.route;
+            table.scheduler.handle_database_user(route);
             return Ok(());
         }
         Frame::Credit(credit) => Message::Credit(credit),

@@ -44,6 +44,7 @@ pub(crate) struct DatabaseTotals {
     most_per_request: usize,
     waiting_since: f64,
     share: Option<usize>,
+    next_probe: f64,
 }
 
 #[pymethods]
@@ -77,7 +78,12 @@ impl DatabaseCounts {
             most_per_request: totals.most_per_request,
             waiting_since: totals.waiting_since.map_or(f64::INFINITY, |it| it as f64 / 1e6),
             share: totals.share,
+            next_probe: totals.next_probe as f64 / 1e6,
         }
+    }
+
+    fn set_next_probe(&self, time: f64) -> f64 {
+        self.database.set_next_probe((time * 1e6) as u64) as f64 / 1e6
     }
 
     fn add_refusal(&self) {

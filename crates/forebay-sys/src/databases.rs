@@ -39,6 +39,8 @@ struct Server {
     /// 0 while none is known.
     share: AtomicU32,
     refusals: AtomicU64,
+    /// When some process is next to try whether the server is full.
+    next_probe: AtomicU64,
     /// In this period, and in the one before.
     most_per_request: [AtomicU32; 2],
 }
@@ -78,6 +80,7 @@ pub struct DatabaseTotals {
     pub ahead: usize,
     pub waiting_since: Option<u64>,
     pub share: Option<usize>,
+    pub next_probe: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -182,6 +185,7 @@ impl Database<'_> {
         let mut totals = DatabaseTotals {
             share: Some(read(&self.server.share)).filter(|share| *share > 0),
             most_per_request: self.server.most_per_request.iter().map(read).fold(1, usize::max),
+            next_probe: self.server.next_probe.load(SeqCst),
             ..DatabaseTotals::default()
         };
         let rows = self.table.rows.iter().take(read(&self.table.rows_used));
@@ -202,6 +206,11 @@ impl Database<'_> {
     pub fn set_share(&self, share: Option<usize>) {
         let share = share.map_or(0, |it| u32::try_from(it.max(1)).unwrap_or(u32::MAX));
         self.server.share.store(share, SeqCst);
+    }
+
+    /// Returns the time that it replaces.
+    pub fn set_next_probe(&self, time: u64) -> u64 {
+        self.server.next_probe.swap(time, SeqCst)
     }
 
     pub fn add_refusal(&self) {

@@ -40,7 +40,7 @@ class Claim:
         self.is_exempt |= not process.is_serving
         # A pool connects in the background, and its borrowers have their own timeouts.
         self.is_refill = pool is not None and pool.is_refilling()
-        self._gate, self._driver = gate, driver
+        self.gate, self._driver = gate, driver
         self._holder = None if self.is_refill or (pool and pool.is_opening) else asking_holder()
         self._place: Place | None = None
         self._refusal: Exception | None = None
@@ -71,30 +71,30 @@ class Claim:
         left = self.since + process.patience - time.monotonic()
         if left <= 0 or self._is_deadlocked():
             raise self._refusal or self._error()
-        return min(left, _POLL) if self._gate.is_head(self) else left
+        return min(left, _POLL) if self.gate.is_head(self) else left
 
     def take_at_once(self) -> None:
         """For a caller that cannot wait. The share does not bind it."""
-        self._place = self._gate.add(self.pool)
+        self._place = self.gate.add(self.pool)
 
     def handle_connection(self, connection: object) -> None:
         if place := self._place:
             place.fill(connection, self._driver.is_closed)
             place.give_to(self._holder)
             self._place = None
-        self._gate.handle_answer(is_refusal=False)
-        self._gate.republish()
+        self.gate.handle_answer(is_refusal=False)
+        self.gate.republish()
 
     def handle_error(self, error: Exception) -> bool:
         """Return whether to try again."""
         is_refusal = self._driver.is_refusal(error)
-        self._gate.handle_answer(is_refusal)
+        self.gate.handle_answer(is_refusal)
         self._refusal = error if is_refusal else None
         self._give_up_place()
         return is_refusal
 
     def end(self) -> None:
-        self._gate.leave(self)
+        self.gate.leave(self)
         self._give_up_place()
         # Its traceback would keep the caller's frames, and their connections, until a collection.
         self._refusal = None
@@ -108,25 +108,25 @@ class Claim:
         if pool.is_short():
             return None if self._take_in_turn() else _POLL
         # Two idle pools must not take places from each other, nor press a server that is full.
-        self._gate.leave(self)
+        self.gate.leave(self)
         self.since = time.monotonic()
-        if not self._refusal and not self._gate.has_waiters():
-            self._place = self._gate.take(self, is_second=False)
+        if not self._refusal and not self.gate.has_waiters():
+            self._place = self.gate.take(self, is_second=False)
         return None if self._place else _SPARE_POLL
 
     def _take_in_turn(self) -> bool:
         if self.ticket is None or self.is_refill:
-            held = max(map(self._gate.held_by, self.holders()), default=0)
+            held = max(map(self.gate.held_by, self.holders()), default=0)
             self.is_second = held > 0
             rank = 0 if self.is_exempt else max(_FIRST - held, 1)
             if (ticket := rank * _RANK + int(self.since * 1e6)) != self.ticket:
-                self._gate.join(self, ticket)
-        if self._gate.is_head(self):
-            self._place = self._gate.take(self, self.is_second)
+                self.gate.join(self, ticket)
+        if self.gate.is_head(self):
+            self._place = self.gate.take(self, self.is_second)
         return self._place is not None
 
     def _is_deadlocked(self) -> bool:
-        if not (self._refusal and self.is_second and self._gate.is_jammed()):
+        if not (self._refusal and self.is_second and self.gate.is_jammed()):
             self._jammed_since = None
             return False
         self._jammed_since = self._jammed_since or time.monotonic()
@@ -139,6 +139,6 @@ class Claim:
 
     def _error(self) -> Exception:
         return self._driver.make_error(
-            f"too many connections: forebay found no place at {self._gate.name} "
+            f"too many connections: forebay found no place at {self.gate.name} "
             f"within --queue-timeout ({process.patience:g}s)"
         )

@@ -12,14 +12,20 @@ from forebay._databases import django, keeper
 from forebay._databases.claim import Claim, Driver
 from forebay._databases.gate import Gate
 from forebay._databases.pool import calling_pool
+from forebay._databases.probe import Probe
 from forebay._databases.state import process
 
 _T = TypeVar("_T")
 
 
 def connect(
-    driver: Driver, server: str | None, attempt: Callable[[], _T], may_wait: bool = True
+    driver: Driver,
+    server: str | None,
+    attempt: Callable[[], _T],
+    may_wait: bool = True,
+    another: Callable[[], _T] | None = None,
 ) -> _T:
+    """`another` opens a new connection for a probe, if calling `attempt` again would not."""
     if not (claim := _claim(driver, server)):
         return attempt()
     may_wait = may_wait and running_loop() is None
@@ -45,6 +51,8 @@ def connect(
                     raise
             else:
                 claim.handle_connection(connection)
+                if may_wait:
+                    claim.gate.probe = Probe(claim.gate, driver, another or attempt, None)
                 return connection
     finally:
         claim.end()
@@ -80,6 +88,7 @@ async def connect_async(
                     raise
             else:
                 claim.handle_connection(connection)
+                claim.gate.probe = Probe(claim.gate, driver, attempt, loop)
                 return connection
     finally:
         claim.end()

@@ -1,9 +1,10 @@
 """Closes the connections that Django would keep after a request (`CONN_MAX_AGE`), when it must."""
 
 import sys
+import time
 
 from forebay._databases import recount
-from forebay._databases.state import process
+from forebay._databases.state import HOLDER, process
 
 
 def watch_requests() -> None:
@@ -17,7 +18,11 @@ def _handle_end(sender: object, **_: object) -> None:
     # Under ASGI that thread ends now, so no later request could use them.
     asgi = getattr(sys.modules.get("django.core.handlers.asgi"), "ASGIHandler", ())
     is_last = isinstance(sender, type) and issubclass(sender, asgi)
-    if is_last or any(gate.is_wanted() for gate in process.gates.copy().values()):
+    gates, holder = process.gates.copy().values(), HOLDER.get()
+    held = [gate for gate in gates if gate.held_by(holder)]
+    for gate in held:
+        gate.used_at = time.monotonic()
+    if is_last or any(gate.is_wanted() for gate in held):
         for connection in sys.modules["django.db"].connections.all():
             if connection.vendor in ("postgresql", "mysql") and not connection.in_atomic_block:
                 connection.close()

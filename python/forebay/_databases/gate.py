@@ -18,6 +18,7 @@ from forebay._unpatched import RLock
 if TYPE_CHECKING:
     from forebay._databases.claim import Claim
     from forebay._databases.pool import Pool
+    from forebay._databases.probe import Probe
 
 # A refusal costs PostgreSQL a fork, so each process retries one at a time, and ever less often.
 _FIRST_PAUSE = 0.01
@@ -57,6 +58,7 @@ class Place:
 
     def give_to(self, holder: Holder | None) -> None:
         self.gate.note_wish(holder)
+        self.gate.used_at = time.monotonic()
         self.holder, self.request = holder, holder.request if holder else 0
 
     def is_stuck(self, waiting: set[Holder]) -> bool:
@@ -86,7 +88,10 @@ class Gate:
     def __init__(self, name: str, counts: _native.DatabaseCounts) -> None:
         self.name = name
         self.places: set[Place] = set()
-        self._counts = counts
+        self.counts = counts
+        self.probe: Probe | None = None
+        # When a request last had one of its connections.
+        self.used_at = 0.0
         self._pid = os.getpid()
         self._lock = RLock()
         self._queue: list[Claim] = []
@@ -142,7 +147,7 @@ class Gate:
 
     def handle_answer(self, is_refusal: bool) -> None:
         if is_refusal:
-            self._counts.add_refusal()
+            self.counts.add_refusal()
             if not self._pause or time.monotonic() >= self._retry_at:
                 self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         else:
@@ -157,7 +162,7 @@ class Gate:
         if holder:
             places, request = self.places.copy(), holder.request
             if held := sum(it.holder is holder and it.request == request for it in places):
-                self._counts.note_per_request(min(held + 1, _MOST_PER_REQUEST))
+                self.counts.note_per_request(min(held + 1, _MOST_PER_REQUEST))
 
     def sweep(self) -> None:
         for place in self.places.copy():
@@ -169,21 +174,21 @@ class Gate:
 
     def is_jammed(self) -> bool:
         """Whether no connection in any process can be expected to close."""
-        totals = self._counts.totals()
+        totals = self.counts.totals()
         return 0 < totals.held <= totals.stuck
 
     def has_waiters(self) -> bool:
-        return self._counts.totals().waiting > 0
+        return self.counts.totals().waiting > 0
 
     def is_wanted(self) -> bool:
         """Whether connections that are not in use should be closed."""
-        totals = self._counts.totals()
+        totals = self.counts.totals()
         if (share := totals.share or process.most) and totals.held > share:
             return True
         return totals.waiting > 0 and time.monotonic() - totals.waiting_since > _GRACE
 
     def _has_room(self, claim: Claim, is_second: bool, more: int) -> bool:
-        totals = self._counts.totals(claim.ticket)
+        totals = self.counts.totals(claim.ticket)
         if not (share := totals.share or process.most):
             return True
         kept = 0 if is_second else min(totals.most_per_request, share) - 1
@@ -197,7 +202,7 @@ class Gate:
     def _publish(self) -> None:
         places, queue = self.places.copy(), self._queue.copy()
         waiting = {holder for claim in queue if claim.is_second for holder in claim.holders()}
-        self._counts.publish(
+        self.counts.publish(
             held=len(places),
             waiting=len(queue),
             stuck=sum(it.is_stuck(waiting) for it in places),

@@ -1,4 +1,4 @@
-"""A thread that uncounts connections that closed unseen, and takes idle ones from pools."""
+"""A thread that uncounts closed connections, takes idle ones from pools, and probes."""
 
 import os
 from contextlib import suppress
@@ -23,7 +23,7 @@ def start() -> None:
 def _keep() -> NoReturn:
     while True:
         has_waiters = False
-        # The app's listeners run in here, and may raise anything.
+        # A subclass of the app's may raise anything.
         with suppress(Exception):
             has_waiters = _look()
         sleep(_WHILE_ANY_WAIT if has_waiters else _OTHERWISE)
@@ -36,6 +36,8 @@ def _look() -> bool:
     gates = process.gates.copy().values()
     for gate in gates:
         gate.sweep()
+        if gate.probe:
+            gate.probe.run_if_due()
         if gate.is_wanted():
             # Requests have ended and pools have lent since it last did.
             gate.republish()

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from forebay._databases.gate import Place
+from forebay._databases.home import Home
 from forebay._databases.state import Holder, asking_holder, process
-from forebay._unpatched import has_green_threads
 
 if TYPE_CHECKING:
     from forebay._databases.claim import Claim
@@ -31,9 +30,7 @@ class Pool(ABC):
         self.claims: set[Claim] = set()
         self.borrowers: dict[object, Holder | None] = {}
         self._openers = 0
-        self._is_shedding = False
-        self._task: object = None
-        self._hub = sys.modules["gevent"].get_hub() if has_green_threads() else None
+        self._home = Home(loop)
 
     @property
     def is_opening(self) -> bool:
@@ -60,17 +57,7 @@ class Pool(ABC):
         raise NotImplementedError
 
     def shed_soon(self) -> None:
-        """For the keeper. The work is done where the pool's connections may be used."""
-        if self._is_shedding:
-            return
-        self._is_shedding = True
-        if self.loop:
-            self.loop.call_soon_threadsafe(self._start, self._shed_on_loop)
-        elif self._hub:
-            spawn = partial(sys.modules["gevent"].spawn, self._shed_here)
-            self._hub.loop.run_callback_threadsafe(spawn)
-        else:
-            self._shed_here()
+        self._home.start(self.shed, self.shed_async)
 
     def waiting_holders(self) -> list[Holder]:
         return [holder for holder in self.borrowers.copy().values() if holder]
@@ -99,22 +86,6 @@ class Pool(ABC):
     def take_back(self, place: Place | None) -> None:
         if place:
             place.is_lent, place.holder = False, None
-
-    def _start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        # The loop keeps only a weak reference.
-        self._task = self.loop.create_task(work())
-
-    def _shed_here(self) -> None:
-        with suppress(Exception):
-            self.shed()
-        self._is_shedding = False
-
-    async def _shed_on_loop(self) -> None:
-        try:
-            with suppress(Exception):
-                await self.shed_async()
-        finally:
-            self._is_shedding = False
 
 
 def watched(pool: object, make: Callable[[Any], Pool]) -> Any:

@@ -2,8 +2,11 @@
 
 import pytest
 
+from tests.e2e.databases.conftest import CONNECTIONS
+from tests.e2e.databases.servers import filled
 from tests.e2e.databases.watching import flood, wait_for_database
 from tests.e2e.helpers.clients import ONE_THREAD
+from tests.e2e.helpers.monitoring import wait_for_status
 
 TWO_WORKERS = ("--workers", "2-2")
 DJANGO = [{"max_age": 0}, {"max_age": 60}, {"pool": 6}]
@@ -59,7 +62,37 @@ def test_pools_that_add_up_to_too_many_take_turns(serve_on, postgres, interface,
 
 @pytest.mark.parametrize(("interface", "pool"), POOLS)
 def test_pools_learn_the_limit(serve_on, postgres, interface, pool):
-    flood([serve_on(postgres.environment(), f"pools:{interface}", *TWO_WORKERS, pool=pool)])
+    env = postgres.environment()
+
+    flood([serve_on(env, f"pools:{interface}", *TWO_WORKERS, pool=pool, least=2)])
+
+
+@pytest.mark.parametrize(
+    ("app", "variables"),
+    [
+        ("django_site:wsgi", {"pool": CONNECTIONS}),
+        ("pools:asgi", {"pool": "asyncpg", "size": CONNECTIONS}),
+    ],
+    ids=str,
+)
+def test_a_replica_that_was_never_refused_makes_room(serve_on, postgres, app, variables):
+    env = postgres.environment()
+    first = serve_on(env, app, "--workers", 1, **variables)
+    assert first.get("/").status_code == 200
+    wait_for_status(first, lambda it: any(each["share"] for each in it["databases"]))
+
+    assert serve_on(env, "django_site:wsgi").get("/").status_code == 200
+
+
+@pytest.mark.parametrize("driver", ["mysqlclient", "pymysql"])
+def test_an_instance_notices_that_others_have_filled_the_server(serve_on, mariadb, driver):
+    env = mariadb.environment()
+    server = serve_on(env, "drivers:wsgi", *ONE_THREAD, driver=driver)
+    for _ in range(2):
+        server.get("/keep")
+
+    with filled(env):
+        wait_for_database(server, share=1, held=2)
 
 
 def test_sqlalchemy_takes_turns_under_gevent(serve_on, postgres):

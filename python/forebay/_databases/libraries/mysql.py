@@ -1,5 +1,7 @@
 """mysqlclient and PyMySQL."""
 
+from collections.abc import Callable
+from copy import copy
 from functools import partial, wraps
 from importlib import import_module
 from typing import Any
@@ -13,10 +15,11 @@ _USER_HAS_TOO_MANY = 1203
 _USER_LIMIT_REACHED = 1226
 # The client library's own, which quote an error that came before TLS had begun.
 _CANNOT_CONNECT = (2002, 2026)
+_LOST = (2006, 2013)
 
 
 def wrap_mysqlclient(mysqldb: Any) -> None:
-    driver, original = _driver(mysqldb), mysqldb.connect
+    driver, original = _driver(mysqldb, _has_ended), mysqldb.connect
     uncount_after(import_module("MySQLdb.connections").Connection, "close")
 
     @wraps(original)
@@ -31,30 +34,41 @@ def wrap_mysqlclient(mysqldb: Any) -> None:
 
 def wrap_pymysql(pymysql: Any) -> None:
     """Its `connect` is the class, which must stay one. The method also serves to reconnect."""
-    driver, kind = _driver(pymysql), pymysql.connections.Connection
+    driver, kind = _driver(pymysql, lambda it: not it.open), pymysql.connections.Connection
     original = kind.connect
     uncount_after(kind, "close")
 
     @wraps(original)
     def wrapper(self: Any, sock: object = None) -> None:
-        def attempt() -> Any:
-            original(self, sock)
-            return self
+        def attempt(connection: Any) -> Any:
+            original(connection, sock)
+            return connection
 
         # A socket that the app has opened cannot be tried again.
         server = _server(self.unix_socket, self.host, self.port) if sock is None else None
-        connect(driver, server, attempt)
+        # A copy of one that is open would close its socket when collected.
+        blank = None if self.open else copy(self)
+        connect(driver, server, partial(attempt, self), another=lambda: attempt(copy(blank)))
 
     kind.connect = wrapper
 
 
-def _driver(library: Any) -> Driver:
+def _driver(library: Any, is_closed: Callable[[Any], bool]) -> Driver:
     kind, base = library.OperationalError, library.MySQLError
     return Driver(
         lambda error: isinstance(error, base) and _says_full(*error.args[:2]),
-        lambda connection: not connection.open,
+        is_closed,
         partial(kind, _SERVER_IS_FULL),
     )
+
+
+def _has_ended(connection: Any) -> bool:
+    """mysqlclient calls a connection open even after it was lost."""
+    try:
+        return not connection.open or connection.errno() in _LOST
+    except Exception:
+        # Another thread is using it.
+        return False
 
 
 def _says_full(code: object = None, text: object = "") -> bool:

@@ -12,6 +12,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 POOL, SIZE = os.environ["POOL"], int(os.environ.get("SIZE", 6))
+LEAST = int(os.environ.get("LEAST", SIZE))
 SLEEP = "SELECT pg_sleep(0.05)"
 
 if POOL == "sqlalchemy":
@@ -32,10 +33,11 @@ async def reset(connection):
 @asynccontextmanager
 async def lifespan(app):
     if POOL == "asyncpg":
-        async with asyncpg.create_pool(min_size=SIZE, max_size=SIZE) as pool:
+        async with asyncpg.create_pool(min_size=LEAST, max_size=SIZE) as pool:
             yield {"query": lambda: pool.execute(SLEEP)}
     elif POOL == "psycopg":
-        async with psycopg_pool.AsyncConnectionPool(min_size=SIZE, reset=reset, open=False) as pool:
+        sizes = {"min_size": LEAST, "max_size": SIZE}
+        async with psycopg_pool.AsyncConnectionPool(**sizes, reset=reset, open=False) as pool:
 
             async def query():
                 async with pool.connection() as connection:
