@@ -1,8 +1,8 @@
 """Counts the app's database connections, and makes it wait for one where it would be refused.
 
-`drivers` wraps each connect call in a `Claim`, which waits at the `Gate` of its server for a place.
+`libraries` wraps each connect call in a `Claim`, which waits at the `Gate` of its server for a place.
 The gates of all processes add up their counts in a table in shared memory, where the front writes
-the share. `pools`, `django` and the `keeper` close idle connections that others are waiting for.
+the share. `django` and the `keeper` close idle connections that others are waiting for.
 
 Only this module and `state` are imported until the app imports a driver.
 """

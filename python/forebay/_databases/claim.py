@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from forebay._databases.gate import Gate, Place
@@ -36,8 +37,7 @@ class Claim:
         self.since = time.monotonic()
         self.is_second = False
         # Start-up cannot go on with fewer, and the workers that it is to replace may have the rest.
-        self.is_exempt = pool.is_opening if pool else False
-        self.is_exempt |= not process.is_serving
+        self.is_exempt = not process.is_serving
         # A pool connects in the background, and its borrowers have their own timeouts.
         self.is_refill = pool is not None and pool.is_refilling()
         self.gate, self._driver = gate, driver
@@ -62,10 +62,10 @@ class Claim:
 
     def poll(self) -> float | None:
         """Return how long to wait before asking again, or None once it has a place."""
-        if self.pool and self.is_refill and not self.is_exempt and not self.pool.is_opening:
-            return self._poll_for(self.pool)
         if self.pool and self.pool.is_opening:
             self.is_exempt = True
+        if self.pool and self.is_refill and not self.is_exempt:
+            return self._poll_for(self.pool)
         if self._take_in_turn():
             return None
         left = self.since + process.patience - time.monotonic()
@@ -78,10 +78,12 @@ class Claim:
         self._place = self.gate.add(self.pool)
 
     def handle_connection(self, connection: object) -> None:
-        if place := self._place:
-            place.fill(connection, self._driver.is_closed)
-            place.give_to(self._holder)
-            self._place = None
+        # What an app's factory returns may allow no weak reference. It is then not counted.
+        with suppress(TypeError):
+            if place := self._place:
+                place.fill(connection, self._driver.is_closed)
+                place.give_to(self._holder)
+                self._place = None
         self.gate.handle_answer(is_refusal=False)
         self.gate.republish()
 

@@ -11,7 +11,7 @@ from forebay import _native
 from forebay._databases import django, keeper
 from forebay._databases.claim import Claim, Driver
 from forebay._databases.gate import Gate
-from forebay._databases.pool import calling_pool
+from forebay._databases.pool import calling_pool, is_called_under_a_lock
 from forebay._databases.probe import Probe
 from forebay._databases.state import process
 
@@ -28,7 +28,7 @@ def connect(
     """`another` opens a new connection for a probe, if calling `attempt` again would not."""
     if not (claim := _claim(driver, server)):
         return attempt()
-    may_wait = may_wait and running_loop() is None
+    may_wait = may_wait and running_loop() is None and not is_called_under_a_lock()
     # Looked up now: gevent's lock lets other greenlets run.
     bell = _thread.allocate_lock()
 

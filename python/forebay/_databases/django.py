@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import suppress
 
 from forebay._databases import recount
 from forebay._databases.state import HOLDER, process
@@ -23,7 +24,8 @@ def _handle_end(sender: object, **_: object) -> None:
     for gate in held:
         gate.used_at = time.monotonic()
     if is_last or any(gate.is_wanted() for gate in held):
-        for connection in sys.modules["django.db"].connections.all():
-            if connection.vendor in ("postgresql", "mysql") and not connection.in_atomic_block:
-                connection.close()
+        with suppress(Exception):
+            for connection in sys.modules["django.db"].connections.all(initialized_only=True):
+                if connection.vendor in ("postgresql", "mysql") and not connection.in_atomic_block:
+                    connection.close()
         recount()

@@ -8,6 +8,7 @@ import time
 import weakref
 from bisect import insort
 from collections.abc import Callable
+from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -68,8 +69,10 @@ class Place:
         return self._connection is not None and self.pool is None
 
     def release_if_closed(self) -> None:
-        if (connection := self.connection) is not None and self._is_closed(connection):
-            self.release()
+        # mysqlclient raises while another thread is using it, and a subclass may do anything.
+        with suppress(Exception):
+            if (connection := self.connection) is not None and self._is_closed(connection):
+                self.release()
 
     def release(self) -> None:
         """The collector may call it, on any thread and at any point."""
@@ -79,7 +82,8 @@ class Place:
 
 
 def place_of(connection: object) -> Place | None:
-    return _places.get(id(connection))
+    """A tracer, such as OpenTelemetry's, may have put it in a proxy."""
+    return _places.get(id(connection)) or _places.get(id(getattr(connection, "__wrapped__", None)))
 
 
 class Gate:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Room for our own frames, a subclass's, and those of a tracer or two.
 _MOST_FRAMES = 16
+# These connect under a lock that other threads need to give a connection back.
+_LOCKING = frozenset(("psycopg2.pool", "dbutils.pooled_db", "peewee", "playhouse.pool"))
 
 # The classes of pools that call a driver themselves, by their module, with what stands for each.
 CALLERS: dict[str, tuple[type, Callable[[Any], Pool]]] = {}
@@ -98,14 +100,23 @@ def watched(pool: object, make: Callable[[Any], Pool]) -> Any:
 
 def calling_pool() -> Pool | None:
     """No pool tells its driver who is calling, and it may have been given any connect function."""
-    frame: FrameType | None = sys._getframe(1)
-    for _ in range(_MOST_FRAMES if CALLERS else 0):
-        if frame is None:
-            break
-        if caller := CALLERS.get(frame.f_globals.get("__name__", "")):
-            kind, make = caller
+    for module, frame in _callers():
+        if module in CALLERS:
+            kind, make = CALLERS[module]
             if isinstance(pool := frame.f_locals.get("self"), kind):
                 found: Pool = watched(pool, make)
                 return found
-        frame = frame.f_back
     return None
+
+
+def is_called_under_a_lock() -> bool:
+    return any(module in _LOCKING for module, _ in _callers())
+
+
+def _callers() -> Iterator[tuple[str, FrameType]]:
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_MOST_FRAMES):
+        if frame is None:
+            return
+        yield frame.f_globals.get("__name__", ""), frame
+        frame = frame.f_back

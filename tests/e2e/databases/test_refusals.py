@@ -154,6 +154,14 @@ def test_a_blocking_driver_does_not_wait_on_the_event_loop(serve_on, postgres):
         assert "too many clients" in server.get("/once").text
 
 
+def test_a_pool_that_connects_under_a_lock_does_not_wait(serve_on, postgres):
+    env = postgres.environment()
+    server = serve_on(env, "drivers:wsgi", *PATIENT, driver="psycopg2")
+
+    with servers.filled(env):
+        assert "too many clients" in server.get("/pooled").text
+
+
 def test_a_wait_can_be_cancelled(serve_on, postgres):
     env = postgres.environment()
     server = serve_on(env, "drivers:asgi", *PATIENT, driver="asyncpg")

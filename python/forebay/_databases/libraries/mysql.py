@@ -64,11 +64,7 @@ def _driver(library: Any, is_closed: Callable[[Any], bool]) -> Driver:
 
 def _has_ended(connection: Any) -> bool:
     """mysqlclient calls a connection open even after it was lost."""
-    try:
-        return not connection.open or connection.errno() in _LOST
-    except Exception:
-        # Another thread is using it.
-        return False
+    return not connection.open or connection.errno() in _LOST
 
 
 def _says_full(code: object = None, text: object = "") -> bool:

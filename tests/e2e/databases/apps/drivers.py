@@ -88,6 +88,12 @@ def twice(file):
         first.close()
 
 
+def pooled(_):
+    from psycopg2.pool import ThreadedConnectionPool
+
+    ThreadedConnectionPool(0, 1, "").getconn()
+
+
 def wrapped(_):
     return hasattr(connect, "__wrapped__")
 
