@@ -83,10 +83,9 @@ class Server:
         self.front_pid = self.fronts.receive()["pid"]
         self.channel = Channel(*self.fronts.take_descriptors(1))
         self.config = self.order("start")["config"]
-        self.order("listen")
-        os.close(*self.channel.take_descriptors(1))
-        self.order("wakes")
-        os.close(*self.channel.take_descriptors(1))
+        for kind in ("listen", "wakes", "databases"):
+            self.order(kind)
+            os.close(*self.channel.take_descriptors(1))
 
     def next_order(self):
         """Take one message, and return it unless it is only for people, or a question."""

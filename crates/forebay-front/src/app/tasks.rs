@@ -80,7 +80,7 @@ pub(crate) async fn end_windows(
         workers.with(|dispatcher, now| {
             meters.read(dispatcher.scheduler_mut(), &workers.log);
             if let Some(databases) = &mut *workers.databases.borrow_mut() {
-                databases.read(dispatcher.scheduler_mut(), now);
+                databases.read(dispatcher.scheduler_mut(), has_exited, now);
             }
             dispatcher.handle_window(now, cpu.saturating_sub(before));
         });
@@ -171,7 +171,7 @@ async fn serve_worker(
 }
 
 /// A child that the app forked during its import may hold the channel open after the worker's death.
-pub(super) fn has_exited(pid: u32) -> bool {
+fn has_exited(pid: u32) -> bool {
     let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
     pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
 }

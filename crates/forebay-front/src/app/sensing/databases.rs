@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 use forebay_sched::{DatabaseUse, Scheduler};
 use forebay_sys::{Database, DatabaseTable};
 
-use crate::app::tasks::has_exited;
-
 /// Looking for processes that have exited takes a system call for each.
 const EXIT_CHECK: Duration = Duration::from_millis(100);
 /// Room for a request's second connection is kept for one or two of these after it was last used.
@@ -31,7 +29,12 @@ impl Databases {
         Ok(Self { table, known, next_exit_check: now, next_period: now + PERIOD })
     }
 
-    pub(crate) fn read(&mut self, scheduler: &mut Scheduler, now: Instant) {
+    pub(crate) fn read(
+        &mut self,
+        scheduler: &mut Scheduler,
+        has_exited: fn(u32) -> bool,
+        now: Instant,
+    ) {
         if now >= self.next_exit_check {
             self.next_exit_check = now + EXIT_CHECK;
             self.table.clear_rows(has_exited);
