@@ -46,7 +46,7 @@ class Link:
         self.socket = socket.socket(fileno=descriptor)
         os.close(memory)
 
-    def serve(self, app, environ, report, call_with_socket):
+    def serve(self, app, environ, *callbacks):
         thread = threading.current_thread()
         thread.link = self.socket.fileno()
         facts = thread is threading.main_thread(), threading.Thread().daemon
