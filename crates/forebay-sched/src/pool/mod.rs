@@ -233,8 +233,9 @@ impl Pool {
             let left = count - 1;
             format!("workers {count} -> {left}: only {memory}, so the largest, of {size}, must go")
         } else if has_grown {
-            let waiting =
-                if count == 1 && !policy.is_preloaded { "; requests wait meanwhile" } else { "" };
+            let has_room = self.memory.latest()?.room().planned >= policy.app_size as f64;
+            let is_alone = count == 1 && !policy.is_preloaded && !has_room;
+            let waiting = if is_alone { "; requests wait meanwhile" } else { "" };
             format!("replacing a worker that has grown to {size}: only {memory}{waiting}")
         } else {
             if self.no_room.is_due(now) {
@@ -245,10 +246,7 @@ impl Pool {
             return None;
         };
         journal.write("memory", text);
-        // A fork is small at first. A worker that imports the app must wait for the old one to go.
-        if count > policy.min_workers || !policy.is_preloaded {
-            self.wanted = count.saturating_sub(1);
-        }
+        self.wanted = policy.clamp_workers(count - 1);
         Some((id, ExitReason::Memory))
     }
 }

@@ -33,6 +33,8 @@ pub(crate) struct Starts {
     /// Nothing more will be started, so nothing may be retired for it either.
     pub(crate) is_stopping: bool,
     pub(crate) needs_reading: bool,
+    /// There is no room for any of those that are missing.
+    pub(crate) is_blocked: bool,
     received: u64,
     starting: usize,
     /// Those whose links are closed but which have not exited, and whether each was only spare.
@@ -63,6 +65,7 @@ impl Starts {
             is_failing: false,
             is_stopping: false,
             needs_reading: false,
+            is_blocked: false,
             received: 0,
             starting: 0,
             exiting: Vec::new(),
@@ -156,8 +159,8 @@ impl Starts {
         }
         let replacing = due.iter().take(at_once).map(|(id, _)| *id).collect();
         self.order = StartOrder { total: self.received + self.starting as u64, wanted, replacing };
-        let is_blocked = self.starting == 0 && going.is_empty() && !self.needs_reading;
-        due.first().copied().filter(|_| is_blocked)
+        self.is_blocked = missing > 0 && self.starting == 0 && !self.needs_reading;
+        due.first().copied().filter(|_| self.is_blocked && going.is_empty())
     }
 
     /// For one more, beside those that are starting or have yet to grow.

@@ -32,12 +32,8 @@ impl Scheduler {
             drain.awaits_streams &= awaits_streams;
             return;
         }
-        let mut patience = self.policy.graceful_timeout;
-        // With nobody serving, the queue needs its time for a new import.
-        if self.pool.wanted == 0 {
-            patience = patience.min(self.policy.queue_timeout / 6);
-        }
-        worker.drain = Some(Drain { deadline: now + patience, awaits_streams, reason });
+        let deadline = now + self.policy.graceful_timeout;
+        worker.drain = Some(Drain { deadline, awaits_streams, reason });
         self.due.push_back(Action::Drain(id, reason));
         self.starts.is_stale = true;
     }
@@ -66,11 +62,16 @@ impl Scheduler {
     }
 
     pub(super) fn release_drained(&mut self, now: Instant) {
+        let is_nobody_coming = self.serving().next().is_none() && self.starts.is_blocked;
         for worker in &mut self.workers {
             let Some(drain) = &mut worker.drain else { continue };
             drain.awaits_streams &= !self.pool.memory.is_short(&self.policy);
             if self.pool.memory.is_over() {
                 drain.deadline = drain.deadline.min(now + SETTLING);
+            }
+            // The queue needs the rest of its time for a new import.
+            if is_nobody_coming && drain.reason == ExitReason::Memory {
+                drain.deadline = drain.deadline.min(now + self.policy.queue_timeout / 3);
             }
             if worker.has_drained(now) {
                 self.due.push_back(Action::Release(worker.id));

@@ -206,9 +206,6 @@ impl Scheduler {
             Action::Release(worker) => *worker != id,
             _ => true,
         });
-        if !self.has_draining() {
-            self.pool.wanted = self.pool.wanted.max(self.policy.min_workers);
-        }
     }
 
     /// The link could not be opened, or its thread could not be started.
