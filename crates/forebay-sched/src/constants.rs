@@ -52,8 +52,9 @@ pub(crate) const FULL: f64 = 0.8;
 pub(crate) const NEVER_IDLE: f64 = 0.96;
 /// ...so each that ends pays back only this share of its charge, and their number falls.
 pub(crate) const REFUND_WHEN_NEVER_IDLE: f64 = 0.9;
-/// How long a short request waits for a quiet interpreter: about as long as a fork takes.
-pub(crate) const WAIT_FOR_QUIET: Duration = Duration::from_millis(25);
+/// About what a new worker takes. A shorter shortage is over before one could help, and a short
+/// request waits this long for a quiet interpreter.
+pub(crate) const FORK_TIME: Duration = Duration::from_millis(25);
 /// On an event loop it would wait for the whole of a long request at each `await`.
 pub(crate) const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
 
@@ -63,9 +64,8 @@ pub(crate) const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
 pub const MAX_UNSTARTED: usize = 256;
 /// The brief work that is sent ahead on a link: enough to last from one tick to the next, twice.
 pub(crate) const LANE_WORK: f64 = 0.004;
-/// How long a link may make no progress before what waits on it is moved: twice a brief request.
-pub(crate) const PICK_UP: Duration = Duration::from_millis(3);
-/// The doublings of that for a thread that is starting, or whose worker has no rival to move to.
+/// A link may stand still for two brief requests before what waits on it is moved. That doubles
+/// this often for a thread that is starting, or whose worker has no rival to move to.
 pub(crate) const SLOW_PICK_UP: u32 = 4;
 /// A thread may hold a database connection, so one that is idle for this long ends.
 pub(crate) const IDLE_THREAD: f64 = 30.0;
@@ -98,9 +98,8 @@ pub(crate) const LEASE: f64 = 2.0;
 
 /// A refusal cuts the share to this much of what is held, which leaves room for other clients.
 pub(crate) const SHARE_AFTER_A_REFUSAL: f64 = 0.85;
-/// The pause before the share, or a probe that failed, is tried again. It doubles each time...
-pub(crate) const FIRST_PAUSE: f64 = 2.0;
-/// ...up to this, so that a replica with too small a share is not left with it for long.
+/// The pause before the share, or a probe that failed, is tried again doubles from a lease up to
+/// this, so that a replica with too small a share is not left with it for long.
 pub(crate) const LONGEST_PAUSE: f64 = 16.0;
 
 // Memory.
@@ -123,8 +122,6 @@ pub(crate) const SETTLING: Duration = Duration::from_secs(2);
 
 // Workers.
 
-/// A shorter shortage is over before a new worker could help.
-pub(crate) const SHORTAGE: f64 = 0.03;
 /// For workers that wait and cannot be given threads, whose number the cores do not bound.
 pub(crate) const MOST_WORKERS_PER_CORE: usize = 16;
 /// A worker is spare if the others would be no busier than this without it.

@@ -5,14 +5,18 @@ use std::time::Instant;
 
 use crate::constants::*;
 
-/// Topics that the operator has asked for or must see, so that none of their lines is left out.
-pub const REPLACING: &str = "replacing";
-pub const UNRESPONSIVE: &str = "unresponsive";
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// The operator has asked for these two or must see them, so none of their lines is left out.
+    Replacing,
+    Unresponsive,
+    /// The same for all decisions of a kind, so that one kind cannot crowd out the others.
+    Sizing(&'static str),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
-    /// The same for all decisions of a kind, so that one kind cannot crowd out the others.
-    pub topic: &'static str,
+    pub topic: Topic,
     pub text: String,
 }
 
@@ -21,7 +25,11 @@ pub struct Decision {
 pub(crate) struct Journal(VecDeque<Decision>);
 
 impl Journal {
-    pub(crate) fn write(&mut self, topic: &'static str, text: String) {
+    pub(crate) fn write(&mut self, kind: &'static str, text: String) {
+        self.write_on(Topic::Sizing(kind), text);
+    }
+
+    pub(crate) fn write_on(&mut self, topic: Topic, text: String) {
         if self.0.len() == DECISIONS_KEPT {
             self.0.pop_front();
         }
@@ -59,8 +67,7 @@ impl Backoff {
     /// One that comes long after the last pause is a first again.
     pub(crate) fn handle_failure(&mut self, now: Instant) {
         let recent = self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause));
-        self.0 =
-            Some((now, recent.map_or(FIRST_PAUSE, |(_, pause)| (2.0 * pause).min(LONGEST_PAUSE))));
+        self.0 = Some((now, recent.map_or(LEASE, |(_, pause)| (2.0 * pause).min(LONGEST_PAUSE))));
     }
 }
 

@@ -32,7 +32,7 @@ mod worker;
 
 pub use constants::{MAX_QUEUED, MAX_UNSTARTED, PLANNED_SHARE, TICK, WINDOW};
 pub use forebay_routes::{OTHER_ROUTES, Pattern, RouteId};
-pub use journal::{Decision, REPLACING, UNRESPONSIVE};
+pub use journal::{Decision, Topic};
 pub use policy::{Cap, Policy, Threads};
 pub use pool::{Due, ExitReason, Lifetime, Room, StartOrder, expected_size};
 pub use readings::{CpuBudget, CpuUse, DatabaseUse, Memory, Outcome, Report};

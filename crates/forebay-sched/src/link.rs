@@ -40,8 +40,8 @@ impl Quiet {
 
     /// Whether it has outlasted the usual patience, doubled this many times.
     pub(crate) fn outlasts(&mut self, now: Instant, doublings: u32) -> bool {
-        now.saturating_duration_since(*self.0.get_or_insert(now))
-            >= PICK_UP * (1 << doublings.min(2 * SLOW_PICK_UP))
+        crate::seconds_between(*self.0.get_or_insert(now), now)
+            >= BRIEF_WALL * f64::from(2 << doublings.min(2 * SLOW_PICK_UP))
     }
 }
 

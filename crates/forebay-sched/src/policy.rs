@@ -38,11 +38,15 @@ pub struct Threads {
     pub total: Option<usize>,
 }
 
-impl Threads {
-    /// As the supervisor gives them with no option.
-    pub const AUTOMATIC: Self = Self { min: 1, max: 256, total: Some(1024) };
+/// The supervisor gives the real range before any worker is ready.
+impl Default for Threads {
+    fn default() -> Self {
+        Self { min: 1, max: 256, total: Some(1024) }
+    }
+}
 
-    pub const fn exactly(count: usize) -> Self {
+impl Threads {
+    pub fn exactly(count: usize) -> Self {
         Self { min: count, max: count, total: None }
     }
 
@@ -60,7 +64,7 @@ impl Default for Policy {
             max_db_connections: None,
             min_workers: 1,
             max_workers: None,
-            threads: Some(Threads::AUTOMATIC),
+            threads: Some(Threads::default()),
             app_size: 0,
             is_preloaded: true,
             cannot_overlap: false,

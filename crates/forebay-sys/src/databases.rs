@@ -15,8 +15,8 @@ use rustix::mm::{MapFlags, ProtFlags};
 use crate::platform;
 
 const MAX_DATABASES: usize = 64;
-/// Twice the most workers, for a reload, and as many again for the children of the app.
-const MAX_PROCESSES: usize = 4096;
+/// Twice the most workers, for a reload.
+const MAX_PROCESSES: usize = 2048;
 const MAX_NAME: usize = 128;
 
 /// Made of atomics alone, so any bytes are a valid value and any process may write them.

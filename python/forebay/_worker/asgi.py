@@ -19,8 +19,8 @@ from forebay._worker.lifespan import Lifespan
 _CANCEL_PATIENCE = 1.0
 # For abandoned requests to end by themselves, and again to answer their cancellation.
 _LAST_MOMENT = 0.4
-# For the `def` routes of FastAPI and Starlette: as many as a WSGI worker may have.
-_ANYIO_THREADS = 256
+# For the `def` routes of FastAPI and Starlette: as many as all WSGI workers may have.
+_ANYIO_THREADS = 1024
 
 
 class AsgiWorker(Worker):

@@ -87,7 +87,7 @@ def test_a_light_route_gets_a_worker_that_heavy_ones_leave_alone(serve_each, jou
 
     eventually(lambda: server.get("/pid").json() != busy, server.log)
 
-    assert "light requests are held up by heavy ones" in server.log()
+    assert "short requests are held up by long ones" in server.log()
     assert finish(journal, connections) == {200}
 
 
@@ -297,13 +297,9 @@ def test_passing_errors_do_not_shut_a_route_of_long_polls(serve_wsgi, journal):
     polls = [server.begin("/poll?mode=wait") for _ in range(10)]
     journal.wait("held", 10)
 
-    def fail_until_limited():
-        server.begin("/poll?mode=fail")
-        return "limited to" in server.log()
-
-    eventually(fail_until_limited, server.log)
-
+    assert {server.get("/poll?mode=fail").status_code for _ in range(50)} == {500}
     assert server.get("/poll").status_code == 200
+    assert "limited to" not in server.log()
     assert finish(journal, polls) == {200}
 
 

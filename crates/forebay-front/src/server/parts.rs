@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use forebay_sched::{Decision, REPLACING, UNRESPONSIVE};
+use forebay_sched::{Decision, Topic};
 use tokio::task::spawn_local;
 
 use super::reports::Reporter;
@@ -94,9 +94,9 @@ impl Parts {
 
 fn announce(monitor: &Monitor, Decision { topic, text }: Decision) {
     match topic {
-        REPLACING => monitor.log.write(Level::Info, &text),
-        UNRESPONSIVE => monitor.log.write(Level::Warning, &text),
-        _ => monitor.log.write_limited(topic, Level::Info, &text),
+        Topic::Replacing => monitor.log.write(Level::Info, &text),
+        Topic::Unresponsive => monitor.log.write(Level::Warning, &text),
+        Topic::Sizing(kind) => monitor.log.write_limited(kind, Level::Info, &text),
     }
     monitor.add_decision(text);
 }

@@ -56,6 +56,8 @@ pub(crate) struct WorkerMemory {
     /// How long the present second is and its growth so far, and the growth in the last few.
     second: (f64, f64),
     rates: [f64; 3],
+    /// How long the running requests may take.
+    pub(crate) time_to_drain: f64,
 }
 
 impl WorkerMemory {
@@ -117,10 +119,10 @@ impl WorkerMemory {
 
     /// Whether the workers themselves have filled the limit, or will before one could drain.
     /// Other programs can fill it too, and ending a worker is no cure for that.
-    pub(crate) fn is_short(&self, policy: &Policy) -> bool {
+    pub(crate) fn is_short(&self) -> bool {
         // One jump is no leak.
         let leak = self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0);
-        let to_come = leak * policy.graceful_timeout.as_secs_f64();
+        let to_come = leak * self.time_to_drain;
         self.is_over()
             || self.latest().is_some_and(|memory| {
                 let (limit, used) =

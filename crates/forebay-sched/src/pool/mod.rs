@@ -104,7 +104,7 @@ impl Pool {
         let shortage = is_complete.then(|| self.shortage(policy, &serving, demand)).flatten();
         if let Some(shortage) = shortage {
             self.short_seconds += seconds.min(WINDOW.as_secs_f64());
-            self.grow(now, policy, workers, shortage, demand.waiting, journal);
+            self.grow(now, policy, workers, shortage, demand, journal);
             return None;
         }
         self.short_seconds = 0.0;
@@ -153,7 +153,7 @@ impl Pool {
         policy: &Policy,
         workers: &[Worker],
         shortage: Shortage,
-        waiting: usize,
+        Demand { waiting, waiting_cpu, .. }: Demand,
         journal: &mut Journal,
     ) {
         let recent = self.shortage.filter(|(_, last)| seconds_between(*last, now) < 1.0);
@@ -165,8 +165,9 @@ impl Pool {
         let size = self.memory.full_grown(policy, since);
         let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
         let (count, memory) = (self.wanted, self.memory.describe());
-        let most = 2 * count + usize::from(shortage.seconds == 0.0);
-        self.wanted += (shortage.workers.min(most) - count).min(room);
+        // Each doubling may take an import, so a long queue gets a worker for each long request.
+        let step = count.max((waiting_cpu / GUESSED_CPU) as usize);
+        self.wanted += (shortage.workers.min(count + step) - count).min(room);
         let mut reason = shortage.reason.to_owned();
         if waiting > 0 {
             reason += &format!(", {} waiting", count_of(waiting, "request"));

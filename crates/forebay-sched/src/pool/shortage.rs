@@ -11,6 +11,8 @@ use crate::worker::Worker;
 pub(crate) struct Demand {
     /// Requests that wait for an interpreter or a thread.
     pub(crate) waiting: usize,
+    /// The CPU that they are expected to take.
+    pub(crate) waiting_cpu: f64,
     /// Queued requests that will each take a thread, and little else.
     pub(crate) for_threads: usize,
     /// Running requests of routes whose cost is not known, and which have more to come.
@@ -60,6 +62,9 @@ impl Pool {
         // The last may be the one that is kept quiet.
         let is_blocked = blocked >= (count - 1).max(1)
             && (demand.waiting > 0 || workers.iter().any(|worker| worker.has_unstarted()));
+        // Requests that wait for part of their time leave gaps, although they meet one another.
+        let busy: f64 = workers.iter().map(|worker| worker.interpreter.busy()).sum();
+        let is_busy = busy >= COMFORTABLE * count as f64;
         let lacks_quiet = demand.lacked_quiet
             && those(&|worker| is_taken(worker) || is_full(worker)) == count
             && count - taken < cores;
@@ -86,17 +91,17 @@ impl Pool {
             (
                 only(
                     lacks_quiet && !is_blocked,
-                    requests.min(cores + 1).clamp(count + 1, usize::MAX).min(2 * cores + 1),
+                    requests.min(cores + 1).max(count + 1).min(2 * cores + 1),
                 ),
                 "short requests are held up by long ones",
                 0.0,
             ),
             (
-                only(has_cpu && full == count && requests > count, cores),
+                only(has_cpu && is_busy && requests > count, cores),
                 if count == 1 { "interpreter full" } else { "every interpreter full" },
-                SHORTAGE,
+                FORK_TIME.as_secs_f64(),
             ),
-            (for_threads, "too few threads, with CPU to spare", SHORTAGE),
+            (for_threads, "too few threads, with CPU to spare", FORK_TIME.as_secs_f64()),
             // If they turn out to compute, it will be too late to move them.
             (
                 demand.unmeasured.isqrt().min(cores),
@@ -104,7 +109,11 @@ impl Pool {
                 LATELY,
             ),
             // It may be for a pool or a lock, of which each worker has its own.
-            (only(demand.queues_in_app, cores), "requests queue inside the app", SHORTAGE),
+            (
+                only(demand.queues_in_app, cores.min(LEAST_LIMIT)),
+                "requests queue inside the app",
+                FORK_TIME.as_secs_f64(),
+            ),
         ];
         let most = self.most_waiting_workers(policy).min(self.most_connected);
         let shortages = shortages.into_iter().map(|(workers, reason, seconds)| Shortage {

@@ -50,8 +50,9 @@ struct Debt {
 }
 
 impl Debt {
-    fn charge(&mut self, cpu: f64, now: Instant) {
-        if self.owed <= 0.0 {
+    fn charge(&mut self, cpu: f64, arrived: Instant, now: Instant) {
+        // One that has waited for this place follows without a gap.
+        if self.owed <= 0.0 && (self.owed_since.is_none() || arrived >= now) {
             (self.owed_since, self.idle) = (Some(now), 0.0);
         }
         self.requests += 1;
@@ -74,7 +75,8 @@ impl Debt {
         }
         let due = (spent.ran + spent.blocked) * FAIR_SHARE - self.lead;
         self.lead = (-due).max(0.0);
-        let Some(since) = self.owed_since.filter(|_| self.owed > 0.0) else { return };
+        self.owed_since = self.owed_since.filter(|_| self.owed > 0.0);
+        let Some(since) = self.owed_since else { return };
         // The quiet before a request came says nothing of it.
         let look = seconds.min(seconds_between(since, now));
         let least = if look < seconds { 0.0 } else { -WINDOW.as_secs_f64() };
@@ -82,6 +84,7 @@ impl Debt {
         let idle = (self.idle - LEAST_OWED).max(0.0);
         self.idle -= idle;
         self.owed = (self.owed - idle - due.max(0.0)).max(0.0);
+        self.owed_since = self.owed_since.filter(|_| self.owed > 0.0);
     }
 }
 
@@ -163,12 +166,12 @@ impl Interpreter {
     }
 
     #[inline]
-    pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, now: Instant) {
+    pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, arrived: Instant, now: Instant) {
         if class == Class::Long {
             (self.long_at, self.has_had_long) = (Some(now), true);
         }
         self.has_had_requests |= class != Class::Brief;
-        self.debt(class).into_iter().for_each(|debt| debt.charge(cpu, now));
+        self.debt(class).into_iter().for_each(|debt| debt.charge(cpu, arrived, now));
     }
 
     /// `used` is the CPU that the request took, if it ran.

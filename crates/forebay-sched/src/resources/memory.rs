@@ -1,9 +1,9 @@
 //! The memory that requests hold while they run.
 //!
 //! When the workers grow, each route that has requests running may be the cause, and is taken to
-//! need that growth for each request that it has started lately. That errs on the high side, which
-//! costs nothing until memory is nearly full, and little then: a request is charged only until it
-//! has had time to take its memory, and from then on the workers' sizes speak for it.
+//! need that growth for each request that it has started lately. That errs on the high side, so it
+//! is charged only for a rise in the route's number of requests, and only until those have had time
+//! to take their memory. From then on the workers' sizes speak for them.
 
 use std::time::Instant;
 
@@ -18,43 +18,63 @@ pub(crate) struct Footprint {
     pub(crate) bytes: f64,
     /// How long a request may run before it takes them.
     delay: f64,
-    /// Those that started in the present span of that length and in the one before, and its age.
-    young: [f64; 2],
-    span: f64,
+    /// The change in its number of requests, in the present span and in the one before.
+    rise: (f64, f64),
     /// Over the time that a few requests take: the workers' growth, and the requests started.
     growth: f64,
     starts: f64,
+    is_largest: bool,
 }
 
-/// All in bytes.
+impl Footprint {
+    /// Negative if fewer are running than were.
+    #[inline]
+    fn owed(&self) -> f64 {
+        self.bytes * (self.rise.0 + self.rise.1)
+    }
+
+    fn time_to_take(&self) -> f64 {
+        RISE * self.delay + WINDOW.as_secs_f64()
+    }
+}
+
+/// In bytes.
 #[derive(Default)]
 pub(crate) struct RequestMemory {
     /// What the running requests are seen to hold, and may yet take.
     pub(crate) held: f64,
     owed: f64,
-    /// What they may hold. `None` if there is no reading.
-    budget: Option<f64>,
+    /// The most that they held in the present span and in the one before. A span is long enough
+    /// for any request to take its memory.
+    peak: (f64, f64),
+    span_seconds: f64,
+    /// What they may hold: the route that has most, and others. `None` if there is no reading.
+    budget: Option<(f64, f64)>,
     /// Of the workers in this window: of those that grew, and of all together.
     growth: f64,
     change: f64,
 }
 
 impl RequestMemory {
-    /// A route that takes too little to matter is never held back.
     #[inline]
-    pub(crate) fn admits(&self, route: &Route) -> bool {
-        let bytes = route.footprint.bytes;
-        self.budget.is_none_or(|most| {
-            self.held + self.owed + bytes <= most
-                || bytes * (route.in_flight + 1) as f64 <= (1.0 - SHORT_SHARE) * most
-        })
+    pub(crate) fn admits(&self, Route { footprint, in_flight, .. }: &Route) -> bool {
+        let Some((planned, at_most)) = self.budget.filter(|_| footprint.bytes > 0.0) else {
+            return true;
+        };
+        let needed =
+            self.peak.0.max(self.peak.1) + self.owed + footprint.owed().min(0.0) + footprint.bytes;
+        needed <= if footprint.is_largest { planned } else { at_most }
+            // They may all come to hold it at once.
+            && footprint.bytes * (in_flight + 1) as f64 <= at_most
     }
 
+    /// `count` is 1 for a request that starts, and -1 for one that ends.
     #[inline]
-    pub(crate) fn charge(&mut self, footprint: &mut Footprint) {
-        let Footprint { young: [young, _], starts, .. } = footprint;
-        (*young, *starts) = (*young + 1.0, *starts + 1.0);
-        self.owed += footprint.bytes;
+    pub(crate) fn charge(&mut self, footprint: &mut Footprint, count: f64) {
+        let before = footprint.owed().max(0.0);
+        footprint.rise.0 += count;
+        footprint.starts += count.max(0.0);
+        self.owed += footprint.owed().max(0.0) - before;
     }
 
     /// Of one worker's size.
@@ -71,54 +91,62 @@ impl RequestMemory {
         routes: &mut Routes,
     ) -> (f64, f64) {
         let (growth, change) = (std::mem::take(&mut self.growth), std::mem::take(&mut self.change));
-        let (mut most, mut owed) = (0.0, 0.0);
-        for route in routes.iter_mut() {
-            self.learn(route, now, seconds, growth);
-            most += route.footprint.bytes * route.in_flight as f64;
-            let young: f64 = route.footprint.young.iter().sum();
-            owed += route.footprint.bytes * young.min(route.in_flight as f64);
-        }
+        routes.iter_mut().for_each(|route| self.learn(route, now, seconds, growth));
+        let total = |route: &Route| route.footprint.bytes * route.in_flight as f64;
         // What has outlasted its request is the worker's own.
         let before = self.held;
-        self.held = (before + change).min(most).max(0.0);
-        self.owed = owed.min(most - self.held);
+        self.held = (before + change).min(routes.iter().map(total).sum()).max(0.0);
+        self.peak.0 = self.peak.0.max(self.held);
+
+        let running = routes.iter().filter(|route| total(route) > 0.0);
+        let span = running.map(|route| route.footprint.time_to_take()).fold(0.0, f64::max);
+        self.span_seconds += seconds;
+        let is_over = self.span_seconds >= span;
+        if is_over {
+            (self.peak, self.span_seconds) = ((self.held, self.peak.0), 0.0);
+        }
+        let largest = routes.iter().map(total).fold(0.0, f64::max);
+        for route in routes.iter_mut() {
+            route.footprint.is_largest = total(route) >= largest;
+            if is_over {
+                route.footprint.rise = (0.0, route.footprint.rise.0);
+            }
+        }
+        self.owed = routes.iter().map(|route| route.footprint.owed().max(0.0)).sum();
         self.budget = memory.map(|memory| {
             let (limit, resting) = (memory.limit as f64, memory.used as f64 + change - self.held);
-            (PLANNED_SHARE * limit - resting).max((limit - resting) / 2.0)
+            let below = |share: f64| (share * limit - resting).max((limit - resting) * share / 2.0);
+            (below(PLANNED_SHARE), below(PLANNED_BRIEFLY))
         });
         (change, change + before - self.held)
     }
 
     fn learn(&self, route: &mut Route, now: Instant, seconds: f64, growth: f64) {
         let (cpu, wall) = route.profile.means().unwrap_or((f64::INFINITY, f64::INFINITY));
-        let (count, is_held) = (route.in_flight as f64, route.is_held_by(Hold::Memory));
-        let (footprint, window) = (&mut route.footprint, WINDOW.as_secs_f64());
-        let kept =
-            if count > 0.0 { 1.0 - seconds.min(window) / (4.0 * wall).max(LATELY) } else { 0.0 };
-        footprint.growth = kept * (footprint.growth + growth);
-        footprint.starts *= kept;
+        let (is_running, is_held) = (route.in_flight > 0, route.is_held_by(Hold::Memory));
+        let footprint = &mut route.footprint;
+        let fading = seconds.min(WINDOW.as_secs_f64()) / (4.0 * wall).max(LATELY);
+        let kept = if is_running { 1.0 - fading } else { 0.0 };
+        (footprint.growth, footprint.starts) =
+            (kept * (footprint.growth + growth), kept * footprint.starts);
         let seen = footprint.growth / footprint.starts.max(1.0);
         if growth > 0.0 && footprint.growth > NOTABLE_GROWTH && seen > footprint.bytes {
-            let age = seconds_between(route.busy_since, now).min(wall);
+            let age = seconds_between(route.busy_since, now);
             (footprint.bytes, footprint.delay) = (seen, footprint.delay.max(age));
             // The younger requests have yet to take theirs, so this may be far too little.
-            if self.budget < Some(LEAST_LIMIT as f64 * seen * route.requests as f64) {
+            let needed = LEAST_LIMIT as f64 * seen * route.requests as f64;
+            if self.budget.is_some_and(|(planned, _)| planned < needed) {
                 route.slow_start.pause_until(after(now, age));
             }
         }
-        let time_to_take = RISE * footprint.delay.min(wall) + window;
         // Some growth is hidden by what others free in the same window.
-        let grown = footprint.starts - footprint.young.iter().sum::<f64>();
-        let at_most = RISE * footprint.growth / grown;
+        let grown = footprint.starts - (footprint.rise.0 + footprint.rise.1).max(0.0);
+        let (at_most, weight) =
+            (RISE * footprint.growth / grown, seconds / footprint.time_to_take());
         if is_held && grown > 0.0 && at_most < footprint.bytes {
-            blend(&mut footprint.bytes, at_most, seconds / time_to_take);
+            blend(&mut footprint.bytes, at_most, weight);
         }
         footprint.bytes = footprint.bytes.min(cpu * FASTEST_ALLOCATION);
-        footprint.span += seconds;
-        if let [young, _] = footprint.young
-            && footprint.span >= time_to_take
-        {
-            (footprint.young, footprint.span) = ([0.0, young], 0.0);
-        }
+        footprint.delay = footprint.delay.min(wall);
     }
 }

@@ -67,12 +67,12 @@ impl Round {
             && (is_precise || seconds >= LEASE)
     }
 
-    /// Fewer at once have not made it quicker, and have cost good replies.
+    /// Fewer at once have not made it quicker. If no client waits that long, they cost nothing.
     fn is_refuted(&self) -> bool {
         self.trial == Trial::Lower
             && self.replies.replies >= EVIDENCE.into()
             && self.replies.latency().powi(2) > self.expected_latency() * self.before.latency()
-            && self.before.good_rate() > self.before.rate() / 2.0
+            && [self.before, self.replies].iter().any(|it| it.good_rate() > it.rate() / 2.0)
     }
 }
 
@@ -137,7 +137,9 @@ impl Probe {
         if round.settled_at.is_none() && in_flight <= round.limit {
             round.settled_at = Some(after(now, round.expected_latency()));
         }
-        if round.is_silent(now) {
+        if round.is_silent(now) && in_flight < round.limit {
+            return self.lift("its load no longer reaches that");
+        } else if round.is_silent(now) {
             self.pause.handle_failure(now);
             return self.lift("its requests have stopped ending");
         }

@@ -26,7 +26,14 @@ impl Scheduler {
             let Some(route) = self.routes.get_mut(*id) else { continue };
             let (demand, count) = (&mut self.demand, route.queue.len());
             match route.hold {
-                Hold::Interpreter | Hold::Thread => demand.waiting += count,
+                Hold::Interpreter | Hold::Thread => {
+                    let cpu = route
+                        .profile
+                        .means()
+                        .map_or(GUESSED_CPU * f64::from(route.seems_long), |(cpu, _)| cpu);
+                    demand.waiting += count;
+                    demand.waiting_cpu += count as f64 * cpu;
+                }
                 Hold::SlowStart => demand.unmeasured += route.in_flight,
                 Hold::Downstream => demand.queues_in_app |= route.probe.confirmed().is_some(),
                 _ => {}

@@ -71,7 +71,7 @@ impl Scheduler {
                         && self.serving().any(Worker::has_last_thread_in_lane);
                     is_short_overdue |= matches!(need.class, Class::Brief | Class::Short)
                         && self.policy.threads.is_none()
-                        && now >= oldest.arrived + WAIT_FOR_QUIET;
+                        && now >= oldest.arrived + FORK_TIME;
                 }),
             };
             let hold = match choice {
@@ -101,7 +101,7 @@ impl Scheduler {
             let has_many = route.in_flight + route.streams >= threads.max / KEPT_ONE_IN;
             if has_many { 2 } else { u8::from(is_slow) }
         });
-        let wait = self.policy.threads.map_or(WAIT_FOR_A_QUIET_LOOP, |_| WAIT_FOR_QUIET);
+        let wait = self.policy.threads.map_or(WAIT_FOR_A_QUIET_LOOP, |_| FORK_TIME);
         Need {
             class,
             is_long: class == Class::Long || (class == Class::Unknown && route.seems_long),
@@ -228,7 +228,7 @@ impl Scheduler {
         if !is_brief {
             route.busy_since = if need.is_first { now } else { route.busy_since };
             route.in_flight += 1;
-            self.memory.charge(&mut route.footprint);
+            self.memory.charge(&mut route.footprint, 1.0);
             self.databases.users += usize::from(uses_database);
         }
         route.cap.into_iter().for_each(|cap| *self.capped.entry(cap.route).or_default() += 1);
@@ -247,7 +247,7 @@ impl Scheduler {
             is_resumable: false,
             is_written_off: false,
         };
-        worker.interpreter.charge(placement.charge, now);
+        worker.interpreter.charge(placement.charge, waiting.arrived, now);
         let offer = Offer {
             id: waiting.id,
             work: if is_brief { cpu.max(LANE_WORK / (4 * MAX_UNSTARTED) as f64) } else { 0.0 },
@@ -259,7 +259,9 @@ impl Scheduler {
         self.wants_ticks = true;
 
         self.usage_floor = self.usage_floor.max(route.usage);
-        route.usage += route.service(cpu, self.policy.slots());
+        // Others pass a route that waits for something else, which must not starve them later.
+        route.usage =
+            route.usage.max(self.usage_floor - 1.0) + route.service(cpu, self.policy.slots());
         route.traffic.started += 1.0;
         route.queue.order.handle_served();
         if route.queue.len() > 0 && self.waiting.len() > 1 {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Action, Scheduler, find};
-use crate::journal::{REPLACING, UNRESPONSIVE};
+use crate::journal::Topic;
 use crate::pool::Starts;
 use crate::{Due, ExitReason, StartOrder, WorkerId};
 
@@ -52,7 +52,8 @@ impl Scheduler {
         let due = Starts::due(&self.workers);
         let is_full = self.serving().count() >= self.policy.clamp_workers(self.pool.wanted);
         if let Some(&(old, why)) = due.first().filter(|_| is_full) {
-            self.journal.write(REPLACING, format!("worker {} replaces {}: {why}", new.0, old.0));
+            self.journal
+                .write_on(Topic::Replacing, format!("worker {} replaces {}: {why}", new.0, old.0));
             let awaits_streams = due.iter().all(|(_, due)| *due != Due::OldCode);
             self.drain(old, awaits_streams, why.exit_reason(), now);
         }
@@ -70,7 +71,7 @@ impl Scheduler {
         if let Some(id) = unresponsive.filter(|_| self.starts.is_failing) {
             let text =
                 format!("retiring worker {} before it is replaced, as it can serve nothing", id.0);
-            self.journal.write(UNRESPONSIVE, text);
+            self.journal.write_on(Topic::Unresponsive, text);
             self.drain(id, false, ExitReason::Timeout, now);
         }
         let before = std::mem::take(&mut self.starts.order);
@@ -86,7 +87,7 @@ impl Scheduler {
                 "retiring worker {} before its replacement starts, as {cause}: {why}{waiting}",
                 id.0
             );
-            self.journal.write(REPLACING, text);
+            self.journal.write_on(Topic::Replacing, text);
             self.drain(id, false, why.exit_reason(), now);
         }
         if self.starts.order != before {

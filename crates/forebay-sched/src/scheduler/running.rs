@@ -52,7 +52,11 @@ impl Scheduler {
             worker
                 .update(link.index, |it| it.revoked += usize::from(it.take_unstarted(request.id)));
         }
-        self.routes.get_mut(route).into_iter().for_each(|route| route.traffic.started -= 1.0);
+        if let Some(waiting) = self.routes.get_mut(route) {
+            waiting.traffic.started -= 1.0;
+            waiting.usage -= waiting.service(placement.charge.cpu, self.policy.slots());
+            self.line_up(route);
+        }
         self.enqueue(route, Waiting { moves: request.moves.saturating_add(1), ..request });
         // A later write may have started meanwhile.
         if request.target.is_some() && self.is_overloaded(route) {
@@ -199,6 +203,7 @@ impl Scheduler {
         worker.interpreter.refund(placement.charge, cpu);
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
+            self.memory.charge(&mut route.footprint, -1.0);
             self.databases.users -= usize::from(placement.uses_database);
         }
         route.overstayers -= usize::from(placement.is_overstaying);

@@ -130,9 +130,13 @@ impl Scheduler {
         let fresh = Demand { front_cpu: self.demand.front_cpu, ..Demand::default() };
         let demand = std::mem::replace(&mut self.demand, fresh);
         self.pool.most_connected = self.databases.most_workers();
+        let running = self.routes.iter().filter(|route| route.in_flight > 0);
+        let longest = running.map(|it| it.profile.means().map_or(f64::INFINITY, |(_, wall)| wall));
+        let longest = SETTLING.as_secs_f64() + RISE * longest.fold(0.0, f64::max);
+        self.pool.memory.time_to_drain = longest.min(self.policy.graceful_timeout.as_secs_f64());
         let is_settled = !self.has_draining() && self.starts.is_reading_current();
         let (policy, workers, journal) = (&self.policy, &self.workers[..], &mut self.journal);
-        let going = match self.pool.memory.is_short(policy) {
+        let going = match self.pool.memory.is_short() {
             true if is_settled => self.pool.evict(now, policy, workers, journal),
             true => None,
             false => self.pool.handle_window(now, seconds, policy, workers, demand, journal),

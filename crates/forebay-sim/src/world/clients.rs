@@ -31,13 +31,13 @@ impl World<'_> {
         }
         self.asked[index] += 1;
         let gap = match (load.clients, attempt) {
-            (Clients::Open { per_second }, 0) => Some(self.random.gap(per_second)),
+            (Clients::Open { per_second }, 0) => Some(self.arrivals[index].gap(per_second)),
             (Clients::Steady { per_second }, 0) => Some(1.0 / per_second),
             _ => None,
         };
         gap.into_iter()
             .for_each(|gap| self.agenda.add(now + gap, Event::Ask { load: index, attempt }));
-        let replica = (self.random.share() * self.replicas.len() as f64) as usize;
+        let replica = (self.arrivals[index].share() * self.replicas.len() as f64) as usize;
         let (request, never) = (self.requests.len(), f64::INFINITY);
         self.requests.push(Request { load: index, replica, attempt, ..Request::default() });
         let record = Record { load: index, arrived: now, started: never, ended: never, fate: None };

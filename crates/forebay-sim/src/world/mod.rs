@@ -27,6 +27,8 @@ pub(crate) struct World<'a> {
     epoch: Instant,
     now: f64,
     random: Random,
+    /// One for each load, so that the same requests come whatever the server does.
+    arrivals: Vec<Random>,
     agenda: Agenda,
     service: Service,
     free_connections: usize,
@@ -47,6 +49,10 @@ impl<'a> World<'a> {
             epoch,
             now: 0.0,
             random: Random(seed),
+            arrivals: (1..)
+                .map(|load: u64| Random(seed ^ load << 32))
+                .take(scenario.loads.len())
+                .collect(),
             agenda: Agenda::default(),
             service: Service::new(scenario.database.queries),
             free_connections: scenario.database.connections,

@@ -10,7 +10,7 @@ use crate::front::Offered;
 const TURNS_TO_START: u32 = 3;
 const WORK_PER_TURN: f64 = 25e-6;
 /// As the worker sets it.
-const POOL_THREADS: usize = 256;
+const POOL_THREADS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {

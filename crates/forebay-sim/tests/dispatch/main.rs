@@ -128,7 +128,7 @@ fn the_queue_is_bounded_in_bytes_too() {
 
 #[test]
 fn what_was_sent_down_a_lost_link_is_served_on_another() {
-    for concurrency in [threads(1), Some(Threads::AUTOMATIC), EVENT_LOOP] {
+    for concurrency in [threads(1), Some(Threads::default()), EVENT_LOOP] {
         let mut world = World::new(pinned(1, concurrency));
         let id = world.arrive("/", STEP, STEP);
         world.lose_link(0);
@@ -152,7 +152,7 @@ fn a_retired_worker_finishes_its_requests_first() {
 
 #[test]
 fn open_streams_hold_no_place_under_the_cap() {
-    for threads in [Some(Threads::AUTOMATIC), EVENT_LOOP] {
+    for threads in [Some(Threads::default()), EVENT_LOOP] {
         let mut world = World::new(Policy { max_concurrency: Some(2), ..pinned(1, threads) });
         for _ in 0..5 {
             let stream = world.arrive("/events", Duration::from_secs(60), STEP);
@@ -348,7 +348,7 @@ fn policies() -> impl Strategy<Value = Policy> {
     let concurrency = prop_oneof![
         (1..4usize).prop_map(threads),
         range.prop_map(|(max, total)| Some(Threads { min: 1, max, total })),
-        Just(Some(Threads::AUTOMATIC)),
+        Just(Some(Threads::default())),
         Just(EVENT_LOOP),
     ];
     (1..4usize, 0..3usize, concurrency, prop::option::of(1..12usize)).prop_map(

@@ -4,7 +4,7 @@ use forebay_sim::Step::{Allocate, Call, Compute, Wait};
 use forebay_sim::workloads::{LIGHT, PAGE, PAGE_SECONDS};
 use forebay_sim::{Clients, Fate, Load, MB, Scenario, Trouble};
 
-use crate::marks::{ALL, Marks, UNPOOLED};
+use crate::marks::{ALL, Marks};
 
 #[test]
 fn a_cold_flood_that_waits_and_then_computes_keeps_finishing() {
@@ -58,9 +58,7 @@ fn a_dependency_in_trouble_is_not_made_worse() {
             let fixed = scenario.clone().pinned(2, 512).run(0).all().unserved_share();
             let case =
                 format!("{times_as_slow} times, {share_failing} fail, {per_second} a second");
-            // One that needs more threads than two pools have is slow with any server.
-            let kinds = if per_second * times_as_slow * 0.1 > 512.0 { UNPOOLED } else { ALL };
-            marks.run(&case, kinds, &scenario, |marks, history| {
+            marks.run(&case, ALL, &scenario, |marks, history| {
                 marks.expect(
                     "share lost beside a fixed setting",
                     history.all().unserved_share() - fixed,
