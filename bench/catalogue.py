@@ -2,6 +2,15 @@
 
 from . import footprint, speed
 from .edge import sections as edge
+from .incidents import (
+    connections,
+    crawler,
+    dependency,
+    hungry,
+    one_endpoint,
+    queueing,
+    wait_then_compute,
+)
 from .monitoring import cost, downstream, saturation, scale_out
 from .parking import blocking as jobs
 from .parking import crowd
@@ -9,9 +18,11 @@ from .resilience import chaos, reload
 from .sizing import blocking, capacity, cpu, database, isolation, memory, overload, steady, study
 
 _SIZING = (cpu, memory, blocking, isolation, overload, database, study, capacity, steady)
+_INCIDENTS = (connections, wait_then_compute, one_endpoint, crawler, dependency, queueing, hungry)
 _FAMILIES = {
     "speed": [speed.OVERHEAD, speed.SHAPES, footprint.SECTION],
     "sizing": [module.SECTION for module in _SIZING],
+    "incidents": [module.SECTION for module in _INCIDENTS],
     "parking": [jobs.SECTION, crowd.SECTION],
     "edge": [edge.STATIC, edge.TLS, edge.DOWNLOAD],
     "monitoring": [saturation.SECTION, downstream.SECTION, scale_out.SECTION, cost.SECTION],

@@ -92,6 +92,10 @@ class Report:
         return next(Stream(stream) for stream in self.raw["streams"] if stream["name"] == name)
 
     @property
+    def total(self) -> Counts:
+        return Counts.of([stream["total"] for stream in self.raw["streams"]])
+
+    @property
     def most_late_ms(self) -> float:
         return max(float(stream["total"]["most_late_ms"]) for stream in self.raw["streams"])
 
@@ -144,18 +148,19 @@ def build() -> Path:
     return Path(next(filter(None, (message.get("executable") for message in messages))))
 
 
-def run(port: int, streams: Iterable[Json], cut_off: float) -> Report:
-    with start(port, streams, cut_off) as sending:
+def run(port: int, streams: Iterable[Json], cut_off: float, **fields: Any) -> Report:
+    with start(port, streams, cut_off, **fields) as sending:
         return sending.report()
 
 
 @contextmanager
-def start(port: int, streams: Iterable[Json], cut_off: float) -> Iterator[Run]:
+def start(port: int, streams: Iterable[Json], cut_off: float, **fields: Any) -> Iterator[Run]:
     plan = {
         "address": f"{LOOPBACK}:{port}",
         "cut_off": cut_off,
         "max_connections": MAX_CONNECTIONS,
         "streams": list(streams),
+        **fields,
     }
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
         source.write(json.dumps(plan).encode())

@@ -1,19 +1,19 @@
 """Write one run's figures into docs/benchmarks.md and the README, and draw its charts.
 
 Only the text between `<!-- bench:NAME -->` and `<!-- /bench -->` is replaced. NAME is
-`conditions`, `misses`, a section, or a chart.
+`conditions`, `misses`, a section, or a chart. `--only` keeps other sections, and the charts.
 """
 
 import argparse
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from . import chart, report, tables
-from .catalogue import SECTIONS
+from .catalogue import GROUPS, SECTIONS
 from .errors import BenchError
 from .launcher import ROOT
 from .result import Result
@@ -25,6 +25,7 @@ _PAGES = ("docs/benchmarks.md", "README.md")
 _OPENING = "<!-- bench:"
 _BLOCK = re.compile(rf"{_OPENING}(\S+) -->(?:(?!{_OPENING}).)*?<!-- /bench -->", re.DOTALL)
 _ALL_CASES = None
+_OTHER_RUNS = "- A table with conditions of its own, and its missed marks, are from a later run."
 # By name: the title, and each panel's section, case and app.
 _CHARTS: dict[str, tuple[str, dict[str, tuple[str, str | None, str]]]] = {
     "chart-workloads": (
@@ -54,24 +55,49 @@ _CHARTS: dict[str, tuple[str, dict[str, tuple[str, str | None, str]]]] = {
 }
 
 
-def publish(store: Store, root: Path) -> list[str]:
+def publish(store: Store, root: Path, only: Collection[str] = ()) -> list[str]:
     """Return the names of the measured sections that no page has a marker for."""
     results = report.judged(store)
-    blocks = {"conditions": report.conditions(store), "misses": _misses(results)}
+    blocks = {"conditions": report.conditions(store), "misses": _list_misses(_misses(results))}
     for name, section in SECTIONS.items():
         table = tables.brief(section, results[name]) if name in results else "Not measured."
         blocks[name] = f"{section.description}\n\n{table}"
     pages = {root / page: (root / page).read_text(encoding="utf-8") for page in _PAGES}
     used = {name for text in pages.values() for name in _BLOCK.findall(text)}
     images = {name: root / "docs" / f"{name}.svg" for name in _CHARTS}
+    if only:
+        if lacking := [name for name in only if name not in results]:
+            raise BenchError(f"{store.folder} has no results for {', '.join(lacking)}")
+        results = {name: results[name] for name in only}
     # All are filled in before any is written, so that a bad marker changes nothing.
-    files = {path: _fill(path, text, blocks | _links(images, path)) for path, text in pages.items()}
+    files = {}
+    for path, text in pages.items():
+        own = blocks | _links(images, path)
+        files[path] = _fill(path, text, _amend(text, own, results) if only else own)
     if not used:
         raise BenchError(f"no marker such as {_OPENING}conditions --> is in {' or '.join(_PAGES)}")
-    files |= {path: _draw(name, results) for name, path in images.items() if name in used}
+    if not only:
+        files |= {path: _draw(name, results) for name, path in images.items() if name in used}
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
     return [name for name in results if name not in used]
+
+
+def _amend(
+    text: str, fresh: Mapping[str, str], results: Mapping[str, Sequence[Result]]
+) -> dict[str, str]:
+    """The page's blocks as they are, but for these sections' tables and missed marks."""
+    old = {
+        block[1]: block[0].partition("-->")[2].removesuffix("<!-- /bench -->").strip()
+        for block in _BLOCK.finditer(text)
+    }
+    blocks = {name: old.get(name, "") for name in fresh}
+    conditions = f"<details><summary>Conditions</summary>\n\n{fresh['conditions']}\n\n</details>"
+    blocks |= {name: f"{fresh[name]}\n\n{conditions}" for name in results}
+    if _OTHER_RUNS not in blocks["conditions"]:
+        blocks["conditions"] += f"\n{_OTHER_RUNS}"
+    kept = [row for row in tables.parse(blocks["misses"]) if row["Section"] not in results]
+    return blocks | {"misses": _list_misses(kept + _misses(results))}
 
 
 def _fill(page: Path, text: str, blocks: Mapping[str, str]) -> str:
@@ -93,13 +119,16 @@ def _links(images: Mapping[str, Path], page: Path) -> dict[str, str]:
     }
 
 
-def _misses(results: Mapping[str, Sequence[Result]]) -> str:
-    rows = [
+def _misses(results: Mapping[str, Sequence[Result]]) -> list[tables.Row]:
+    return [
         {"Section": name, "Case": result.case, "App": result.app, "Mark": result.verdict}
         for name, own in results.items()
         for result in own
         if result.server == FOREBAY and result.verdict not in ("met", "")
     ]
+
+
+def _list_misses(rows: Sequence[tables.Row]) -> str:
     return tables.markdown(rows) if rows else "forebay met every mark that was measured."
 
 
@@ -125,9 +154,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.publish", description=__doc__)
     parser.add_argument("run", type=Path, metavar="DIR", help="a folder of bench/results")
     parser.add_argument("--into", type=Path, default=ROOT, help="a copy of the pages, to preview")
+    parser.add_argument("--only", default="", metavar="NAME,...", help="sections, or groups")
     given = parser.parse_args()
+    only = [name for word in given.only.split(",") if word for name in GROUPS.get(word, [word])]
     try:
-        unused = publish(Store(given.run), given.into)
+        unused = publish(Store(given.run), given.into, only)
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -17,6 +17,7 @@ class Result:
     detail: dict[str, object] = field(default_factory=dict)  # saved, and not shown
     notes: list[str] = field(default_factory=list)  # on what went wrong
     withheld: str = ""  # why the marks cannot be said to be met
+    forfeit: str = ""  # why a peer with no score counts as beaten
     failed: bool = False
     # The runner fills in the rest, except `server` in a cell that has several.
     server: str = ""

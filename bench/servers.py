@@ -7,6 +7,7 @@ from pathlib import Path
 from .workloads import App
 
 FOREBAY = "forebay"
+FIXED = "forebay-fixed"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def _nginx(name: str, site: str, options: str = "") -> Server:
 
 
 _FOREBAY = "forebay {app} --bind 127.0.0.1:{port}"
+_FIXED = _FOREBAY + " --workers 2"
 _GUNICORN = "gunicorn {app} --bind 127.0.0.1:{port}"
 # By default uvicorn would close the idle connections before they are weighed.
 _UVICORN = (
@@ -82,6 +84,7 @@ SERVERS = {
     server.name: server
     for server in (
         Server(FOREBAY, {"wsgi": _FOREBAY, "asgi": _FOREBAY}, (FOREBAY,)),
+        Server(FIXED, {"wsgi": _FIXED + " --threads 128", "asgi": _FIXED}, (FOREBAY,)),
         # Past its backpressure, 1,024 by default, granian accepts no more connections.
         _granian("granian", "--backpressure 16384", wsgi="--blocking-threads 1"),
         _granian("granian-workers", "--workers {n}"),

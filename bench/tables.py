@@ -66,18 +66,26 @@ def markdown(rows: Iterable[Row]) -> str:
     )
 
 
+def parse(text: str) -> list[Row]:
+    """The rows of a table that `markdown` wrote."""
+    lines = [line.split("|")[1:-1] for line in text.splitlines() if line.startswith("|")]
+    cells = [[cell.strip() for cell in line] for line in lines]
+    return [dict(zip(cells[0], row, strict=True)) for row in cells[2:]]
+
+
 def _against_peers(section: Section, ours: Result, results: Sequence[Result]) -> Result:
     case = section.cases[ours.case]
     if ours.server != FOREBAY or ours.score is None or case.together:
         return ours
     scores: dict[str, list[float]] = {}
-    for other in results:
-        if (
-            (other.case, other.app) == (ours.case, ours.app)
-            and other.server != FOREBAY
-            and other.score
-        ):
+    others = [
+        r for r in results if (r.case, r.app) == (ours.case, ours.app) and r.server != FOREBAY
+    ]
+    for other in others:
+        if other.score:
             scores.setdefault(other.server, []).append(other.score)
+    if not scores and others and all(other.forfeit for other in others):
+        return replace(ours, figures=ours.figures | {"Ratio": f"peer {others[0].forfeit}"})
     if not scores:
         return replace(ours, withheld="no peer has a figure") if case.ratio_mark else ours
     peers = {median(own): server for server, own in scores.items()}

@@ -5,6 +5,7 @@ variables name, as given by `bench.postgres.Postgres.environment`. `schema.py` h
 """
 
 import asyncio
+import json
 import os
 from typing import Any
 
@@ -18,14 +19,18 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
 
 from .payloads import PAGE
-from .schema import GATE_VARIABLE
+from .schema import GATE_VARIABLE, SETTINGS_VARIABLE
 
 settings.configure(
     ALLOWED_HOSTS=["127.0.0.1"],
     ROOT_URLCONF=__name__,
     SECRET_KEY="benchmark",
     DATABASES={
-        "default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}
+        "default": {
+            "ENGINE": "django.db.backends.postgresql",
+            "NAME": os.environ["PGDATABASE"],
+            **json.loads(os.environ.get(SETTINGS_VARIABLE, "{}")),
+        }
     },
 )
 django.setup()
@@ -63,6 +68,12 @@ def io_read(request: HttpRequest) -> HttpResponse:
     return JsonResponse({"rows": list(Row.objects.values()[:25]), "count": Row.objects.count()})
 
 
+def slow_query(request: HttpRequest) -> HttpResponse:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_sleep(%s)", [float(request.GET["seconds"])])
+    return HttpResponse(PAGE)
+
+
 async def async_cpu(request: HttpRequest) -> HttpResponse:
     await sync_to_async(_connect)()
     return _sum_of_squares()
@@ -79,6 +90,7 @@ async def async_io_read(request: HttpRequest) -> HttpResponse:
 
 urlpatterns = [
     path("", page),
+    path("slow_query", slow_query),
     path("sync/cpu", cpu),
     path("sync/io_create", io_create),
     path("sync/io_read", io_read),

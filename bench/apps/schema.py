@@ -2,6 +2,8 @@
 
 # If set, the most requests that the ASGI app lets in at once: how uvicorn is tuned by hand.
 GATE_VARIABLE = "MOST_AT_ONCE"
+# If set, JSON to add to the settings of Django's database.
+SETTINGS_VARIABLE = "DATABASE_SETTINGS"
 
 
 def schema(rows: int) -> str:

@@ -12,12 +12,17 @@ from ..section import Case, Section
 from ..servers import FOREBAY, pick
 from . import database
 
+MIN_RATIO = 0.9
 _ROUTES = ("cpu", "io_create", "io_read")
 _DELAYS_MS = (0, 100, 200)
 _LIMITS = (100, 1000)
 _RAMP_SECONDS = 3
 _SETTLE_SECONDS = 8
 _SECONDS = 12
+_REPLIES = 100
+_MOST_SECONDS = 150
+# Roughly, for a hundred replies on two cores.
+_SLOW_SECONDS = {"cpu": 45, "io_read": 14}
 _GATED = "uvicorn-workers"
 
 
@@ -35,25 +40,32 @@ def _tuning(route: str, delay_ms: int, limit: int) -> tuple[list[str], int]:
 
 
 def _measure(route: str, delay_ms: int, limit: int, cell: Cell) -> Result:
-    seconds = cell.seconds or _SECONDS
-    end = _SETTLE_SECONDS + seconds
+    least = cell.seconds or _SECONDS
+    end = _SETTLE_SECONDS + max(least, _MOST_SECONDS)
+    enough = {
+        "after": _SETTLE_SECONDS + least,
+        "successes": _REPLIES,
+        "from_second": _SETTLE_SECONDS,
+    }
     path = f"/{database.VIEWS[cell.interface]}/{route}"
     users = load.closed_loop(path, database.USERS, _RAMP_SECONDS, duration=end)
     _, gate = _tuning(route, delay_ms, limit)
     variables = {GATE_VARIABLE: str(gate)} if cell.server.name == _GATED else {}
     with database.serve(cell, delay_ms, limit=limit, variables=variables) as server:
-        report = load.run(server.port, [users], end)
+        report = load.run(server.port, [users], end, enough=enough)
+    seconds = int(report.raw["elapsed"]) - _SETTLE_SECONDS
     settled = report[path].during(_SETTLE_SECONDS, seconds)
     rate = settled.successes / seconds
     return Result(
         score=rate,
         figures={
             "Req/s": number(rate, 1),
-            "Errors settled": f"{settled.failed_share:.1%}",
-            "Errors before": number(report[path].during(0, _SETTLE_SECONDS).failures),
+            "Replies": number(settled.successes),
+            "Seconds": number(seconds),
+            "Errors": number(report.total.failures),
             "p99 ms": number(report[path].latency_ms("p99")),
         },
-        marks={"errors": rate > 0 and settled.failed_share <= database.MAX_ERRORS},
+        marks={"errors": not report.total.failures, "replies": settled.successes >= _REPLIES},
         reports=[report],
     )
 
@@ -77,21 +89,22 @@ SECTION = Section(
     "Django connects to PostgreSQL for each request. A case names its route, the time that a proxy"
     " adds to each round trip, and the connections allowed. `cpu` sums the squares below 10^7,"
     " `io_create` inserts a row, and `io_read` takes 25 and counts a million. Users ramp to"
-    f" {database.USERS} in {_RAMP_SECONDS} s, and figures count from {_SETTLE_SECONDS} s. Sync"
+    f" {database.USERS} in {_RAMP_SECONDS} s, and Req/s counts from {_SETTLE_SECONDS} s, for"
+    f" {_SECONDS} s or until there are {_REPLIES} replies, but at most {_MOST_SECONDS} s. Sync"
     " views are compared with gunicorn, and async ones with uvicorn behind a semaphore, each"
     " sized for the case."
-    f" Mark: a Ratio of {database.MIN_SHARE} to the best peer's Req/s, with at most"
-    f" {database.MAX_ERRORS:.0%} errors. A miss is in bold.",
+    f" Mark: a Ratio of {MIN_RATIO} to the best peer's Req/s, with no errors from the first"
+    " second. A miss is in bold.",
     {
         f"{route}-{delay_ms}ms-{limit}": Case(
             partial(_measure, route, delay_ms, limit),
-            _SETTLE_SECONDS + _SECONDS + 3,
+            _SETTLE_SECONDS + _SLOW_SECONDS.get(route, _SECONDS) + 3,
             pick(FOREBAY, *_tuning(route, delay_ms, limit)[0], _GATED),
             needs=["PostgreSQL"],
-            ratio_mark=database.MIN_SHARE,
+            ratio_mark=MIN_RATIO,
         )
         for limit, route, delay_ms in itertools.product(_LIMITS, _ROUTES, _DELAYS_MS)
     },
-    headline=("Req/s", "Ratio", "Errors settled"),
+    headline=("Req/s", "Ratio", "Errors"),
     summarise=_grid,
 )

@@ -175,9 +175,9 @@ def test_forebay_is_compared_with_the_best_peer_that_has_a_figure(section, case,
 
 @pytest.mark.parametrize(
     ("ours", "best", "verdict"),
-    [(80, 100, "met"), (79, 100, "**missed** (ratio)"), (80, 0, "**not judged**")],
+    [(90, 100, "met"), (89, 100, "**missed** (ratio)"), (80, 0, "**not judged**")],
 )
-def test_the_study_needs_four_fifths_of_the_best_peer(ours, best, verdict):
+def test_the_study_needs_nine_tenths_of_the_best_peer(ours, best, verdict):
     scores = {"forebay": ours, "gunicorn-sync": best / 2, "gunicorn-threads": best}
     results = [sized(name, score, "io_read-0ms-100", errors=True) for name, score in scores.items()]
 

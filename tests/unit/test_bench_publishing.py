@@ -102,6 +102,24 @@ def test_publishing_replaces_only_what_is_marked(store, page, tmp_path):
     assert {"forebay", "75%", "missed a mark"} <= set(words)
 
 
+def test_publishing_some_sections_keeps_the_rest_and_both_runs_conditions(store, page, tmp_path):
+    misses = "| Section | Mark |\n| - | - |\n| tls | slow |\n| cpu | stale |"
+    blocks = {"conditions": "- Old machine.", "misses": misses, "cpu": "stale", "tls": "kept"}
+    page.write_text("".join(marked(*block) for block in blocks.items()))
+
+    publish(store, tmp_path, ["cpu"])
+    once = page.read_text()
+    publish(store, tmp_path, ["cpu"])
+
+    assert page.read_text() == once
+    assert all(kept in once for kept in ("Old machine", "later run", "two cores", "slow", "kept"))
+    assert once.count("**missed** (cores)") == 2
+    assert "stale" not in once
+    assert not list(tmp_path.glob("docs/*.svg"))
+    with pytest.raises(BenchError, match="no results for tls"):
+        publish(store, tmp_path, ["tls"])
+
+
 @pytest.mark.parametrize("bad", [marked("cpus"), "<!-- bench:tls -->\nProse\n"])
 def test_a_bad_marker_is_located_and_nothing_is_written(store, page, tmp_path, bad):
     page.write_text(text := f"Title\n{bad}{marked('cpu')}")

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::error::Error as _;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ const KEPT_BYTES: usize = 1024;
 
 pub(crate) struct Client {
     address: SocketAddr,
+    source: Option<IpAddr>,
     mix: Mix,
     keep_alive: bool,
     patience: Option<Duration>,
@@ -39,6 +40,7 @@ impl Client {
     ) -> Result<Self, Error> {
         Ok(Self {
             address,
+            source: stream.source,
             mix: Mix::new(address, stream).map_err(|problem| stream.error(problem))?,
             keep_alive: stream.keep_alive,
             patience: stream.patience,
@@ -76,6 +78,10 @@ impl Client {
 
     pub(crate) fn errors(&self) -> u64 {
         self.tally.borrow().errors
+    }
+
+    pub(crate) fn successes_from(&self, second: usize) -> u64 {
+        self.tally.borrow().successes_from(second)
     }
 
     /// Frees the connections' slots for other streams.
@@ -134,7 +140,7 @@ impl Client {
     async fn connect(&self) -> Result<Connection, Outcome> {
         let slot = (self.slots.clone().try_acquire_owned())
             .map_err(|_| Outcome::Unsent("max_connections are open".into()))?;
-        Connection::open(self.address, slot).await.map_err(not_connected)
+        Connection::open(self.address, self.source, slot).await.map_err(not_connected)
     }
 }
 

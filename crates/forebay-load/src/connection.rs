@@ -1,14 +1,14 @@
 //! One HTTP/1.1 connection, closed when it is dropped.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -19,8 +19,15 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// The slot is given back when the socket closes, whichever side closes it.
-    pub(crate) async fn open(address: SocketAddr, slot: OwnedSemaphorePermit) -> io::Result<Self> {
-        let socket = TcpStream::connect(address).await?;
+    pub(crate) async fn open(
+        address: SocketAddr,
+        source: Option<IpAddr>,
+        slot: OwnedSemaphorePermit,
+    ) -> io::Result<Self> {
+        let socket = match source {
+            Some(source) => bound_to(source)?.connect(address).await?,
+            None => TcpStream::connect(address).await?,
+        };
         socket.set_nodelay(true)?;
         let (sender, driver) =
             http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
@@ -43,6 +50,12 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
     }
+}
+
+fn bound_to(source: IpAddr) -> io::Result<TcpSocket> {
+    let socket = if source.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.bind((source, 0).into())?;
+    Ok(socket)
 }
 
 /// Reads a body to its end, and returns its first `keep` bytes.

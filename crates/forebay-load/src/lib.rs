@@ -25,7 +25,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::client::Client;
 pub use crate::error::Error;
-pub use crate::plan::{Arrivals, Plan, Request, Stream};
+pub use crate::plan::{Arrivals, Enough, Plan, Request, Stream};
 pub use crate::report::{Failure, Latency, Report, StreamReport, Summary};
 
 const STOP_CHECK: Duration = Duration::from_millis(50);
@@ -58,9 +58,15 @@ async fn send_streams(plan: &Plan, stop: &AtomicBool) -> Result<Report, Error> {
         streams.spawn_local(arrivals::send(stream.clone(), client.clone(), began));
     }
     let (mut all, end) = (pin!(streams.join_all()), began + plan.cut_off);
+    let is_enough = |enough: Enough| {
+        let successes = clients.iter().map(|client| client.successes_from(enough.from_second));
+        began.elapsed() >= enough.after && successes.sum::<u64>() >= enough.successes
+    };
     let mut cut_off = false;
     while !cut_off && timeout_at(end.min(Instant::now() + STOP_CHECK), &mut all).await.is_err() {
-        cut_off = Instant::now() >= end || stop.load(Ordering::Relaxed);
+        cut_off = Instant::now() >= end
+            || stop.load(Ordering::Relaxed)
+            || plan.enough.is_some_and(is_enough);
     }
 
     Ok(Report {

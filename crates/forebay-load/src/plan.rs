@@ -1,7 +1,7 @@
 //! What to send, and the bounds on it. In JSON, every time is a number of seconds.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -30,7 +30,21 @@ pub struct Plan {
     /// The most connections open at once, over all streams. Default: 1,000.
     #[serde(default = "default_max_connections")]
     pub max_connections: usize,
+    /// Brings the cut-off forward. Default: none.
+    #[serde(default)]
+    pub enough: Option<Enough>,
     pub streams: Vec<Stream>,
+}
+
+/// The run is cut off once `after` has passed and the streams have had `successes` between them.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Enough {
+    #[serde(deserialize_with = "seconds")]
+    pub after: Duration,
+    pub successes: u64,
+    /// Successes are counted in whole seconds of the run, from this one.
+    pub from_second: usize,
 }
 
 /// Requests that are sent again and again until `duration` or `count` is reached.
@@ -41,6 +55,8 @@ pub struct Stream {
     pub name: String,
     /// They take turns, each as often as its weight says. Default: `GET /`.
     pub requests: Vec<Request>,
+    /// The loopback address that connections come from. Default: the system's choice.
+    pub source: Option<IpAddr>,
     /// Default: a closed loop of one client.
     pub arrivals: Arrivals,
     /// From the start of the run to the first request. Default: 0.
@@ -131,6 +147,9 @@ impl Stream {
         if self.duration.is_none() && self.count.is_none() {
             return Err("needs a duration or a count".into());
         }
+        if self.source.is_some_and(|source| !source.is_loopback()) {
+            return Err("source must be a loopback address".into());
+        }
         check_range("the number of requests", self.requests.len(), 1, MAX_REQUESTS)?;
         for request in &self.requests {
             if !request.path.starts_with('/') {
@@ -159,6 +178,7 @@ impl Default for Stream {
         Self {
             name: String::new(),
             requests: vec![Request::default()],
+            source: None,
             arrivals: Arrivals::Closed { clients: 1, ramp: Duration::ZERO },
             start: Duration::ZERO,
             duration: None,
@@ -216,13 +236,24 @@ fn some_seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>,
 mod tests {
     use super::*;
 
+    #[test]
+    fn only_loopback_sources_are_accepted() {
+        let check = |source: &str| {
+            let source = Some(source.parse().unwrap());
+            Stream { count: Some(1), source, ..Stream::default() }.check_bounds(1)
+        };
+
+        assert!(check("127.0.0.2").is_ok());
+        assert!(check("192.0.2.1").is_err());
+    }
+
     /// Checked without being run, so that nothing is sent even if the check is broken.
     #[test]
     fn only_loopback_addresses_are_accepted() {
         let check = |address: &str| {
             let streams = vec![Stream { count: Some(1), ..Stream::default() }];
             let address = address.parse().unwrap();
-            Plan { address, cut_off: MAX_TIME, max_connections: 1, streams }.check()
+            Plan { address, cut_off: MAX_TIME, max_connections: 1, enough: None, streams }.check()
         };
 
         assert!(check("127.0.0.1:8000").is_ok());

@@ -56,6 +56,11 @@ impl Tally {
         }
     }
 
+    /// In the seconds that have been closed.
+    pub(crate) fn successes_from(&self, second: usize) -> u64 {
+        self.report.seconds.iter().skip(second).map(|each| each.successes).sum()
+    }
+
     pub(crate) fn handle_begin(&mut self, due: Instant, now: Instant) {
         self.report.unfinished += 1;
         for period in self.periods(due, now) {
@@ -156,10 +161,10 @@ impl Period {
 
     fn take_summary(&mut self) -> Summary {
         if !self.micros.is_empty() {
-            let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0]
+            let [p50, p90, p95, p99, max] = [0.5, 0.9, 0.95, 0.99, 1.0]
                 .map(|quantile| self.micros.value_at_quantile(quantile) as f64 / 1e3);
             let mean = self.micros.mean() / 1e3;
-            self.summary.latency_ms = Some(Latency { mean, p50, p90, p99, max });
+            self.summary.latency_ms = Some(Latency { mean, p50, p90, p95, p99, max });
             self.micros.reset();
         }
         mem::take(&mut self.summary)

@@ -78,6 +78,23 @@ fn closed_loop_sends_its_count_over_kept_connections() {
 }
 
 #[test]
+fn run_ends_early_only_once_it_has_enough_successes() {
+    let elapsed = |successes: u64| {
+        let plan = json!({
+            "address": Server::start(OK, KEEPS_ALIVE).address,
+            "cut_off": 3,
+            "enough": {"after": 0, "successes": successes, "from_second": 0},
+            "streams": [{"arrivals": {"loop": "open", "rate": 20}, "duration": 60}],
+        });
+        let plan = serde_json::from_value(plan).unwrap();
+        forebay_load::run(&plan, &AtomicBool::new(false)).unwrap().elapsed
+    };
+
+    assert!(elapsed(1) < 3.0);
+    assert!(elapsed(1000) >= 3.0);
+}
+
+#[test]
 fn without_keep_alive_each_request_has_its_own_connection() {
     let server = Server::start(OK, KEEPS_ALIVE);
 
