@@ -392,10 +392,6 @@ impl<L: Links> Dispatcher<L> {
         self.refusal.is_none() && self.table.scheduler.workers().any(|it| !it.is_draining)
     }
 
-    pub fn route_of(&self, id: RequestId) -> Option<forebay_sched::RouteId> {
-        Some(self.table.requests.get(&id)?.placement()?.route)
-    }
-
     pub fn list(&self, now: Instant) -> Listing {
         Listing::of(&self.table.requests, MAX_IN_FLIGHT_NAMED, now, |_| true)
     }

@@ -82,7 +82,7 @@ fn handle_frame(
         Frame::Declined => Message::Declined,
         Frame::UsedDatabase => {
             let route = placement.route;
-            table.scheduler.handle_database_user(route);
+            table.scheduler.handle_database_user(route, u64::MAX);
             return Ok(());
         }
         Frame::Credit(credit) => Message::Credit(credit),

@@ -36,7 +36,7 @@ pub use journal::{Decision, Topic};
 pub use policy::{Cap, Policy, Threads};
 pub use pool::{Due, ExitReason, Lifetime, Room, StartOrder, expected_size};
 pub use readings::{CpuBudget, CpuUse, DatabaseUse, Memory, Outcome, Report};
-pub use resources::{DatabaseView, Hold};
+pub use resources::{DatabaseSet, DatabaseView, Hold};
 pub use saturation::{Limit, Saturation};
 pub use scheduler::{Action, Arrival, Overload, Placement, RouteView, Scheduler, WorkerView};
 

@@ -38,6 +38,8 @@ pub struct Memory {
 #[derive(Clone, Debug, Default)]
 pub struct DatabaseUse {
     pub name: Rc<str>,
+    /// Tells it from the others, and is less than 64.
+    pub column: usize,
     /// Open, or being opened.
     pub held: usize,
     /// In workers: for a place, or to try again.

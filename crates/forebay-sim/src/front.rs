@@ -102,9 +102,8 @@ impl Front {
         is_ours
     }
 
-    pub fn tell_of_database(&mut self, request: usize) {
-        let route = self.dispatcher.route_of(self.id(request));
-        route.into_iter().for_each(|it| self.dispatcher.scheduler_mut().handle_database_user(it));
+    pub fn tell_of_database(&mut self, link: LinkId, request: usize, now: Instant) {
+        self.send(link, request, &[Frame::UsedDatabase], now);
     }
 
     pub fn finish(&mut self, link: LinkId, request: usize, report: Report, now: Instant) {

@@ -166,6 +166,10 @@ impl Cell {
 }
 
 impl Database<'_> {
+    pub fn column(&self) -> usize {
+        self.column
+    }
+
     pub fn name(&self) -> String {
         let length = self.server.name_length.load(SeqCst) as usize;
         let bytes: Vec<_> =

@@ -2,7 +2,8 @@
 //!
 //! A refusal cuts the share to a little less than is held. After a pause it climbs while requests
 //! wait, until the next refusal. So replicas converge as TCP flows do, and as they spend most of
-//! their time in the pause, other clients nearly always find room.
+//! their time in the pause, other clients nearly always find room. The share lapses after a minute
+//! with no refusal.
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -20,17 +21,33 @@ pub struct DatabaseView {
     pub waiting: usize,
 }
 
+/// Bit n stands for the database whose [`DatabaseUse::column`] is n.
+pub type DatabaseSet = u64;
+
+#[derive(Default)]
 struct Database {
     reading: DatabaseUse,
     share: Option<usize>,
+    /// What was held when it last had room for more than the share.
+    had_room_for: usize,
     refused_at: Option<Instant>,
     pause: Backoff,
+    /// Requests in workers whose routes use it, and how many there may be.
+    users: usize,
+    most_users: Option<f64>,
+    short_at: Option<Instant>,
     reminder: Reminder,
 }
 
 impl Database {
+    #[inline]
+    fn is_in(&self, set: DatabaseSet) -> bool {
+        set.checked_shr(self.reading.column as u32).is_some_and(|bits| bits & 1 == 1)
+    }
+
     fn handle_refusal(&mut self, now: Instant) {
         let (held, share) = (self.reading.held, self.share.unwrap_or(usize::MAX));
+        self.had_room_for = if self.refused_at.is_none() { held } else { self.had_room_for };
         // A server counts a connection for a moment after it is closed, so a cut takes a while.
         if self.refused_at.is_none_or(|at| seconds_between(at, now) >= 1.0) {
             self.refused_at = Some(now);
@@ -38,7 +55,9 @@ impl Database {
             return;
         }
         let cut = (SHARE_AFTER_A_REFUSAL * held as f64).round() as usize;
-        self.share = Some(share.min(cut).min(held.saturating_sub(1)).max(1));
+        // A neighbour that takes all that is given up must not be given everything.
+        let least = held.min(self.had_room_for / 2).max(1);
+        self.share = Some(share.min(cut).min(held.saturating_sub(1)).max(least.min(share)));
         // Another's climb must not put off this one's turn, nor a time when others held them all.
         if held <= 1 {
             self.pause = Backoff::default();
@@ -46,6 +65,33 @@ impl Database {
         if self.pause.is_over(now) {
             self.pause.handle_failure(now);
         }
+    }
+
+    /// `is_wanted` says that requests wait for it, here or in workers.
+    fn handle_room(&mut self, is_wanted: bool, now: Instant) {
+        if self.refused_at.is_some_and(|at| seconds_between(at, now) >= MINUTE) {
+            (self.share, self.refused_at) = (None, None);
+        }
+        let held = self.reading.held;
+        if is_wanted && self.pause.is_over(now) && self.share.is_some_and(|share| held >= share) {
+            self.had_room_for = held;
+            self.share = self.share.map(|share| share + 1);
+        }
+    }
+
+    /// A request may hold its connection for only part of its time, so more are let in while
+    /// connections are free, and fewer while any wait in workers. Those in a pool never look free,
+    /// so more are also let in, ever faster, for as long as none waits.
+    fn handle_window(&mut self, now: Instant, seconds: f64) {
+        self.short_at = self.is_short().then_some(now).or(self.short_at);
+        let calm = self.short_at.map_or(LEASE, |at| seconds_between(at, now).min(LEASE));
+        let DatabaseUse { held, waiting, most_per_request, .. } = self.reading;
+        self.most_users = self.share.map(|share| {
+            let least = (share / most_per_request.max(1)).max(1) as f64;
+            let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
+            let rate = share as f64 - (held + waiting) as f64 + calm * before;
+            (before + rate * seconds.min(LATELY)).max(least)
+        });
     }
 
     fn is_short(&self) -> bool {
@@ -56,39 +102,44 @@ impl Database {
 #[derive(Default)]
 pub(crate) struct Databases {
     all: Vec<Database>,
-    /// Requests in workers whose routes use a database, and how many there may be.
-    pub(crate) users: usize,
-    most_users: Option<f64>,
-    short_at: Option<Instant>,
+    /// Those that have been read.
+    pub(crate) known: DatabaseSet,
 }
 
 impl Databases {
     #[inline]
-    pub(crate) fn admits(&self) -> bool {
-        self.most_users.is_none_or(|most| (self.users + 1) as f64 <= most)
+    pub(crate) fn admits(&self, set: DatabaseSet) -> bool {
+        let has_room = |it: &Database| it.most_users.is_none_or(|most| it.users < most as usize);
+        self.all.iter().filter(|it| it.is_in(set)).all(has_room)
     }
 
-    /// Returns the share. `most` is the user's, and `is_wanted` says that requests are queued for it.
+    /// `count` is 1 for a request that starts, and -1 for one that ends.
+    #[inline]
+    pub(crate) fn charge(&mut self, set: DatabaseSet, count: isize) {
+        for database in self.all.iter_mut().filter(|it| it.is_in(set)) {
+            database.users = database.users.saturating_add_signed(count);
+        }
+    }
+
+    /// Returns the share. `most` is the user's, and requests are queued for those that are `wanted`.
     pub(crate) fn handle_reading(
         &mut self,
         reading: DatabaseUse,
         most: Option<usize>,
-        is_wanted: bool,
+        wanted: DatabaseSet,
         now: Instant,
         journal: &mut Journal,
     ) -> Option<usize> {
-        let known = self.all.iter().position(|it| it.reading.name == reading.name);
+        let known = self.all.iter().position(|it| it.reading.column == reading.column);
         let place = known.unwrap_or_else(|| {
-            let (reading, (pause, reminder)) = (reading.clone(), Default::default());
-            self.all.push(Database { reading, share: most, refused_at: None, pause, reminder });
+            self.known |= DatabaseSet::checked_shl(1, reading.column as u32).unwrap_or(0);
+            self.all.push(Database::default());
             self.all.len() - 1
         });
         let database = self.all.get_mut(place)?;
-        let (held, is_wanted) = (reading.held, is_wanted || reading.waiting > 0);
         database.reading = reading;
         if database.reading.refusals == 0 {
-            let is_due = is_wanted && database.pause.is_over(now);
-            database.share = database.share.map(|it| it + usize::from(is_due && held >= it));
+            database.handle_room(database.is_in(wanted) || database.reading.waiting > 0, now);
         } else {
             database.handle_refusal(now);
         }
@@ -97,7 +148,7 @@ impl Databases {
                 "{} is full, with {} from this server: requests wait for one; \
                  --max-db-connections sets the share",
                 database.reading.name,
-                count_of(held, "connection"),
+                count_of(database.reading.held, "connection"),
             );
             journal.write("databases", text);
         }
@@ -105,27 +156,20 @@ impl Databases {
         database.share
     }
 
-    /// Call once the readings are in. A request may hold its connection for only part of its time,
-    /// so more are let in while connections are free, and fewer while any wait in workers.
+    /// Call once the readings are in.
     pub(crate) fn handle_window(&mut self, now: Instant, seconds: f64) {
-        let most_users = self.all.iter().filter_map(|Database { reading, share, .. }| {
-            let least = ((*share)? / reading.most_per_request.max(1)).max(1) as f64;
-            let free = (*share)? as f64 - (reading.held + reading.waiting) as f64;
-            let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
-            Some((before + free * seconds.min(LATELY)).max(least))
-        });
-        self.most_users = most_users.reduce(f64::min);
-        self.short_at = self.is_short().then_some(now).or(self.short_at);
+        self.all.iter_mut().for_each(|database| database.handle_window(now, seconds));
     }
 
     /// Whether a request that has taken this long may have waited for a connection.
-    pub(crate) fn may_explain(&self, seconds: f64, now: Instant) -> bool {
-        self.short_at.is_some_and(|at| seconds_between(at, now) <= seconds)
+    pub(crate) fn may_explain(&self, set: DatabaseSet, seconds: f64, now: Instant) -> bool {
+        let mut shortages = self.all.iter().filter(|it| it.is_in(set)).filter_map(|it| it.short_at);
+        shortages.any(|at| seconds_between(at, now) <= seconds)
     }
 
     #[inline]
     pub(crate) fn has_share(&self) -> bool {
-        self.most_users.is_some()
+        self.all.iter().any(|database| database.share.is_some())
     }
 
     /// Whether connections that sit idle are missed elsewhere.
@@ -135,7 +179,7 @@ impl Databases {
 
     /// How many could each have their pools.
     pub(crate) fn most_workers(&self) -> usize {
-        let fitting = |it: &Database| Some(it.share? / it.reading.most_pooled.max(1));
+        let fitting = |it: &Database| it.share?.checked_div(it.reading.most_pooled);
         self.all.iter().filter_map(fitting).min().unwrap_or(usize::MAX).max(1)
     }
 

@@ -4,8 +4,8 @@ mod databases;
 mod interpreter;
 mod memory;
 
-pub use databases::DatabaseView;
 pub(crate) use databases::Databases;
+pub use databases::{DatabaseSet, DatabaseView};
 pub(crate) use interpreter::{Charge, Contention, Interpreter};
 pub(crate) use memory::{Footprint, RequestMemory};
 

@@ -19,7 +19,7 @@ use slow_start::SlowStart;
 use crate::constants::{LEAST_LIMIT, OVERHEAD};
 use crate::journal::Reminder;
 use crate::queue::Queue;
-use crate::resources::{Footprint, Hold};
+use crate::resources::{DatabaseSet, Footprint, Hold};
 use crate::saturation::Traffic;
 use crate::{Cap, Outcome};
 
@@ -31,7 +31,7 @@ pub(crate) struct Route {
     has_succeeded: bool,
     pub(crate) profile: Profile,
     pub(crate) footprint: Footprint,
-    pub(crate) uses_database: bool,
+    pub(crate) databases: DatabaseSet,
     /// None of its requests has finished, and they seem to have taken an interpreter.
     pub(crate) seems_long: bool,
     pub(crate) slow_start: SlowStart,
@@ -64,7 +64,7 @@ impl forebay_routes::RouteState for Route {
             has_succeeded: false,
             profile: Profile::default(),
             footprint: Footprint::default(),
-            uses_database: false,
+            databases: 0,
             seems_long: false,
             slow_start: SlowStart::default(),
             probe: Probe::default(),

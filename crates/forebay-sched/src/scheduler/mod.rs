@@ -27,7 +27,7 @@ pub use survey::{RouteView, WorkerView};
 use crate::journal::Journal;
 use crate::pool::{Demand, ExitReason, Life, Lifetime, Pool, Starts};
 use crate::queue::Waiting;
-use crate::resources::{Charge, Databases, RequestMemory};
+use crate::resources::{Charge, DatabaseSet, Databases, RequestMemory};
 use crate::route::Routes;
 use crate::saturation::Gauge;
 use crate::worker::Worker;
@@ -89,7 +89,8 @@ pub struct Placement {
     charge: Charge,
     /// How many of its route were in flight, itself included.
     concurrency: u32,
-    uses_database: bool,
+    /// Those that count it as a user.
+    databases: DatabaseSet,
     is_abandoned: bool,
     is_overstaying: bool,
     is_stream: bool,

@@ -107,7 +107,7 @@ impl Scheduler {
             is_long: class == Class::Long || (class == Class::Unknown && route.seems_long),
             is_first,
             halves_kept,
-            wants_connection: self.databases.has_share().then_some(route.uses_database),
+            wants_connection: self.databases.has_share().then_some(route.databases != 0),
             has_waited_for_quiet: now >= since + wait,
             allowance: match class {
                 Class::Unknown if is_first => LEAST_LIMIT as f64 * LONG_CPU,
@@ -124,7 +124,7 @@ impl Scheduler {
         let is_over = |cap: crate::Cap| self.capped.get(&cap.route) >= Some(&cap.most);
         if route.cap.is_some_and(is_over) {
             Some(Hold::Cap)
-        } else if route.uses_database && need.class != Class::Brief && !self.databases.admits() {
+        } else if need.class != Class::Brief && !self.databases.admits(route.databases) {
             Some(Hold::Database)
         } else if !route.probe.admits(route.in_flight) {
             Some(Hold::Downstream)
@@ -224,12 +224,12 @@ impl Scheduler {
             Class::Unknown if !need.is_first => worker.interpreter.cost_of_unknown(),
             _ => route.profile.expected_cpu(class),
         };
-        let uses_database = route.uses_database && !is_brief;
+        let databases = if is_brief { 0 } else { route.databases & self.databases.known };
         if !is_brief {
             route.busy_since = if need.is_first { now } else { route.busy_since };
             route.in_flight += 1;
             self.memory.charge(&mut route.footprint, 1.0);
-            self.databases.users += usize::from(uses_database);
+            self.databases.charge(databases, 1);
         }
         route.cap.into_iter().for_each(|cap| *self.capped.entry(cap.route).or_default() += 1);
         let placement = Placement {
@@ -240,7 +240,7 @@ impl Scheduler {
             request: waiting,
             charge: Charge { class, cpu },
             concurrency: route.in_flight as u32,
-            uses_database,
+            databases,
             is_abandoned: false,
             is_overstaying: false,
             is_stream: false,

@@ -8,7 +8,7 @@ use crate::link::Link;
 use crate::queue::Waiting;
 use crate::route::{Class, Cost, Reply};
 use crate::worker::Stall;
-use crate::{LinkId, Outcome, Report, RequestId, RouteId, WorkerId, seconds_between};
+use crate::{DatabaseSet, LinkId, Outcome, Report, RequestId, RouteId, WorkerId, seconds_between};
 
 impl Scheduler {
     /// The request that the link should start next.
@@ -100,9 +100,9 @@ impl Scheduler {
         }
     }
 
-    /// One of the route's requests has asked for a database connection.
-    pub fn handle_database_user(&mut self, route: RouteId) {
-        self.routes.get_mut(route).into_iter().for_each(|route| route.uses_database = true);
+    /// One of the route's requests has asked for a connection to each of these.
+    pub fn handle_database_user(&mut self, route: RouteId, databases: DatabaseSet) {
+        self.routes.get_mut(route).into_iter().for_each(|route| route.databases |= databases);
     }
 
     #[inline]
@@ -130,7 +130,7 @@ impl Scheduler {
             worker.progress(placement.link.index, |link| {
                 link.running = link.running.saturating_sub(1)
             });
-            if self.routes.get(placement.route).is_some_and(|it| it.uses_database) {
+            if self.routes.get(placement.route).is_some_and(|it| it.databases != 0) {
                 worker.handle_connected(placement.link.index);
             }
             self.starts.is_stale |= worker.life.handle_request(now);
@@ -164,7 +164,7 @@ impl Scheduler {
         let wall = seconds_between(placement.sent_at, now);
         let is_explained =
             self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
-                || (placement.uses_database && self.databases.may_explain(wall, now));
+                || self.databases.may_explain(placement.databases, wall, now);
         let Some(route) = self.routes.get_mut(placement.route) else { return };
         route.traffic.in_slots += in_slot;
         if outcome == Outcome::Served && !self.policy.is_pinned() {
@@ -204,7 +204,7 @@ impl Scheduler {
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
             self.memory.charge(&mut route.footprint, -1.0);
-            self.databases.users -= usize::from(placement.uses_database);
+            self.databases.charge(placement.databases, -1);
         }
         route.overstayers -= usize::from(placement.is_overstaying);
         Some(())

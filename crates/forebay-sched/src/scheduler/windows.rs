@@ -26,10 +26,11 @@ impl Scheduler {
 
     /// Likewise for each database. Returns this instance's share of it, if that is known.
     pub fn handle_database(&mut self, reading: DatabaseUse, now: Instant) -> Option<usize> {
-        let is_held = |id: &_| self.routes.get(*id).is_some_and(|it| it.hold == Hold::Database);
-        let is_wanted = self.waiting.iter().any(is_held);
+        let waiting = self.waiting.iter().filter_map(|id| self.routes.get(*id));
+        let held = waiting.filter(|route| route.hold == Hold::Database);
+        let wanted = held.fold(0, |set, route| set | route.databases);
         let most = self.policy.max_db_connections;
-        self.databases.handle_reading(reading, most, is_wanted, now, &mut self.journal)
+        self.databases.handle_reading(reading, most, wanted, now, &mut self.journal)
     }
 
     /// Whether [`CpuUse::waited`], which is costly to read, could change any decision.

@@ -155,7 +155,7 @@ impl World<'_> {
         let report = Report { outcome, wall, cpu, blocked: duration(0.0) };
         let front = &mut self.replicas[request.replica].front;
         if request.has_asked_to_connect {
-            front.tell_of_database(id);
+            front.tell_of_database(link, id, now);
         }
         front.finish(link, id, report, now);
         self.conclude(id, fate);

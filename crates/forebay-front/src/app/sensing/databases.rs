@@ -61,6 +61,7 @@ impl Databases {
         };
         DatabaseUse {
             name,
+            column: database.column(),
             held: totals.held,
             waiting: totals.waiting,
             refusals: refusals.saturating_sub(before),
