@@ -41,7 +41,7 @@ pub struct Threads {
 /// The supervisor gives the real range before any worker is ready.
 impl Default for Threads {
     fn default() -> Self {
-        Self { min: 1, max: 256, total: Some(1024) }
+        Self { min: 1, max: 256, total: Some(2048) }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use crate::constants::{NEWEST_ABOVE, OLDEST_BELOW, SMOOTHING};
+use crate::constants::{LATELY, NEWEST_ABOVE, OLDEST_BELOW, SMOOTHING};
 use crate::{RequestId, blend};
 
 #[derive(Clone, Copy, Debug)]
@@ -113,6 +113,10 @@ impl Queue {
         }
     }
 
+    pub(crate) fn get(&self, id: RequestId) -> Option<Waiting> {
+        self.waiting.get(self.place_of(id)).copied().filter(|it| it.id == id)
+    }
+
     pub(crate) fn oldest(&self) -> Option<Waiting> {
         self.waiting.front().copied()
     }
@@ -125,7 +129,7 @@ impl Queue {
         };
         let line = &self.lines.get(client)?.requests;
         let id = if is_oldest_first { line.front() } else { line.back() };
-        self.waiting.get(self.place_of(*id?)).copied()
+        self.get(*id?)
     }
 
     /// The oldest request of the client that has most.
@@ -146,6 +150,8 @@ impl Queue {
 #[derive(Default)]
 pub(crate) struct ServingOrder {
     share_in_vain: f64,
+    /// How long those waited.
+    patience: f64,
     /// Why the newest goes first, if it does.
     pub(crate) reason: Option<&'static str>,
 }
@@ -157,8 +163,16 @@ impl ServingOrder {
         self.reason = self.reason.filter(|_| self.share_in_vain > OLDEST_BELOW);
     }
 
-    /// A request was left, refused, or is bound to be.
-    pub(crate) fn handle_wait_in_vain(&mut self, reason: &'static str) {
+    /// Whether a request that has waited this long is better dropped, as its client may well be
+    /// gone before the reply.
+    pub(crate) fn is_stale(&self, seconds: f64) -> bool {
+        self.reason.is_some() && seconds >= LATELY.max(self.patience / 4.0)
+    }
+
+    /// A request was left or refused after this long, or is bound to be.
+    pub(crate) fn handle_wait_in_vain(&mut self, seconds: f64, reason: &'static str) {
+        let weight = if self.reason.is_some() { 1.0 / f64::from(SMOOTHING) } else { 1.0 };
+        blend(&mut self.patience, seconds, weight);
         blend(&mut self.share_in_vain, 1.0, 0.5 / f64::from(SMOOTHING));
         if self.share_in_vain > NEWEST_ABOVE {
             self.reason = Some(reason);

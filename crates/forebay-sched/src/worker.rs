@@ -60,8 +60,9 @@ pub(crate) struct Worker {
     pub(crate) has_background_work: bool,
     pub(crate) interpreter: Interpreter,
     pub(crate) reading: Option<CpuUse>,
-    /// Its resident bytes at the last window.
+    /// Its resident bytes at the last reading, and their change in this window.
     pub(crate) size: Option<u64>,
+    pub(crate) growth: f64,
     /// Requests that a drain does not wait for.
     pub(crate) written_off: usize,
     pub(crate) drain: Option<Drain>,
@@ -88,6 +89,7 @@ impl Worker {
             interpreter: Interpreter::default(),
             reading: None,
             size: None,
+            growth: 0.0,
             written_off: 0,
             drain: None,
             life,

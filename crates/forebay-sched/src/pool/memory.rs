@@ -55,7 +55,7 @@ pub(crate) struct WorkerMemory {
     workers: FxHashMap<WorkerId, Growth>,
     /// How long the present second is and its growth so far, and the growth in the last few.
     second: (f64, f64),
-    rates: [f64; 3],
+    rates: [f64; 5],
     /// How long the running requests may take.
     pub(crate) time_to_drain: f64,
 }
@@ -86,8 +86,8 @@ impl WorkerMemory {
         }
         self.resting += kept;
         self.second = (self.second.0 + seconds, self.second.1 + kept);
-        if let ((seconds @ 1.0.., kept), [_, before, last]) = (self.second, self.rates) {
-            (self.second, self.rates) = ((0.0, 0.0), [before, last, kept / seconds]);
+        if let ((seconds @ 1.0.., kept), [_, a, b, c, d]) = (self.second, self.rates) {
+            (self.second, self.rates) = ((0.0, 0.0), [a, b, c, d, kept / seconds]);
         }
     }
 
@@ -98,12 +98,12 @@ impl WorkerMemory {
     /// Merely reading an object copies its page, so a forked worker may grow to the app's whole
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
     pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
-        let largest = self.workers.values().map(|growth| growth.size).max();
-        let has_settled = self.reading.as_ref().is_some_and(|(_, read_at)| {
-            self.workers.values().all(|it| *read_at >= it.mark.1.max(busy_since) + SETTLING)
+        let largest = self.workers.values().max_by_key(|growth| (growth.size, growth.mark.1));
+        let has_settled = self.reading.as_ref().zip(largest).is_some_and(|((_, read_at), it)| {
+            *read_at >= it.mark.1.max(busy_since) + SETTLING
         });
         let least = if policy.is_preloaded && has_settled { 1 } else { policy.app_size.max(1) };
-        largest.map_or(policy.app_size.max(1), |largest| largest.max(least))
+        largest.map_or(policy.app_size.max(1), |largest| largest.size.max(least))
     }
 
     /// How many more workers of this size fit beside the present ones, once those have grown to it.
@@ -120,9 +120,11 @@ impl WorkerMemory {
     /// Whether the workers themselves have filled the limit, or will before one could drain.
     /// Other programs can fill it too, and ending a worker is no cure for that.
     pub(crate) fn is_short(&self) -> bool {
-        // One jump is no leak.
-        let leak = self.rates.into_iter().fold(f64::INFINITY, f64::min).max(0.0);
-        let to_come = leak * self.time_to_drain;
+        // One jump is no leak, so go by the median.
+        let mut rates = self.rates;
+        rates.sort_by(f64::total_cmp);
+        let [_, _, leak, ..] = rates;
+        let to_come = leak.max(0.0) * self.time_to_drain;
         self.is_over()
             || self.latest().is_some_and(|memory| {
                 let (limit, used) =

@@ -1,16 +1,18 @@
 //! The memory that requests hold while they run.
 //!
-//! When the workers grow, each route that has requests running may be the cause, and is taken to
+//! When a worker grows, each route that has requests running in it may be the cause, and is taken to
 //! need that growth for each request that it has started lately. That errs on the high side, so it
 //! is charged only for a rise in the route's number of requests, and only until those have had time
 //! to take their memory. From then on the workers' sizes speak for them.
 
 use std::time::Instant;
 
+use rustc_hash::FxHashSet;
+
 use super::Hold;
 use crate::constants::*;
 use crate::route::{Route, Routes};
-use crate::{Memory, after, blend, seconds_between};
+use crate::{Memory, RouteId, after, blend, seconds_between};
 
 /// What each request of one route holds.
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub(crate) struct Footprint {
     /// Over the time that a few requests take: the workers' growth, and the requests started.
     growth: f64,
     starts: f64,
+    /// In this window.
+    new_growth: f64,
     is_largest: bool,
 }
 
@@ -31,6 +35,18 @@ impl Footprint {
     #[inline]
     fn owed(&self) -> f64 {
         self.bytes * (self.rise.0 + self.rise.1)
+    }
+
+    /// One that was counted never ran.
+    pub(crate) fn handle_false_start(&mut self) {
+        self.starts = (self.starts - 1.0).max(0.0);
+    }
+
+    /// What it was blamed for before its CPU was known is to be learnt again.
+    pub(crate) fn handle_first_cost(&mut self, cpu: f64) {
+        if 2.0 * cpu < LONG_CPU {
+            (self.bytes, self.growth, self.delay) = (0.0, 0.0, 0.0);
+        }
     }
 
     fn time_to_take(&self) -> f64 {
@@ -50,8 +66,7 @@ pub(crate) struct RequestMemory {
     span_seconds: f64,
     /// What they may hold: the route that has most, and others. `None` if there is no reading.
     budget: Option<(f64, f64)>,
-    /// Of the workers in this window: of those that grew, and of all together.
-    growth: f64,
+    /// Of the workers' sizes in this window.
     change: f64,
 }
 
@@ -63,7 +78,9 @@ impl RequestMemory {
         };
         let needed =
             self.peak.0.max(self.peak.1) + self.owed + footprint.owed().min(0.0) + footprint.bytes;
-        needed <= if footprint.is_largest { planned } else { at_most }
+        // The largest makes way, and the others may at least stay as they are.
+        (needed <= if footprint.is_largest { planned } else { at_most }
+            || (!footprint.is_largest && footprint.owed() < 0.0))
             // They may all come to hold it at once.
             && footprint.bytes * (in_flight + 1) as f64 <= at_most
     }
@@ -77,9 +94,17 @@ impl RequestMemory {
         self.owed += footprint.owed().max(0.0) - before;
     }
 
-    /// Of one worker's size.
-    pub(crate) fn handle_change(&mut self, bytes: f64) {
-        (self.growth, self.change) = (self.growth + bytes.max(0.0), self.change + bytes);
+    /// Of one worker's size, while these routes had requests running in it.
+    pub(crate) fn handle_change(&mut self, bytes: f64, running: &FxHashSet<RouteId>, routes: &mut Routes) {
+        self.change += bytes;
+        let cpu = |route: &Route| route.profile.means().map_or(f64::INFINITY, |(cpu, _)| cpu);
+        let most = running.iter().filter_map(|id| routes.get(*id)).map(cpu).fold(0.0, f64::max);
+        for id in running {
+            // Taking memory takes CPU, so one that uses very little is cleared by one that uses more.
+            if let Some(route) = routes.get_mut(*id).filter(|it| 2.0 * cpu(it) >= most.min(LONG_CPU)) {
+                route.footprint.new_growth += bytes.max(0.0);
+            }
+        }
     }
 
     /// Returns how much the workers have changed, and the part of that which no request holds.
@@ -90,8 +115,8 @@ impl RequestMemory {
         memory: Option<&Memory>,
         routes: &mut Routes,
     ) -> (f64, f64) {
-        let (growth, change) = (std::mem::take(&mut self.growth), std::mem::take(&mut self.change));
-        routes.iter_mut().for_each(|route| self.learn(route, now, seconds, growth));
+        let change = std::mem::take(&mut self.change);
+        routes.iter_mut().for_each(|route| self.learn(route, now, seconds));
         let total = |route: &Route| route.footprint.bytes * route.in_flight as f64;
         // What has outlasted its request is the worker's own.
         let before = self.held;
@@ -121,15 +146,17 @@ impl RequestMemory {
         (change, change + before - self.held)
     }
 
-    fn learn(&self, route: &mut Route, now: Instant, seconds: f64, growth: f64) {
-        let (cpu, wall) = route.profile.means().unwrap_or((f64::INFINITY, f64::INFINITY));
+    fn learn(&self, route: &mut Route, now: Instant, seconds: f64) {
+        // One that never ends must not be taken to hold all that others leak.
+        let (cpu, wall) = route.profile.means().unwrap_or((f64::INFINITY, SETTLING.as_secs_f64()));
         let (is_running, is_held) = (route.in_flight > 0, route.is_held_by(Hold::Memory));
         let footprint = &mut route.footprint;
+        let growth = std::mem::take(&mut footprint.new_growth);
         let fading = seconds.min(WINDOW.as_secs_f64()) / (4.0 * wall).max(LATELY);
         let kept = if is_running { 1.0 - fading } else { 0.0 };
         (footprint.growth, footprint.starts) =
             (kept * (footprint.growth + growth), kept * footprint.starts);
-        let seen = footprint.growth / footprint.starts.max(1.0);
+        let seen = (footprint.growth / footprint.starts.max(1.0)).min(cpu * FASTEST_ALLOCATION);
         if growth > 0.0 && footprint.growth > NOTABLE_GROWTH && seen > footprint.bytes {
             let age = seconds_between(route.busy_since, now);
             (footprint.bytes, footprint.delay) = (seen, footprint.delay.max(age));

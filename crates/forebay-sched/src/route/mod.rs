@@ -118,6 +118,9 @@ impl Route {
                 self.profile = Profile::default();
             }
         }
+        if let (None, Some(cost)) = (self.profile.means(), cost) {
+            self.footprint.handle_first_cost(cost.cpu);
+        }
         match cost {
             _ if outcome != Outcome::Served && self.has_succeeded => {}
             // Once it works, it may well be slow.

@@ -72,7 +72,8 @@ impl Round {
         self.trial == Trial::Lower
             && self.replies.replies >= EVIDENCE.into()
             && self.replies.latency().powi(2) > self.expected_latency() * self.before.latency()
-            && [self.before, self.replies].iter().any(|it| it.good_rate() > it.rate() / 2.0)
+            && (self.replies.good_rate() > 0.0
+                || self.before.good_rate() > self.before.rate() / 2.0)
     }
 }
 

@@ -50,13 +50,17 @@ impl Scheduler {
             if now >= oldest.arrived + self.policy.queue_timeout {
                 return Some(self.shed(id, oldest.id, Overload::Deadline));
             }
-            let need = self.need(route, next, oldest.arrived, now);
-            let choice = match (self.hold(route, need), self.earlier_write(next)) {
-                (Some(hold), _) => Err(hold),
-                (_, Some((earlier, other))) if self.is_overloaded(other) => {
-                    return Some(self.shed(other, earlier, Overload::Overtaken));
+            let (next, is_behind) = match self.earlier_write(next) {
+                Some((earlier, other)) if self.is_stale(other, earlier) => {
+                    return Some(self.shed(other, earlier.id, Overload::Overtaken));
                 }
-                (_, Some(_)) => Err(Hold::EarlierWrite),
+                Some((earlier, other)) if other == id => (earlier, false),
+                earlier => (next, earlier.is_some()),
+            };
+            let need = self.need(route, next, oldest.arrived, now);
+            let choice = match self.hold(route, need) {
+                Some(hold) => Err(hold),
+                _ if is_behind => Err(Hold::EarlierWrite),
                 _ if without_thread & need.bit() != 0 => Err(Hold::Thread),
                 _ if unmet & need.bit() != 0 => Err(Hold::Interpreter),
                 // A long request stops a whole event loop, so it may not pass a route that is due.

@@ -36,9 +36,9 @@ impl Scheduler {
 
     /// Forgets a request that is in the queue.
     pub fn handle_departure(&mut self, route: RouteId, id: RequestId) {
-        if self.dequeue(route, id).is_some() {
+        if let Some(request) = self.dequeue(route, id) {
             self.forget(route);
-            self.note_departure(route);
+            self.note_departure(route, request);
         }
     }
 
@@ -48,7 +48,7 @@ impl Scheduler {
         // Unless it spent a good part of its time in the queue, the order is not to blame.
         let arrived = placement.request.arrived;
         if 4 * placement.sent_at.duration_since(arrived) >= now.duration_since(arrived) {
-            self.note_departure(placement.route);
+            self.note_departure(placement.route, placement.request);
         }
     }
 
@@ -66,16 +66,16 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(super) fn dequeue(&mut self, route: RouteId, id: RequestId) -> Option<()> {
+    pub(super) fn dequeue(&mut self, route: RouteId, id: RequestId) -> Option<Waiting> {
         let queue = &mut self.routes.get_mut(route)?.queue;
-        let Waiting { bytes, target, .. } = queue.remove(id)?;
+        let request @ Waiting { bytes, target, .. } = queue.remove(id)?;
         target.and_then(|target| self.writes.remove(&(target, id)));
         self.queued_bytes -= bytes as usize;
         self.queued -= 1;
         if queue.len() == 0 {
             self.waiting.retain(|other| *other != route);
         }
-        Some(())
+        Some(request)
     }
 
     /// Puts a route that has a queue in its place by usage.
@@ -95,39 +95,41 @@ impl Scheduler {
     }
 
     pub(super) fn shed(&mut self, route: RouteId, id: RequestId, cause: Overload) -> Action {
-        self.dequeue(route, id);
-        self.forget(route);
-        match cause {
-            Overload::Deadline => {
-                self.note_wait_in_vain(route, "requests are waiting past --queue-timeout")
-            }
-            Overload::QueueFull => self.note_wait_in_vain(route, "the queue is full"),
+        let reason = match cause {
+            Overload::Deadline => Some("requests are waiting past --queue-timeout"),
+            Overload::QueueFull => Some("the queue is full"),
             // That follows from the order, and so must not keep it.
-            Overload::Overtaken => {}
+            Overload::Overtaken => None,
+        };
+        if let Some((request, reason)) = self.dequeue(route, id).zip(reason) {
+            self.note_wait_in_vain(route, request, reason);
         }
+        self.forget(route);
         Action::Shed(id, cause)
     }
 
     /// The oldest queued write from the same client to the same path, if that is another.
     #[inline]
-    pub(super) fn earlier_write(&self, request: Waiting) -> Option<(RequestId, RouteId)> {
+    pub(super) fn earlier_write(&self, request: Waiting) -> Option<(Waiting, RouteId)> {
         let target = request.target?;
         let ((_, id), route) = self.writes.range((target, 0)..(target, request.id)).next()?;
-        Some((*id, *route))
+        Some((self.routes.get(*route)?.queue.get(*id)?, *route))
     }
 
-    pub(super) fn is_overloaded(&self, route: RouteId) -> bool {
-        self.routes.get(route).is_some_and(|route| route.queue.order.reason.is_some())
+    pub(super) fn is_stale(&self, route: RouteId, request: Waiting) -> bool {
+        let waited = seconds_between(request.arrived, self.window_at);
+        self.routes.get(route).is_some_and(|route| route.queue.order.is_stale(waited))
     }
 
-    fn note_departure(&mut self, route: RouteId) {
-        self.note_wait_in_vain(route, "clients are leaving before they are served");
+    fn note_departure(&mut self, route: RouteId, request: Waiting) {
+        self.note_wait_in_vain(route, request, "clients are leaving before they are served");
     }
 
-    fn note_wait_in_vain(&mut self, route: RouteId, reason: &'static str) {
+    fn note_wait_in_vain(&mut self, route: RouteId, request: Waiting, reason: &'static str) {
+        let waited = seconds_between(request.arrived, self.window_at);
         // With no queue there is no order to speak of.
         if let Some(route) = self.routes.get_mut(route).filter(|route| route.queue.len() > 0) {
-            route.queue.order.handle_wait_in_vain(reason);
+            route.queue.order.handle_wait_in_vain(waited, reason);
         }
     }
 
@@ -143,7 +145,7 @@ impl Scheduler {
                 route
                     .queue
                     .order
-                    .handle_wait_in_vain("the queue cannot drain within --queue-timeout");
+                    .handle_wait_in_vain(timeout, "the queue cannot drain within --queue-timeout");
             }
         }
         let reason = route.queue.order.reason.filter(|_| route.reminder.is_due(now))?;

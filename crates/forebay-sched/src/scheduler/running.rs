@@ -54,12 +54,13 @@ impl Scheduler {
         }
         if let Some(waiting) = self.routes.get_mut(route) {
             waiting.traffic.started -= 1.0;
+            waiting.footprint.handle_false_start();
             waiting.usage -= waiting.service(placement.charge.cpu, self.policy.slots());
             self.line_up(route);
         }
         self.enqueue(route, Waiting { moves: request.moves.saturating_add(1), ..request });
         // A later write may have started meanwhile.
-        if request.target.is_some() && self.is_overloaded(route) {
+        if request.target.is_some() && self.is_stale(route, request) {
             let action = self.shed(route, request.id, Overload::Overtaken);
             self.due.push_back(action);
         }

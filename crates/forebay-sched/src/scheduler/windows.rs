@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashSet;
+
 use super::{Placement, Scheduler, find};
 use crate::constants::*;
 use crate::journal::describe_bytes;
 use crate::pool::Demand;
-use crate::resources::{Contention, Hold};
+use crate::queue::ServingOrder;
+use crate::resources::Hold;
 use crate::route::Class;
 use crate::{CpuBudget, CpuUse, DatabaseUse, Memory, WorkerId, seconds_between};
 
@@ -18,9 +21,8 @@ impl Scheduler {
 
     /// Likewise, with its resident bytes. Only their change is used, as some are shared.
     pub fn handle_size(&mut self, worker: WorkerId, bytes: u64) {
-        if let Some(before) = find(&mut self.workers, worker).and_then(|it| it.size.replace(bytes))
-        {
-            self.memory.handle_change(bytes as f64 - before as f64);
+        if let Some(worker) = find(&mut self.workers, worker) {
+            worker.growth += bytes as f64 - worker.size.replace(bytes).unwrap_or(bytes) as f64;
         }
     }
 
@@ -77,6 +79,12 @@ impl Scheduler {
         for worker in &mut self.workers {
             let (reading, is_stuck) = (worker.reading.take(), worker.is_stuck());
             worker.interpreter.handle_window(now, seconds, reading, is_stuck, worker.load);
+            let (id, growth) = (worker.id, std::mem::take(&mut worker.growth));
+            let own = placements.clone().take_while(|_| growth > 0.0).filter(|it| {
+                it.link.worker == id && it.charge.class != Class::Brief && !it.is_stream
+            });
+            let running: FxHashSet<_> = own.map(|placement| placement.route).collect();
+            self.memory.handle_change(growth, &running, &mut self.routes);
         }
         let (change, kept) =
             self.memory.handle_window(now, seconds, self.pool.memory.latest(), &mut self.routes);
@@ -88,6 +96,9 @@ impl Scheduler {
             let began = std::mem::replace(&mut self.second_at, now);
             self.weigh_demand(began, now, placements);
             self.routes.handle_second(now);
+            // An overload is over once its queue has gone.
+            let unqueued = self.routes.iter_mut().filter(|route| route.queue.len() == 0);
+            unqueued.for_each(|route| route.queue.order = ServingOrder::default());
             self.waiting.clone().into_iter().for_each(|route| _ = self.review_queue(route, now));
         }
         self.adjust_threads(now, seconds);
@@ -100,7 +111,7 @@ impl Scheduler {
         seconds: f64,
         placements: impl Iterator<Item = &'a Placement>,
     ) {
-        let has_room = self.serving().any(|it| it.interpreter.contention() != Contention::Taken);
+        let has_room = self.serving().any(|it| !it.interpreter.is_taken_by_unknown());
         for route in self.routes.iter_mut() {
             if has_room && !route.seems_long && route.class(true) == Class::Unknown {
                 route.slow_start.advance(now, seconds.min(LATELY), route.in_flight);
