@@ -18,9 +18,6 @@ def log_line(format: str, level: str, message: str) -> bytes:
 def find_certificate_fault(chain: str, key: str) -> str | None:
     """Why the front could not serve TLS with this PEM text."""
 
-def limit_free_memory() -> None:
-    """Have glibc keep no more than a few MB free at the end of each arena."""
-
 def trim_until_readable(socket: int) -> None:
     """Wait without the GIL, and meanwhile give freed memory back to the system."""
 

@@ -34,8 +34,8 @@ mod _native {
         load::Generator,
         process::{
             die_when_closed, find_certificate_fault, ignore_stop_signals, is_forked_child,
-            keep_from_children, limit_free_memory, log_line, name_process, run_front,
-            signal_thread, trim_until_readable,
+            keep_from_children, log_line, name_process, run_front, signal_thread,
+            trim_until_readable,
         },
         sensors::{
             cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,

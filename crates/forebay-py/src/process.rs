@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::CString;
 use std::os::fd::{AsFd, RawFd};
 
-use forebay_sys::NotInherited;
+use forebay_sys::{NotInherited, Trimmer};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -23,19 +23,13 @@ pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
 }
 
 #[pyfunction]
-pub(crate) fn limit_free_memory() {
-    forebay_sys::limit_free_memory();
-}
-
-#[pyfunction]
 pub(crate) fn trim_until_readable(py: Python<'_>, socket: RawFd) -> PyResult<()> {
-    thread_local!(static LEAST_SIZE: RefCell<u64> = const { RefCell::new(u64::MAX) });
+    thread_local!(static TRIMMER: RefCell<Trimmer> = RefCell::default());
     // SAFETY: it is never closed here, so it is only borrowed.
     let socket = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(socket) }?);
-    let wait = |least: &mut u64| {
-        forebay_sys::trim_until_readable(socket.as_fd(), least, || mimalloc::collect(true))
-    };
-    py.detach(|| LEAST_SIZE.with_borrow_mut(wait));
+    let wait =
+        |it: &mut Trimmer| it.trim_until_readable(socket.as_fd(), || mimalloc::collect(true));
+    py.detach(|| TRIMMER.with_borrow_mut(wait));
     Ok(())
 }
 

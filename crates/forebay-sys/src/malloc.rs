@@ -5,40 +5,37 @@ use std::os::fd::BorrowedFd;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 const PERIOD: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
-/// A process that is within this of its smallest size has little to give back.
+/// A process that is within this of its size after the last trim has little to give back.
 const WORTH_TRIMMING: u64 = 16 * 1024 * 1024;
 
-/// Trimming leaves the free end of each thread's arena, which glibc lets grow to 64 MB once it has
-/// seen a large block freed. This holds it to 4 MB, unless the user has tuned malloc.
-pub fn limit_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        const MOST: libc::c_int = 4 * 1024 * 1024;
-        let is_tuned = ["MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES"]
-            .into_iter()
-            .any(|name| std::env::var_os(name).is_some());
-        for option in
-            [libc::M_TRIM_THRESHOLD, libc::M_MMAP_THRESHOLD].into_iter().filter(|_| !is_tuned)
-        {
-            // SAFETY: it takes integers, and locks what it changes.
-            unsafe { libc::mallopt(option, MOST) };
-        }
-    }
+/// Trims a process when it has grown, and then ever more rarely: what was still in use at the first
+/// trim may be freed later, which its size does not show.
+#[derive(Default)]
+pub struct Trimmer {
+    least_size: Option<u64>,
+    periods_since_growth: Option<u64>,
 }
 
-/// Waits for input or a signal, and meanwhile trims a process that has grown beyond `least_size`,
-/// which it keeps up to date. `trim_more` is for another allocator.
-pub fn trim_until_readable(socket: BorrowedFd<'_>, least_size: &mut u64, trim_more: fn()) {
-    loop {
-        let size = resident_bytes().unwrap_or(*least_size);
-        *least_size = size.min(*least_size);
-        if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&PERIOD)) != Ok(0) {
-            return;
+impl Trimmer {
+    /// Waits for input or a signal, and trims meanwhile. `trim_more` is for another allocator.
+    pub fn trim_until_readable(&mut self, socket: BorrowedFd<'_>, trim_more: fn()) {
+        self.least_size = self.least_size.or_else(resident_bytes);
+        while poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&PERIOD)) == Ok(0) {
+            if resident_bytes().is_some_and(|size| self.is_due(size)) {
+                trim_malloc();
+                trim_more();
+                self.least_size = resident_bytes();
+            }
         }
-        if size - *least_size > WORTH_TRIMMING {
-            trim_malloc();
-            trim_more();
-        }
+    }
+
+    fn is_due(&mut self, size: u64) -> bool {
+        let least = self.least_size.map_or(size, |least| least.min(size));
+        self.least_size = Some(least);
+        let has_grown = size - least > WORTH_TRIMMING;
+        self.periods_since_growth =
+            if has_grown { Some(1) } else { self.periods_since_growth.map(|it| it + 1) };
+        self.periods_since_growth.is_some_and(u64::is_power_of_two)
     }
 }
 
@@ -53,4 +50,22 @@ pub fn trim_malloc() {
 fn resident_bytes() -> Option<u64> {
     let pages = std::fs::read_to_string("/proc/self/statm").ok()?;
     Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_stays_large_is_trimmed_ever_more_rarely() {
+        let (mut trimmer, large) = (Trimmer::default(), 4 * WORTH_TRIMMING);
+        assert!((0..10).all(|_| !trimmer.is_due(WORTH_TRIMMING)));
+
+        assert!(trimmer.is_due(large));
+        trimmer.least_size = Some(large);
+
+        let due: Vec<_> = (2..100).filter(|_| trimmer.is_due(large)).collect();
+        assert_eq!(due, [2, 4, 8, 16, 32, 64]);
+        assert!(trimmer.is_due(2 * large));
+    }
 }

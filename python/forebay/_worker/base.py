@@ -66,7 +66,6 @@ class Worker(ABC):
 
     def run(self, channel: Channel, ends: Ends, assignment: Assignment) -> None:
         _native.name_process("forebay-worker")
-        _native.limit_free_memory()
         for descriptor in ends:
             _native.keep_from_children(descriptor)
         # Under a pipe, an app's prints would otherwise come late, and be lost in a crash.
