@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,23 +84,33 @@ impl FileRange {
 pub(crate) struct Spool {
     quota: u64,
     used: Arc<AtomicU64>,
+    directory: Arc<Path>,
     is_in_memory: bool,
     log: Log,
 }
 
 impl Spool {
     pub(crate) fn new(quota: u64, log: Log) -> Self {
-        let is_in_memory = forebay_sys::is_in_memory(&std::env::temp_dir());
+        let given = std::env::var_os("TMPDIR").filter(|it| !it.is_empty());
+        let directory: Arc<Path> =
+            given.map_or_else(|| on_a_disk("/tmp", "/var/tmp"), PathBuf::from).into();
+        let is_in_memory = forebay_sys::is_in_memory(&directory);
         let used = Arc::<AtomicU64>::default();
         if is_in_memory {
             budget::include_spool(used.clone());
         }
-        Self { quota, used, is_in_memory, log }
+        Self { quota, used, directory, is_in_memory, log }
     }
 
     /// Whether the memory budget stays below `pressure` with this much more spooled.
     pub(crate) fn stays_below(&self, pressure: Pressure, bytes: u64) -> bool {
         !self.is_in_memory || budget::pressure_with(bytes) < pressure
+    }
+
+    /// Whether an upload of this size finds no room even when the server is idle.
+    pub(crate) fn is_too_small_for(&self, bytes: u64) -> bool {
+        // Refusals begin at six eighths, and one is allowed for what the front always holds.
+        bytes > self.quota || (self.is_in_memory && bytes > budget::limit() / 8 * 5)
     }
 
     pub(crate) fn has_room_for_upload(&self, bytes: u64) -> bool {
@@ -124,13 +135,14 @@ impl Spool {
         let length = bytes.len() as u64;
         self.used.fetch_add(length, Relaxed);
         let reserved = Reservation { bytes: length.into(), total: self.used.clone() };
+        let directory = self.directory.clone();
         let write = spawn_blocking(move || {
             let file = match file {
                 Some(file) => file,
                 None => {
                     let reservation =
                         Reservation { bytes: 0.into(), total: reserved.total.clone() };
-                    Arc::new(BodyFile { file: tempfile::tempfile()?, reservation })
+                    Arc::new(BodyFile { file: tempfile::tempfile_in(directory)?, reservation })
                 }
             };
             let offset = file.spooled_bytes();
@@ -138,14 +150,38 @@ impl Spool {
             file.reservation.bytes.fetch_add(reserved.bytes.swap(0, Relaxed), Relaxed);
             Ok(FileRange { file, offset, length })
         });
-        let log = self.log.clone();
-        async move { async { write.await? }.await.inspect_err(|it| log_failure(&log, it)).ok() }
+        let (log, directory) = (self.log.clone(), self.directory.clone());
+        async move {
+            let written = async { write.await? }.await;
+            written.inspect_err(|it| log_failure(&log, &directory, it)).ok()
+        }
     }
 }
 
-fn log_failure(log: &Log, error: &io::Error) {
-    let directory = std::env::temp_dir();
+/// The usual directory, unless it is in memory and the other is a disk that can be written.
+fn on_a_disk(usual: &str, other: &str) -> PathBuf {
+    let is_in_memory = |it: &str| forebay_sys::is_in_memory(Path::new(it));
+    let is_better =
+        is_in_memory(usual) && !is_in_memory(other) && tempfile::tempfile_in(other).is_ok();
+    if is_better { other } else { usual }.into()
+}
+
+fn log_failure(log: &Log, directory: &Path, error: &io::Error) {
     let message =
         format!("cannot spool to {}: {error}; TMPDIR sets the directory", directory.display());
     log.write_limited("spool", Level::Error, message);
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_in_memory_gives_way_only_to_a_disk_that_can_be_written() {
+        let (memory, disk) = ("/dev/shm", env!("CARGO_MANIFEST_DIR"));
+
+        assert_eq!(on_a_disk(memory, disk), Path::new(disk));
+        assert_eq!(on_a_disk(memory, "/missing"), Path::new(memory));
+        assert_eq!(on_a_disk(disk, "/var/tmp"), Path::new(disk));
+    }
 }

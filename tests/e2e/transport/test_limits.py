@@ -59,12 +59,12 @@ def test_chunked_body_past_the_limit_gets_413_and_never_looks_complete(serve_eac
     assert not journal.find("complete")
 
 
-def test_upload_too_large_for_the_spool_gets_503_and_space_is_given_back(serve_wsgi):
+def test_upload_too_large_for_the_spool_gets_413_and_space_is_given_back(serve_wsgi):
     server = serve_wsgi("--max-spool-size", "4M")
     fits = b"x" * MEGABYTE
 
-    assert server.request("POST", "/digest", content=fits * 5).status_code == 503
-    assert server.request("POST", "/digest", content=iter([fits] * 5)).status_code == 503
+    assert server.request("POST", "/digest", content=fits * 5).status_code == 413
+    assert server.request("POST", "/digest", content=iter([fits] * 5)).status_code == 413
     for _ in range(8):
         assert server.request("POST", "/digest", content=fits).content == digest(fits)
     server.wait_for_log("--max-spool-size")

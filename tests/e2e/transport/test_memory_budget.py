@@ -151,6 +151,17 @@ def test_spool_in_memory_counts_against_the_budget(serve_wsgi, journal):
     server.wait_for_log("TMPDIR is in memory")
 
 
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a RAM file system")
+def test_upload_that_a_spool_in_memory_can_never_hold_gets_413(serve_wsgi):
+    server = serve_wsgi(*LIMITED, env={"TMPDIR": "/dev/shm"})
+    front_of(server)
+
+    for body in (bytes(BUDGET), iter([bytes(MEGABYTE)] * 40)):
+        reply = server.request("POST", "/digest", content=body)
+
+        assert (reply.status_code, reply.headers.get("Retry-After")) == (413, None)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [2000, 10_000_000])
 def test_worker_gives_back_what_the_app_has_freed(serve_wsgi, size):

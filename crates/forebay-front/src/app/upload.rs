@@ -85,7 +85,7 @@ impl Upload {
         let is_large = |length: u64| length > MAX_INLINE_BODY as u64;
         let declared = self.declared_length.unwrap_or(0);
         if is_large(declared) {
-            check_room(spool, declared)?;
+            check_room(spool, declared, declared)?;
         }
         let mut file = None;
         loop {
@@ -94,7 +94,7 @@ impl Upload {
                 || self.pending.len() >= SPOOL_BLOCK
                 || budget::pressure() >= Pressure::Tight;
             if is_due && is_large(self.received.max(declared)) {
-                check_room(spool, self.pending.len() as u64)?;
+                check_room(spool, self.pending.len() as u64, self.received.max(declared))?;
                 let written = spool.append(file, std::mem::take(&mut self.pending).into()).await;
                 file = Some(written.ok_or(Refusal::NoResources)?.file);
             }
@@ -209,12 +209,19 @@ impl Upload {
     }
 }
 
-fn check_room(spool: &Spool, bytes: u64) -> Result<(), Refusal> {
-    if !spool.stays_below(Pressure::Full, bytes) {
+/// For `bytes` more of a body that has at least `whole`.
+fn check_room(spool: &Spool, bytes: u64, whole: u64) -> Result<(), Refusal> {
+    let is_in_budget = spool.stays_below(Pressure::Full, bytes);
+    if is_in_budget && spool.has_room_for_upload(bytes) {
+        Ok(())
+    } else if spool.is_too_small_for(whole) {
+        Err(Refusal::SpoolTooSmall)
+    } else if is_in_budget {
+        Err(Refusal::SpoolFull)
+    } else {
         budget::note_shortage();
-        return Err(Refusal::SpoolInMemoryFull);
+        Err(Refusal::SpoolInMemoryFull)
     }
-    spool.has_room_for_upload(bytes).then_some(()).ok_or(Refusal::SpoolFull)
 }
 
 impl Drop for Upload {

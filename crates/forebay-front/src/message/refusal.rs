@@ -19,6 +19,8 @@ pub(crate) enum Refusal {
     WebSocketVersion,
     #[error("the body is larger than --max-body-size")]
     BodyTooLarge,
+    #[error("the body is larger than --max-spool-size, or than a TMPDIR in memory may hold")]
+    SpoolTooSmall,
     #[error("its head is larger than --max-header-size, or has over 1000 headers")]
     HeadTooLarge,
     #[error("its URL is over 65534 bytes long once rewritten")]
@@ -128,7 +130,7 @@ impl Refusal {
             Malformed(_) => (400, Level::Info, Some("refused")),
             Unsupported(_) => (501, Level::Info, Some("refused")),
             WebSocketVersion => (426, Level::Info, Some("refused")),
-            BodyTooLarge => (413, Level::Warning, Some("body size")),
+            BodyTooLarge | SpoolTooSmall => (413, Level::Warning, Some("body size")),
             HeadTooLarge => (431, Level::Warning, Some("head size")),
             UrlTooLong => (414, Level::Warning, Some("head size")),
             Forbidden => (403, Level::Info, Some("forbidden")),
@@ -158,7 +160,7 @@ impl Refusal {
         match self {
             Malformed(_) | Unsupported(_) | WebSocketVersion => true,
             BodyTooLarge | HeadTooLarge | UrlTooLong | SpoolFull | NoResources => true,
-            BuffersFull | SpoolInMemoryFull => true,
+            BuffersFull | SpoolInMemoryFull | SpoolTooSmall => true,
             _ => matches!(self, Replaced | FileUnreadable | Stopping | Departed),
         }
     }
