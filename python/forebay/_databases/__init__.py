@@ -21,6 +21,7 @@ __all__ = ["HOLDER", "Holder", "begin_serving", "process", "recount", "watch_dri
 _DRIVERS = ("psycopg", "psycopg2", "asyncpg", "MySQLdb", "pymysql")
 # They matter only beside a driver.
 _POOLS = ("psycopg_pool", "sqlalchemy")
+_imported: set[str] = set()
 _seen: set[str] = set()
 
 
@@ -30,8 +31,8 @@ def watch_drivers(settings: Settings, log: Callable[[str, str], object]) -> None
         return
     process.most = most if isinstance(most, int) else None
     process.patience, process.log = settings.queue_timeout, log
-    for driver in _DRIVERS:
-        after_import(driver, partial(_wrap, driver))
+    for library in _DRIVERS + _POOLS:
+        after_import(library, partial(_handle_import, library))
 
 
 def recount() -> None:
@@ -44,6 +45,16 @@ def begin_serving() -> None:
     process.is_serving = True
     if process.gates:
         import_module("forebay._databases.keeper").start()
+
+
+def _handle_import(library: str) -> None:
+    """A pool may come before its driver, after it, or be half imported when it imports it."""
+    _imported.add(library)
+    if library in _DRIVERS:
+        _wrap(library)
+    if process.has_driver:
+        for pool in _imported.intersection(_POOLS):
+            _wrap(pool)
 
 
 def _wrap(library: str) -> None:
@@ -59,7 +70,4 @@ def _wrap(library: str) -> None:
             "keep within the database's limit with --max-concurrency",
         )
     else:
-        if not process.has_driver:
-            process.has_driver = True
-            for pool in _POOLS:
-                after_import(pool, partial(_wrap, pool))
+        process.has_driver = True

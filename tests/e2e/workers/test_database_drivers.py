@@ -34,3 +34,32 @@ def test_pymysql_may_stand_in_for_mysqlclient(serve, write):
 
     assert server.get("/").text == "True"
     assert "left alone" not in server.log()
+
+
+def test_a_pool_may_be_imported_before_its_driver(serve, write):
+    imports = "from psycopg_pool import ConnectionPool"
+    write("app.py", APP.format(imports, "hasattr(ConnectionPool.getconn, '__wrapped__')"))
+
+    server = serve("app:app")
+
+    assert server.get("/").text == "True"
+    assert "left alone" not in server.log()
+
+
+def test_a_tracer_that_was_there_first_patches_the_wrapped_driver(serve, write, tmp_path):
+    write(
+        "sitecustomize.py",
+        """
+        import wrapt
+
+        @wrapt.when_imported("psycopg")
+        def trace(psycopg):
+            psycopg.was_wrapped = hasattr(psycopg.connect, "__wrapped__")
+            wrapt.wrap_function_wrapper(psycopg, "connect", lambda *_: "traced")
+        """,
+    )
+    write("app.py", APP.format("import psycopg", "(psycopg.was_wrapped, psycopg.connect())"))
+
+    server = serve("app:app", env={"PYTHONPATH": str(tmp_path)})
+
+    assert server.get("/").text == "(True, 'traced')"
