@@ -113,6 +113,13 @@ class DatabaseCounts:
     def set_next_probe(self, time: float) -> float:
         """Return the time that it replaces."""
 
+    @property
+    def mask(self) -> int:
+        """The bit that stands for this database."""
+
+    def set_name(self, name: str) -> None:
+        """The front knows nothing of a database until then."""
+
     def add_refusal(self) -> None: ...
     def note_per_request(self, connections: int) -> None: ...
 
@@ -127,6 +134,8 @@ class DatabaseTotals:
     waiting_since: float
     share: int | None
     next_probe: float
+    # How often a connection has been counted or uncounted.
+    changes: int
 
 class _HubWaits(Protocol):
     def wait(self) -> None:
@@ -154,7 +163,7 @@ class WsgiLink:
     def request(self) -> int:
         """The one that is running, or 0. Any thread may ask."""
 
-    def note_database_use(self) -> None:
+    def note_database_use(self, mask: int) -> None:
         """Of the request that is running. Any thread may call it."""
 
     def replace_app(self, app: Callable[..., Any]) -> None:
@@ -232,5 +241,5 @@ class Call:
     def is_deserted(self) -> bool:
         """Whether the client left before the app had finished with it."""
 
-    def note_database_use(self) -> None: ...
+    def note_database_use(self, mask: int) -> None: ...
     def finish(self, has_failed: bool) -> None: ...

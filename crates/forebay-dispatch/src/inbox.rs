@@ -80,9 +80,9 @@ fn handle_frame(
         }
         Frame::Gone => Message::Failed(Failure::Departed),
         Frame::Declined => Message::Declined,
-        Frame::UsedDatabase => {
+        Frame::UsedDatabase(mask) => {
             let route = placement.route;
-            table.scheduler.handle_database_user(route, u64::MAX);
+            table.scheduler.handle_database_user(route, mask);
             return Ok(());
         }
         Frame::Credit(credit) => Message::Credit(credit),

@@ -61,8 +61,9 @@ pub enum Frame<'a> {
     End { wall_micros: u32, cpu_micros: u32, blocked_micros: u32 },
     /// To the front: the request's ticket had been revoked.
     Skipped,
-    /// To the front, before `End`: the request has asked for a database connection.
-    UsedDatabase,
+    /// To the front, before `End`: the request has asked for connections to these databases.
+    /// Bit n stands for column n of their table.
+    UsedDatabase(u64),
 }
 
 const REQUEST: u8 = 1;
@@ -123,7 +124,7 @@ impl<'a> Frame<'a> {
             Self::Cancel => start(CANCEL),
             Self::TimedOut => start(TIMED_OUT),
             Self::Declined => start(DECLINED),
-            Self::UsedDatabase => start(USED_DATABASE),
+            Self::UsedDatabase(mask) => start(USED_DATABASE).field(&mask.to_le_bytes()),
             Self::Piece(Piece { bytes, last, text }) => {
                 start(PIECE).field(&[last.into(), text.into()]).bytes(bytes)
             }
@@ -162,7 +163,7 @@ impl<'a> Frame<'a> {
             CANCEL => Self::Cancel,
             TIMED_OUT => Self::TimedOut,
             DECLINED => Self::Declined,
-            USED_DATABASE => Self::UsedDatabase,
+            USED_DATABASE => Self::UsedDatabase(reader.u64()?),
             PIECE => Self::Piece(Piece {
                 last: reader.flag()?,
                 text: reader.flag()?,

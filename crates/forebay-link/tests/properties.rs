@@ -33,7 +33,7 @@ proptest! {
             Frame::Cancel,
             Frame::TimedOut,
             Frame::Declined,
-            Frame::UsedDatabase,
+            Frame::UsedDatabase(a),
             Frame::Piece(Piece { bytes: &data, last, text }),
             Frame::Credit(a as u32),
             Frame::Close { code: a as u16, reason: &reason },

@@ -45,6 +45,7 @@ pub(crate) struct DatabaseTotals {
     waiting_since: f64,
     share: Option<usize>,
     next_probe: f64,
+    changes: u64,
 }
 
 #[pymethods]
@@ -79,7 +80,17 @@ impl DatabaseCounts {
             waiting_since: totals.waiting_since.map_or(f64::INFINITY, |it| it as f64 / 1e6),
             share: totals.share,
             next_probe: totals.next_probe as f64 / 1e6,
+            changes: totals.changes,
         }
+    }
+
+    #[getter]
+    fn mask(&self) -> u64 {
+        1 << self.database.column()
+    }
+
+    fn set_name(&self, name: &str) {
+        self.database.set_name(name);
     }
 
     fn set_next_probe(&self, time: f64) -> f64 {

@@ -103,7 +103,7 @@ impl Front {
     }
 
     pub fn tell_of_database(&mut self, link: LinkId, request: usize, now: Instant) {
-        self.send(link, request, &[Frame::UsedDatabase], now);
+        self.send(link, request, &[Frame::UsedDatabase(1)], now);
     }
 
     pub fn finish(&mut self, link: LinkId, request: usize, report: Report, now: Instant) {

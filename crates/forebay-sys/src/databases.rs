@@ -39,6 +39,8 @@ struct Server {
     /// 0 while none is known.
     share: AtomicU32,
     refusals: AtomicU64,
+    /// How often a connection has been counted or uncounted.
+    changes: AtomicU64,
     /// When some process is next to try whether the server is full.
     next_probe: AtomicU64,
     /// In this period, and in the one before.
@@ -81,6 +83,7 @@ pub struct DatabaseTotals {
     pub waiting_since: Option<u64>,
     pub share: Option<usize>,
     pub next_probe: u64,
+    pub changes: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -109,7 +112,7 @@ impl DatabaseTable {
         unsafe { start.cast::<Self>().as_ref() }.ok_or(io::ErrorKind::OutOfMemory.into())
     }
 
-    /// `None` if there is no room for another.
+    /// `None` if there is no room for another. It is not listed until it is given its name.
     pub fn find_or_add(&self, name: &str) -> Option<Database<'_>> {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);
@@ -117,9 +120,6 @@ impl DatabaseTable {
         let (column, server) = self.servers.iter().enumerate().find(|(_, server)| {
             server.key.compare_exchange(0, key, SeqCst, SeqCst).err().is_none_or(|it| it == key)
         })?;
-        // Every finder writes the same name, in case the first died before it had.
-        server.name.iter().zip(name.bytes()).for_each(|(slot, byte)| slot.store(byte, SeqCst));
-        server.name_length.store(name.len().min(MAX_NAME) as u32, SeqCst);
         Some(Database { table: self, server, column })
     }
 
@@ -170,6 +170,13 @@ impl Database<'_> {
         self.column
     }
 
+    /// Any number of processes may write the same one.
+    pub fn set_name(&self, name: &str) {
+        let server = self.server;
+        server.name.iter().zip(name.bytes()).for_each(|(slot, byte)| slot.store(byte, SeqCst));
+        server.name_length.store(name.len().min(MAX_NAME) as u32, SeqCst);
+    }
+
     pub fn name(&self) -> String {
         let length = self.server.name_length.load(SeqCst) as usize;
         let bytes: Vec<_> =
@@ -180,6 +187,9 @@ impl Database<'_> {
     /// Of two processes that each publish and then read the totals, at least one sees the other.
     pub fn publish(&self, row: usize, counts: DatabaseCounts) {
         if let Some(cell) = self.table.rows.get(row).and_then(|row| row.get(self.column)) {
+            if cell.held.load(SeqCst) != counts.held {
+                self.server.changes.fetch_add(1, SeqCst);
+            }
             cell.store(counts);
         }
     }
@@ -190,6 +200,7 @@ impl Database<'_> {
             share: Some(read(&self.server.share)).filter(|share| *share > 0),
             most_per_request: self.server.most_per_request.iter().map(read).fold(1, usize::max),
             next_probe: self.server.next_probe.load(SeqCst),
+            changes: self.server.changes.load(SeqCst),
             ..DatabaseTotals::default()
         };
         let rows = self.table.rows.iter().take(read(&self.table.rows_used));

@@ -7,6 +7,8 @@ fn counts_add_up_over_processes_until_they_exit() {
     let file = DatabaseTable::create().unwrap();
     let [worker, front] = [(); 2].map(|()| DatabaseTable::open(file.as_fd()).unwrap());
     let database = worker.find_or_add("db:5432").unwrap();
+    assert_eq!(front.databases().count(), 0);
+    database.set_name("db:5432");
     for (pid, ticket) in [(10, 7), (11, 9)] {
         let counts = DatabaseCounts { held: 3, waiting: 2, ticket, ..DatabaseCounts::default() };
         database.publish(worker.row_of(pid).unwrap(), counts);
@@ -27,7 +29,10 @@ fn servers_and_their_names_are_bounded() {
     let table = DatabaseTable::open(DatabaseTable::create().unwrap().as_fd()).unwrap();
     let name = |number: usize| format!("{}{number}", "é".repeat(500));
 
-    let added = (0..1000).filter_map(|number| table.find_or_add(&name(number))).count();
+    let added = (0..1000)
+        .map(name)
+        .filter_map(|it| table.find_or_add(&it).map(|new| new.set_name(&it)))
+        .count();
 
     assert_eq!((added, table.databases().count()), (64, 64));
     assert!(table.find_or_add(&name(3)).is_some());

@@ -12,7 +12,7 @@ def after_import(module: str, action: Callable[[], None]) -> None:
     if module in sys.modules:
         return action()
     if not _actions:
-        # Behind the hooks of tracers, so that they patch what the actions leave, and are not undone.
+        # Behind the hooks of tracers, so that no action undoes what they patch.
         finders = sys.meta_path
         finders.insert(finders.index(PathFinder) if PathFinder in finders else 0, _Finder())
     return _actions.setdefault(module, []).append(action)

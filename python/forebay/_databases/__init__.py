@@ -1,6 +1,6 @@
 """Counts the app's database connections, and makes it wait for one where it would be refused.
 
-`libraries` wraps each connect call in a `Claim`, which waits for a place at its server's `Gate`.
+`libraries` wraps each connect call in a `Claim`, which waits for a place at its database's `Gate`.
 The gates of all processes add up their counts in a table in shared memory, where the front writes
 the share. `django` and the `keeper` close idle connections that others are waiting for.
 

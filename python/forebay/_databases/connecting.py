@@ -1,6 +1,7 @@
 """Runs a claim to its end: on a thread, in a greenlet, or in a task."""
 
 import _thread
+import math
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 from forebay import _native
 from forebay._databases import django, keeper
 from forebay._databases.claim import Claim, Driver
-from forebay._databases.gate import Gate
+from forebay._databases.gate import Address, Gate
 from forebay._databases.pool import calling_pool, is_called_under_a_lock
 from forebay._databases.probe import Probe
 from forebay._databases.state import process
@@ -20,13 +21,14 @@ _T = TypeVar("_T")
 
 def connect(
     driver: Driver,
-    server: str | None,
+    address: Address | None,
+    timeout: object,
     attempt: Callable[[], _T],
     may_wait: bool = True,
     another: Callable[[], _T] | None = None,
 ) -> _T:
     """`another` opens a new connection for a probe, if calling `attempt` again would not."""
-    if not (claim := _claim(driver, server)):
+    if not (claim := _claim(driver, address, timeout)):
         return attempt()
     may_wait = may_wait and running_loop() is None and not is_called_under_a_lock()
     # Looked up now: gevent's lock lets other greenlets run.
@@ -59,11 +61,12 @@ def connect(
 
 
 async def connect_async(
-    driver: Driver, server: str | None, attempt: Callable[[], Awaitable[_T]]
+    driver: Driver, address: Address | None, timeout: object, attempt: Callable[[], Awaitable[_T]]
 ) -> _T:
     loop = running_loop()
-    if loop is None or not (claim := _claim(driver, server)):
+    if loop is None or not (claim := _claim(driver, address, timeout)):
         return await attempt()
+    may_wait = not is_called_under_a_lock()
     bell = sys.modules["asyncio"].Event()
 
     def ring() -> None:
@@ -74,7 +77,9 @@ async def connect_async(
     claim.wake = ring
     try:
         while True:
-            while (pause := claim.poll()) is not None:
+            if not may_wait:
+                claim.take_at_once()
+            while may_wait and (pause := claim.poll()) is not None:
                 timer = loop.call_later(pause, bell.set)
                 try:
                     await bell.wait()
@@ -84,11 +89,12 @@ async def connect_async(
             try:
                 connection = await attempt()
             except Exception as error:
-                if not claim.handle_error(error):
+                if not claim.handle_error(error) or not may_wait:
                     raise
             else:
                 claim.handle_connection(connection)
-                claim.gate.probe = Probe(claim.gate, driver, attempt, loop)
+                if may_wait:
+                    claim.gate.probe = Probe(claim.gate, driver, attempt, loop)
                 return connection
     finally:
         claim.end()
@@ -100,16 +106,24 @@ def running_loop() -> Any:
     return None
 
 
-def _claim(driver: Driver, server: str | None) -> Claim | None:
-    gate = server and (process.gates.get(server) or _open_gate(server))
-    return Claim(gate, driver, calling_pool()) if gate else None
+def _claim(driver: Driver, address: Address | None, timeout: object) -> Claim | None:
+    gate = address and (process.gates.get(address.name) or _open_gate(address))
+    return Claim(gate, driver, calling_pool(), _seconds(timeout)) if gate else None
 
 
-def _open_gate(server: str) -> Gate | None:
-    if not (counts := _native.count_database(server)):
+def _seconds(timeout: Any) -> float:
+    """The app's own connect timeout. Zero means none, and the driver will report a bad one."""
+    with suppress(TypeError, ValueError):
+        if (seconds := float(timeout)) > 0:
+            return seconds
+    return math.inf
+
+
+def _open_gate(address: Address) -> Gate | None:
+    if not (counts := _native.count_database(address.name)):
         _warn_of_overflow()
         return None
-    gate = process.gates.setdefault(server, Gate(server, counts))
+    gate = process.gates.setdefault(address.name, Gate(address, counts))
     django.watch_requests()
     if process.is_serving:
         keeper.start()
@@ -120,6 +134,6 @@ def _open_gate(server: str) -> Gate | None:
 def _warn_of_overflow() -> None:
     process.log(
         "warning",
-        "the app connects to too many database servers, or from too many processes; "
+        "the app connects to too many databases, or from too many processes; "
         "the rest are not counted, and their refusals reach the app",
     )

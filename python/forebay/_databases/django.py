@@ -4,8 +4,7 @@ import sys
 import time
 from contextlib import suppress
 
-from forebay._databases import recount
-from forebay._databases.state import HOLDER, process
+from forebay._databases.state import HOLDER, Holder
 
 
 def watch_requests() -> None:
@@ -15,12 +14,12 @@ def watch_requests() -> None:
 
 def _handle_end(sender: object, **_: object) -> None:
     """Django calls it on the thread that has the request's connections."""
-    recount()
+    holder = HOLDER.get() or Holder()
+    holder.recount()
     # Under ASGI that thread ends now, so no later request could use them.
     asgi = getattr(sys.modules.get("django.core.handlers.asgi"), "ASGIHandler", ())
     is_last = isinstance(sender, type) and issubclass(sender, asgi)
-    gates, holder = process.gates.copy().values(), HOLDER.get()
-    held = [gate for gate in gates if gate.held_by(holder)]
+    held = {place.gate for place in holder.places.copy()}
     for gate in held:
         gate.used_at = time.monotonic()
     if is_last or any(gate.is_wanted() for gate in held):
@@ -28,4 +27,4 @@ def _handle_end(sender: object, **_: object) -> None:
             for connection in sys.modules["django.db"].connections.all(initialized_only=True):
                 if connection.vendor in ("postgresql", "mysql") and not connection.in_atomic_block:
                     connection.close()
-        recount()
+        holder.recount()

@@ -1,4 +1,4 @@
-"""This process's connections to one server, and its queue for more."""
+"""This process's connections to one database, and its queue for more."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from bisect import insort
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from forebay import _native
 from forebay._databases.state import Holder, process
@@ -28,9 +28,18 @@ _LONGEST_PAUSE = 0.2
 _GRACE = 0.02
 # A request that opens more is filling a pool of its own, and no room is kept for that.
 _MOST_PER_REQUEST = 4
+# A wait that is longer than this is not expected to end by itself.
+LONGEST_JAM = 1.0
 
 # By the `id` of the connection.
 _places: dict[int, Place] = {}
+
+
+class Address(NamedTuple):
+    """Each user and database is counted apart, since it may have a limit of its own."""
+
+    name: str
+    server: str
 
 
 class Place:
@@ -60,7 +69,14 @@ class Place:
     def give_to(self, holder: Holder | None) -> None:
         self.gate.note_wish(holder)
         self.gate.used_at = time.monotonic()
-        self.holder, self.request = holder, holder.request if holder else 0
+        if holder:
+            self.holder, self.request = holder, holder.request
+            holder.places.add(self)
+
+    def take_from_holder(self) -> None:
+        if holder := self.holder:
+            self.holder = None
+            holder.places.discard(self)
 
     def is_stuck(self, waiting: set[Holder]) -> bool:
         """Whether it cannot be expected to come free until somebody else has had a place."""
@@ -78,6 +94,7 @@ class Place:
         """The collector may call it, on any thread and at any point."""
         if _places.get(self._key) is self:
             _places.pop(self._key, None)
+        self.take_from_holder()
         self.gate.remove(self)
 
 
@@ -89,13 +106,17 @@ def place_of(connection: object) -> Place | None:
 class Gate:
     """Only the head of the queue looks for a place. Tickets order the heads of all processes."""
 
-    def __init__(self, name: str, counts: _native.DatabaseCounts) -> None:
-        self.name = name
+    def __init__(self, address: Address, counts: _native.DatabaseCounts) -> None:
+        self.address, self.mask = address, counts.mask
         self.places: set[Place] = set()
         self.counts = counts
         self.probe: Probe | None = None
         # When a request last had one of its connections.
         self.used_at = 0.0
+        # Its idle connections may be what fills the server for another user or database.
+        self.has_starved_neighbour = False
+        self._is_named = False
+        self._changes, self._changed_by = -1, 0.0
         self._pid = os.getpid()
         self._lock = RLock()
         self._queue: list[Claim] = []
@@ -119,22 +140,38 @@ class Gate:
     def is_head(self, claim: Claim) -> bool:
         return self._queue[:1] == [claim]
 
-    def take(self, claim: Claim, is_second: bool) -> Place | None:
-        """A claim that is not in the queue gets only a place that nobody is waiting for."""
+    def may_skip_queue(self) -> bool:
+        """A place in the queue makes every process close its idle connections."""
+        totals = self.counts.totals()
+        return not totals.waiting or not (totals.share or process.most or self._pause)
+
+    def take(self, claim: Claim) -> Place | None:
         with self._lock:
             if time.monotonic() < self._retry_at:
                 return None
-            is_exempt = claim.is_exempt or (is_second and self.is_jammed())
-            if not is_exempt and not self._has_room(claim, is_second, 1):
+            is_exempt = claim.is_exempt or (claim.is_second and self.is_jammed())
+            if not is_exempt and not self._has_room(claim, 1):
                 return None
             place = self.add(claim.pool)
             # Another process may have seen the same room.
-            if not is_exempt and not self._has_room(claim, is_second, 0):
+            if not is_exempt and not self._has_room(claim, 0):
                 self.remove(place)
                 return None
             self._put_off_retries()
             self.leave(claim)
             return place
+
+    def take_if_stalled(self, claim: Claim) -> Place | None:
+        """Pass the share, for work that those who hold every place may be waiting for."""
+        with self._lock:
+            now, changes = time.monotonic(), self.counts.totals().changes
+            if changes != self._changes:
+                self._changes, self._changed_by = changes, now
+            if now - max(self._changed_by, claim.since) < LONGEST_JAM or now < self._retry_at:
+                return None
+            self.counts.note_per_request(2)
+            self.leave(claim)
+            return self.add(claim.pool)
 
     def add(self, pool: Pool | None) -> Place:
         with self._lock:
@@ -158,14 +195,22 @@ class Gate:
             self._pause = 0.0
         self._put_off_retries()
 
-    def held_by(self, holder: Holder | None) -> int:
-        return sum(it.holder is holder for it in self.places.copy()) if holder else 0
+    def show_name(self) -> None:
+        """Only once a server has answered to it: a malformed URL puts a password into the name."""
+        if not self._is_named:
+            self._is_named = True
+            self.counts.set_name(self.address.name)
+
+    def held_by(self, holder: Holder) -> int:
+        return len(holder.places & self.places)
 
     def note_wish(self, holder: Holder | None) -> None:
         """It wants one more. From then on, first connections leave room for that many."""
         if holder:
-            places, request = self.places.copy(), holder.request
-            if held := sum(it.holder is holder and it.request == request for it in places):
+            holder.ask(self)
+            holder.recount()
+            places, request = holder.places & self.places, holder.request
+            if held := sum(it.request == request for it in places):
                 self.counts.note_per_request(min(held + 1, _MOST_PER_REQUEST))
 
     def sweep(self) -> None:
@@ -184,18 +229,27 @@ class Gate:
     def has_waiters(self) -> bool:
         return self.counts.totals().waiting > 0
 
+    def is_starved(self) -> bool:
+        """Whether this process has been refused for long."""
+        return (
+            self._pause > 0 and time.monotonic() - self.counts.totals().waiting_since > LONGEST_JAM
+        )
+
     def is_wanted(self) -> bool:
         """Whether connections that are not in use should be closed."""
+        if self.has_starved_neighbour:
+            return True
         totals = self.counts.totals()
         if (share := totals.share or process.most) and totals.held > share:
             return True
         return totals.waiting > 0 and time.monotonic() - totals.waiting_since > _GRACE
 
-    def _has_room(self, claim: Claim, is_second: bool, more: int) -> bool:
+    def _has_room(self, claim: Claim, more: int) -> bool:
         totals = self.counts.totals(claim.ticket)
         if not (share := totals.share or process.most):
             return True
-        kept = 0 if is_second else min(totals.most_per_request, share) - 1
+        may_be_second = claim.is_second or claim.is_anonymous
+        kept = 0 if may_be_second else min(totals.most_per_request, share) - 1
         return totals.held + more + totals.ahead + kept <= share
 
     def _put_off_retries(self) -> None:

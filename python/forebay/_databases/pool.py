@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from forebay._databases.gate import Place
 from forebay._databases.home import Home
-from forebay._databases.state import Holder, asking_holder, process
+from forebay._databases.state import Holder, current_holder, process
 
 if TYPE_CHECKING:
     from forebay._databases.claim import Claim
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 # Room for our own frames, a subclass's, and those of a tracer or two.
 _MOST_FRAMES = 16
 # These connect under a lock that other threads need to give a connection back.
-_LOCKING = frozenset(("psycopg2.pool", "dbutils.pooled_db", "peewee", "playhouse.pool"))
+_LOCKING = {
+    *("psycopg2.pool", "dbutils.pooled_db", "peewee", "playhouse.pool"),
+    *("psycopg_pool.null_pool", "psycopg_pool.null_pool_async"),
+}
 
 # The classes of pools that call a driver themselves, by their module, with what stands for each.
 CALLERS: dict[str, tuple[type, Callable[[Any], Pool]]] = {}
@@ -74,7 +77,7 @@ class Pool(ABC):
 
     @contextmanager
     def borrowing(self) -> Iterator[object]:
-        self.borrowers[key := object()] = asking_holder()
+        self.borrowers[key := object()] = current_holder()
         try:
             yield key
         finally:
@@ -82,12 +85,14 @@ class Pool(ABC):
 
     def lend(self, place: Place | None) -> None:
         if place:
-            place.pool, place.is_lent, place.holder = self, True, None
-            place.give_to(asking_holder())
+            place.pool, place.is_lent = self, True
+            place.take_from_holder()
+            place.give_to(current_holder())
 
     def take_back(self, place: Place | None) -> None:
         if place:
-            place.is_lent, place.holder = False, None
+            place.is_lent = False
+            place.take_from_holder()
 
 
 def watched(pool: object, make: Callable[[Any], Pool]) -> Any:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from forebay._databases.gate import Gate
+    from forebay._databases.gate import Gate, Place
     from forebay._databases.pool import Pool
     from forebay._native import WsgiLink
 
@@ -28,21 +28,29 @@ class Process:
 class Holder:
     """What a connection is for: one ASGI request, or the requests of one thread or greenlet."""
 
-    __slots__ = ("_link", "has_asked", "is_over")
+    __slots__ = ("_link", "databases", "is_over", "places")
 
     def __init__(self, link: WsgiLink | None = None) -> None:
         self._link = link
-        self.has_asked = self.is_over = False
+        # A mask of those that it has asked for a connection.
+        self.databases = 0
+        self.is_over = False
+        self.places: set[Place] = set()
 
     @property
     def request(self) -> int:
         return link.request if (link := self._link) else 0
 
-    def ask(self) -> None:
-        """The front is to hear that this request needs a connection."""
-        self.has_asked = True
+    def ask(self, gate: Gate) -> None:
+        """The front is to hear that this request needs a connection there."""
+        self.databases |= gate.mask
         if link := self._link:
-            link.note_database_use()
+            link.note_database_use(gate.mask)
+
+    def recount(self) -> None:
+        """Uncount its connections that have closed unseen."""
+        for place in self.places.copy():
+            place.release_if_closed()
 
     def end(self) -> None:
         # A link closes when its last reference goes.
@@ -54,10 +62,6 @@ process = Process()
 HOLDER: ContextVar[Holder | None] = ContextVar("forebay_holder", default=None)
 
 
-def asking_holder() -> Holder | None:
-    """The caller's, which is noted as needing a connection."""
+def current_holder() -> Holder | None:
     holder = HOLDER.get()
-    if holder is None or holder.is_over:
-        return None
-    holder.ask()
-    return holder
+    return None if holder is None or holder.is_over else holder

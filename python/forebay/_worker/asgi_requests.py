@@ -181,8 +181,8 @@ class Requests:
                 call.set_cpu(*account.close())
             if holder:
                 holder.end()
-                if holder.has_asked:
-                    call.note_database_use()
+                if holder.databases:
+                    call.note_database_use(holder.databases)
             call.finish(has_failed)
 
     async def _wait_for_change(self, call: Call) -> None:

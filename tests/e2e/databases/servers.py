@@ -85,7 +85,7 @@ def mariadb(find_program, *options):
     """It has a user and a database that are both named `app`."""
     with _home() as home:
         database = MariaDb(home)
-        common = ["--no-defaults", f"--datadir={home}/data", *AS_NOBODY]
+        common = ["--no-defaults", f"--datadir={home}/data", f"--tmpdir={home}", *AS_NOBODY]
         common += ["--innodb-log-file-size=4M", "--innodb-buffer-pool-size=8M"]
         install = [find_program("mariadb-install-db"), *common, "--skip-test-db", "--force"]
         subprocess.run(

@@ -5,7 +5,9 @@ import signal
 
 import pytest
 
+from bench.launcher import free_port
 from tests.e2e.databases import servers
+from tests.e2e.databases.conftest import CONNECTIONS
 from tests.e2e.databases.watching import flood, wait_for_database
 from tests.e2e.helpers.clients import ONE_THREAD, read_reply
 from tests.e2e.helpers.monitoring import wait_for_metrics, wait_for_status
@@ -101,7 +103,7 @@ def test_one_fails_when_the_server_is_full_of_those_that_need_another(serve_on, 
 
 
 def test_status_and_metrics_say_who_waits(serve_on, postgres):
-    limit, name = ("--max-db-connections", 1), f"127.0.0.1:{postgres.port}"
+    limit, name = ("--max-db-connections", 1), f"bench@127.0.0.1:{postgres.port}/postgres"
     server = serve_on(postgres.environment(), "drivers:wsgi", *THREADS, *limit, driver="psycopg")
     server.get("/once")
     server.begin("/twice?go")
@@ -123,23 +125,56 @@ def test_status_and_metrics_say_who_waits(serve_on, postgres):
 
 
 def test_a_password_in_a_url_is_never_in_a_name(serve, write, postgres):
-    url = f"postgresql://bench:secret@secret@127.0.0.1:{postgres.port}/postgres"
+    # Each is split inside its password, of which a part is taken for a port or a host.
+    port = free_port()
+    urls = [f"postgresql://127.0.0.1:{port}#zz@db", f"postgresql://u:ab@127.0.0.1:{port}/gh@db/x"]
     write(
         "app.py",
         f"""
         import asyncio, contextlib, asyncpg, psycopg
-        with contextlib.suppress(psycopg.Error):
-            psycopg.connect({url!r}, hostaddr="127.0.0.1")
-        with contextlib.suppress(Exception):
-            asyncio.run(asyncpg.connect({url!r}, host="127.0.0.1", port={postgres.port}))
+        for url in {urls!r}:
+            with contextlib.suppress(Exception):
+                psycopg.connect(url, host="127.0.0.1")
+            with contextlib.suppress(Exception):
+                asyncio.run(asyncpg.connect(url))
+        psycopg.connect().close()
         def app(environ, start_response): ...
         """,
     )
-    server = serve("app:app", "--admin", "127.0.0.1:0")
+    server = serve("app:app", "--admin", "127.0.0.1:0", env=postgres.environment())
 
-    found = wait_for_status(server, lambda it: it["databases"])
+    found = wait_for_status(server, lambda it: it["databases"])["databases"]
 
-    assert [it["name"] for it in found["databases"]] == [f"127.0.0.1:{postgres.port}"]
+    assert [it["name"] for it in found] == [f"bench@127.0.0.1:{postgres.port}/postgres"]
+
+
+def test_requests_that_wait_for_a_job_that_connects_do_not_stall(serve_on, postgres):
+    limits = ("--max-db-connections", 2, "--queue-timeout", "10m")
+    server = serve_on(postgres.environment(), "drivers:wsgi", *THREADS, *limits, driver="psycopg")
+
+    flood([server], "/with_a_job", clients=8, replies=32)
+
+
+def test_a_route_is_not_held_for_a_database_that_it_does_not_use(serve_on, postgres):
+    postgres.execute(f"CREATE ROLE app LOGIN PASSWORD '{postgres.password}'")
+    limits = ("--max-db-connections", 1, "--queue-timeout", "10m")
+    server = serve_on(postgres.environment(), "drivers:wsgi", *THREADS, *limits, driver="psycopg")
+    for path in ("/as_user?app", "/once"):
+        server.get(path)
+    server.begin("/twice?go")
+    wait_for_database(server, held=1)
+    for _ in range(4):
+        server.begin("/once")
+    wait_for_status(server, lambda it: it["queued_for_database"])
+
+    assert server.get("/as_user?app").status_code == 200
+
+
+def test_idle_connections_make_room_for_another_database_of_the_server(serve_on, postgres):
+    env, options = postgres.environment(), ("--workers", 1, "--max-db-connections", 99)
+    server = serve_on(env, "pools:asgi", *options, pool="asyncpg", size=CONNECTIONS)
+
+    assert server.get("/direct?database=template1").status_code == 200
 
 
 def test_start_up_waits_for_a_full_database(launch, write, postgres):

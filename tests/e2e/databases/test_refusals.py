@@ -11,6 +11,7 @@ from tests.e2e.databases import servers
 from tests.e2e.databases.watching import wait_for_database
 from tests.e2e.helpers.clients import read_reply
 from tests.e2e.helpers.monitoring import status
+from tests.server import eventually
 
 # With the app that uses it, and the classes of its connections and of its refusals.
 POSTGRES = {
@@ -120,7 +121,7 @@ def test_other_errors_are_as_they_are_with_it_off(serve_on, request, driver):
         reply = on.get("/once")
 
         assert (reply.status_code, reply.text) == (500, off.get("/once").text)
-        wait_for_database(on, held=0, waiting=0, share=None)
+        assert status(on)["databases"] == []
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -160,6 +161,41 @@ def test_a_pool_that_connects_under_a_lock_does_not_wait(serve_on, postgres):
 
     with servers.filled(env):
         assert "too many clients" in server.get("/pooled").text
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg-async"])
+def test_a_null_pool_neither_waits_nor_hangs(serve_on, postgres, driver):
+    env, limit = postgres.environment(), ("--max-db-connections", 1)
+    server = serve_on(env, DRIVERS[driver][0], *PATIENT, *limit, driver=driver)
+
+    with servers.filled(env):
+        assert "too many clients" in server.get("/null_pooled").text
+
+    eventually(lambda: server.get("/null_pooled").status_code == 200)
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_wait_ends_at_the_apps_own_connect_timeout(serve_on, request, driver):
+    env = request.getfixturevalue("mariadb" if driver in MYSQL else "postgres").environment()
+    app, _, error = DRIVERS[driver]
+    server = serve_on(env, app, *PATIENT, driver=driver)
+
+    with servers.filled(env):
+        assert server.get("/hurried").text.startswith(error)
+
+
+def test_a_role_at_its_limit_holds_up_no_other(serve_on, postgres):
+    postgres.execute(f"CREATE ROLE app LOGIN CONNECTION LIMIT 0 PASSWORD '{postgres.password}'")
+    threads = ("--workers", 1, "--threads", 8)
+    server = serve_on(postgres.environment(), "drivers:wsgi", *threads, *PATIENT, driver="psycopg")
+    server.get("/once")
+    server.begin("/as_user?app")
+    wait_for_database(server, waiting=1)
+
+    for _ in range(4):
+        assert server.get("/keep").status_code == 200
+
+    wait_for_database(server, held=4, share=None, waiting=0)
 
 
 def test_a_wait_can_be_cancelled(serve_on, postgres):

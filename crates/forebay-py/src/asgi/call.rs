@@ -62,8 +62,8 @@ impl Call {
         self.link.get().act(py, |hub| hub.tell(py, self.request, pattern))
     }
 
-    fn note_database_use(&self, py: Python<'_>) -> PyResult<()> {
-        self.link.get().act(py, |hub| hub.note_database_use(py, self.request))
+    fn note_database_use(&self, py: Python<'_>, mask: u64) -> PyResult<()> {
+        self.link.get().act(py, |hub| hub.note_database_use(py, self.request, mask))
     }
 
     fn finish(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {

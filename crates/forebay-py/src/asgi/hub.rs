@@ -225,9 +225,9 @@ impl Hub {
         }
     }
 
-    pub(super) fn note_database_use(&mut self, py: Python<'_>, request: u64) {
+    pub(super) fn note_database_use(&mut self, py: Python<'_>, request: u64, mask: u64) {
         if self.running.contains_key(&request) {
-            self.link.send(py, request, Frame::UsedDatabase);
+            self.link.send(py, request, Frame::UsedDatabase(mask));
         }
     }
 

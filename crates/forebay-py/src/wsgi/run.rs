@@ -33,8 +33,8 @@ pub(crate) struct WsgiLink {
     /// What one greenlet leaves for the next.
     environs: Mutex<Option<Environs>>,
     replacement: OnceLock<Py<PyAny>>,
-    /// The last request that asked for a database connection.
-    database_user: AtomicU64,
+    /// Those that the running request has asked for a connection, as a mask.
+    databases: AtomicU64,
 }
 
 #[pymethods]
@@ -49,7 +49,7 @@ impl WsgiLink {
             reply,
             environs: Mutex::default(),
             replacement: OnceLock::new(),
-            database_user: AtomicU64::new(0),
+            databases: AtomicU64::new(0),
         })
     }
 
@@ -58,8 +58,10 @@ impl WsgiLink {
         self.reply.running()
     }
 
-    fn note_database_use(&self) {
-        self.database_user.store(self.reply.running(), Relaxed);
+    fn note_database_use(&self, mask: u64) {
+        if self.reply.running() != 0 {
+            self.databases.fetch_or(mask, Relaxed);
+        }
     }
 
     /// Later requests go to this app, in place of the one that is being served. It works once.
@@ -85,7 +87,7 @@ impl WsgiLink {
             is_dismissed: Cell::new(false),
             app,
             replacement: &self.replacement,
-            database_user: &self.database_user,
+            databases: &self.databases,
             report,
             call_with_socket,
             call_timed,
@@ -107,7 +109,7 @@ struct Thread<'a, 'py> {
     is_dismissed: Cell<bool>,
     app: Bound<'py, PyAny>,
     replacement: &'a OnceLock<Py<PyAny>>,
-    database_user: &'a AtomicU64,
+    databases: &'a AtomicU64,
     report: Bound<'py, PyAny>,
     call_with_socket: Bound<'py, PyAny>,
     call_timed: Option<Bound<'py, PyAny>>,
@@ -149,8 +151,9 @@ impl<'a, 'py> Thread<'a, 'py> {
 
             let mut reply = self.lock_regardless(py);
             reply.end();
-            if self.database_user.load(Relaxed) == request {
-                reply.inbox.link.send(py, request, Frame::UsedDatabase);
+            if self.databases.load(Relaxed) != 0 {
+                let mask = self.databases.swap(0, Relaxed);
+                reply.inbox.link.send(py, request, Frame::UsedDatabase(mask));
             }
             reply.inbox.link.send_end(py, request, began.elapsed(), cpu);
             reply.inbox.link.ring_unless_polled();

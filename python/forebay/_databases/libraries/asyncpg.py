@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from forebay._databases.claim import Driver
 from forebay._databases.connecting import connect_async
-from forebay._databases.gate import Place
-from forebay._databases.libraries.common import server_name, uncount_after
+from forebay._databases.gate import Address, Place
+from forebay._databases.libraries.common import address, uncount_after
 from forebay._databases.libraries.postgres import says_full
 from forebay._databases.pool import CALLERS, Pool, watched
 from forebay._databases.state import process
@@ -68,8 +68,9 @@ def wrap(asyncpg: Any) -> None:
 
     @wraps(original)
     async def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        server = _server(arguments[0] if arguments else keywords.get("dsn"), keywords)
-        return await connect_async(driver, server, partial(original, *arguments, **keywords))
+        target = _address(arguments[0] if arguments else keywords.get("dsn"), keywords)
+        attempt = partial(original, *arguments, **keywords)
+        return await connect_async(driver, target, keywords.get("timeout"), attempt)
 
     @wraps(release)
     async def take_back(self: Any, connection: Any, **keywords: Any) -> Any:
@@ -144,7 +145,7 @@ async def _borrow(context: Any, original: Callable[[], Any]) -> Any:
     return proxy
 
 
-def _server(dsn: Any, keywords: dict[str, Any]) -> str | None:
+def _address(dsn: Any, keywords: dict[str, Any]) -> Address | None:
     try:
         url = urlsplit(dsn or "")
         query = dict(parse_qsl(url.query))
@@ -160,4 +161,6 @@ def _server(dsn: Any, keywords: dict[str, Any]) -> str | None:
         value = value or os.environ.get(f"PG{name.upper()}")
         return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
-    return server_name(given("host", host.strip("[]")), given("port", port), 5432)
+    user = given("user", unquote(url.username or ""))
+    database = given("database", unquote(url.path[1:]) or query.get("dbname", ""))
+    return address(given("host", host.strip("[]")), given("port", port) or 5432, user, database)

@@ -8,8 +8,12 @@ from typing import Any
 
 from forebay._databases.claim import Driver
 from forebay._databases.connecting import connect, connect_async
-from forebay._databases.libraries.common import server_name, uncount_after
+from forebay._databases.gate import Address
+from forebay._databases.libraries.common import address, uncount_after
 from forebay._databases.libraries.postgres import says_full
+
+# With the connect timeout.
+_Target = tuple[Address | None, object]
 
 
 def wrap_psycopg(psycopg: Any) -> None:
@@ -17,18 +21,18 @@ def wrap_psycopg(psycopg: Any) -> None:
     plain, asynchronous = psycopg.Connection, psycopg.AsyncConnection
     original, original_async = plain.connect.__func__, asynchronous.connect.__func__
 
-    def server(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
-        return _server(parse, arguments[0] if arguments else keywords.get("conninfo"), keywords)
+    def target(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Target:
+        return _target(parse, arguments[0] if arguments else keywords.get("conninfo"), keywords)
 
     @wraps(original)
     def wrapper(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
         attempt = partial(original, cls, *arguments, **keywords)
-        return connect(driver, server(arguments, keywords), attempt)
+        return connect(driver, *target(arguments, keywords), attempt)
 
     @wraps(original_async)
     async def wrapper_async(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
         attempt = partial(original_async, cls, *arguments, **keywords)
-        return await connect_async(driver, server(arguments, keywords), attempt)
+        return await connect_async(driver, *target(arguments, keywords), attempt)
 
     plain.connect, asynchronous.connect = classmethod(wrapper), classmethod(wrapper_async)
     psycopg.connect = plain.connect
@@ -42,10 +46,10 @@ def wrap_psycopg2(psycopg2: Any) -> None:
 
     @wraps(original)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        server = _server(parse, arguments[0] if arguments else keywords.get("dsn"), keywords)
+        target = _target(parse, arguments[0] if arguments else keywords.get("dsn"), keywords)
         # It returns before the server has answered, and its caller must not be blocked.
         is_async = keywords.get("async") or keywords.get("async_")
-        return connect(driver, server, partial(original, *arguments, **keywords), not is_async)
+        return connect(driver, *target, partial(original, *arguments, **keywords), not is_async)
 
     psycopg2.connect = wrapper
 
@@ -55,16 +59,20 @@ def _driver(library: Any) -> Driver:
     return Driver(lambda it: isinstance(it, kind) and says_full(it), attrgetter("closed"), kind)
 
 
-def _server(
+def _target(
     parse: Callable[[str], Mapping[str, Any]], dsn: Any, keywords: Mapping[str, Any]
-) -> str | None:
+) -> _Target:
     try:
         parsed = parse(dsn) if dsn else {}
     except Exception:
         # The driver will say what is wrong with it.
-        return None
+        return None, None
 
-    def given(name: str) -> Any:
-        return keywords.get(name) or parsed.get(name) or os.environ.get(f"PG{name.upper()}")
+    def given(name: str, variable: str = "") -> Any:
+        variable = variable or f"PG{name.upper()}"
+        return keywords.get(name) or parsed.get(name) or os.environ.get(variable)
 
-    return server_name(given("host") or given("hostaddr") or given("service"), given("port"), 5432)
+    host = given("host") or given("hostaddr") or given("service")
+    # psycopg2 takes either name.
+    database = keywords.get("database") or given("dbname", "PGDATABASE")
+    return address(host, given("port") or 5432, given("user"), database), given("connect_timeout")

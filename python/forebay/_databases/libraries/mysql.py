@@ -8,7 +8,8 @@ from typing import Any
 
 from forebay._databases.claim import Driver
 from forebay._databases.connecting import connect
-from forebay._databases.libraries.common import server_name, uncount_after
+from forebay._databases.gate import Address
+from forebay._databases.libraries.common import address, uncount_after
 
 _SERVER_IS_FULL = 1040
 _USER_HAS_TOO_MANY = 1203
@@ -26,8 +27,9 @@ def wrap_mysqlclient(mysqldb: Any) -> None:
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         by_position = ("host", "user", "password", "database", "port", "unix_socket")
         given = dict(zip(by_position, arguments, strict=False)) | keywords
-        server = _server(given.get("unix_socket"), given.get("host"), given.get("port"))
-        return connect(driver, server, partial(original, *arguments, **keywords))
+        target = _address(*map(given.get, ("unix_socket", "host", "port", "user")))
+        attempt = partial(original, *arguments, **keywords)
+        return connect(driver, target, given.get("connect_timeout"), attempt)
 
     mysqldb.connect = mysqldb.Connect = mysqldb.Connection = wrapper
 
@@ -45,10 +47,15 @@ def wrap_pymysql(pymysql: Any) -> None:
             return connection
 
         # A socket that the app has opened cannot be tried again.
-        server = _server(self.unix_socket, self.host, self.port) if sock is None else None
+        target = (
+            _address(self.unix_socket, self.host, self.port, self.user) if sock is None else None
+        )
         # A copy of one that is open would close its socket when collected.
         blank = None if self.open else copy(self)
-        connect(driver, server, partial(attempt, self), another=lambda: attempt(copy(blank)))
+        timeout = self.connect_timeout
+        connect(
+            driver, target, timeout, partial(attempt, self), another=lambda: attempt(copy(blank))
+        )
 
     kind.connect = wrapper
 
@@ -76,5 +83,7 @@ def _says_full(code: object = None, text: object = "") -> bool:
     return code in (_SERVER_IS_FULL, _USER_HAS_TOO_MANY)
 
 
-def _server(socket: object, host: object, port: object) -> str:
-    return server_name(socket or host, port, 3306)
+def _address(socket: object, host: object, port: object, user: object) -> Address:
+    """It has no limit for each database, and a connection may change to another."""
+    name = user.decode(errors="replace") if isinstance(user, bytes) else user
+    return address(socket or host, port or 3306, name)

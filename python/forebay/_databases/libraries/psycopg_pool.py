@@ -1,6 +1,7 @@
-"""psycopg's pools, which Django uses. They connect in the background, and never for a borrower."""
+"""psycopg's pools, which Django uses. All but the null pools connect in the background."""
 
 import logging
+import sys
 import weakref
 from functools import wraps
 from typing import Any
@@ -19,12 +20,15 @@ class _Pool(Pool):
     def __init__(self, pool: Any) -> None:
         super().__init__(running_loop() if hasattr(pool, "__aenter__") else None)
         self._pool: weakref.ref[Any] = weakref.ref(pool)
+        library = sys.modules["psycopg_pool"]
+        null_pools = (library.NullConnectionPool, library.AsyncNullConnectionPool)
+        self._keeps_spares = not isinstance(pool, null_pools)
 
     def is_closed(self) -> bool:
         return bool(getattr(self._pool(), "closed", True))
 
     def is_refilling(self) -> bool:
-        return True
+        return self._keeps_spares
 
     def is_short(self) -> bool:
         return bool(self.borrowers) and self._count("requests_waiting") > 0

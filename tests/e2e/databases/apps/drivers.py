@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -94,6 +95,26 @@ def pooled(_):
     ThreadedConnectionPool(0, 1, "").getconn()
 
 
+def null_pooled(_):
+    from psycopg_pool import NullConnectionPool
+
+    with NullConnectionPool() as pool, pool.connection():
+        pass
+
+
+def hurried(_):
+    connect(connect_timeout=1).close()
+
+
+def as_user(user):
+    connect(user=user).close()
+
+
+def with_a_job(_):
+    with connect(), ThreadPoolExecutor() as executor:
+        return executor.submit(once, None).result()
+
+
 def wrapped(_):
     return hasattr(connect, "__wrapped__")
 
@@ -117,12 +138,23 @@ async def once_async():
     return name(connection)
 
 
+async def null_pooled_async():
+    from psycopg_pool import AsyncNullConnectionPool
+
+    async with AsyncNullConnectionPool(open=False) as pool, pool.connection():
+        return ""
+
+
 async def asgi(scope, receive, send):
     if scope["type"] != "http":
         return
     try:
         if scope["path"] == "/nothing":
             text = ""
+        elif scope["path"] == "/null_pooled":
+            text = await null_pooled_async()
+        elif scope["path"] == "/hurried":
+            text = await connect(**{"timeout" if DRIVER == "asyncpg" else "connect_timeout": 1})
         elif scope["path"] == "/impatient":
             text = await asyncio.wait_for(once_async(), 0.2)
         else:

@@ -62,7 +62,7 @@ async def pooled(request):
 
 
 async def direct(request):
-    await (await asyncpg.connect()).close()
+    await (await asyncpg.connect(**request.query_params)).close()
     return PlainTextResponse("")
 
 
