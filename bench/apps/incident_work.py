@@ -1,5 +1,6 @@
 """What the incidents' Flask and FastAPI apps share."""
 
+import ctypes
 import os
 import time
 
@@ -13,8 +14,6 @@ REPORT_MB = 50
 REPORT_WAITS = (0.3, 2)
 LEAK_KB = 800
 DOWNLOAD_KB = 512
-
-_leaked: list[bytes] = []
 
 
 def service() -> tuple[str, int]:
@@ -32,4 +31,5 @@ def allocate(kb: int) -> bytes:
 
 
 def leak() -> None:
-    _leaked.append(allocate(LEAK_KB))
+    # As an extension does. A global list would have the audit hold the app to one worker.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(allocate(LEAK_KB)))

@@ -14,7 +14,7 @@ _CLIENTS = 200
 _LIGHT = "/sleep?seconds=0.003"
 _LIGHT_RATE = 20
 _LIGHT_PATIENCE = 2
-_SECONDS = 16
+_SECONDS = 20
 _TIMINGS = {"short-wait": (0.2, 0.4), "long-wait": (1, 0.2)}
 
 

@@ -50,7 +50,7 @@ pub(crate) const FAIR_SHARE: f64 = 1.0 / 3.0;
 pub(crate) const FULL: f64 = 0.8;
 /// One that is busier than this has more requests in it than it needs...
 pub(crate) const NEVER_IDLE: f64 = 0.96;
-/// ...so each that ends pays back only this share of its charge, and their number falls.
+/// ...so each that it was so for throughout pays back only this share of its charge, and their number falls.
 pub(crate) const REFUND_WHEN_NEVER_IDLE: f64 = 0.9;
 /// About what a new worker takes. A shorter shortage is over before one could help, and a short
 /// request waits this long for a quiet interpreter.

@@ -32,6 +32,8 @@ pub struct Memory {
     pub buffers: u64,
     /// The private memory of each worker.
     pub workers: Vec<(WorkerId, u64)>,
+    /// What `Scheduler::handle_size` would have been told of each at that moment.
+    pub resident: Vec<(WorkerId, u64)>,
 }
 
 /// The connections of all workers to one database server.

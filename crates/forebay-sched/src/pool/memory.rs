@@ -24,6 +24,11 @@ impl Memory {
         Room { planned: below(PLANNED_BRIEFLY), at_most: below(SHORT_SHARE) }
     }
 
+    pub(crate) fn grow(&mut self, bytes: f64) {
+        [self.used, self.own] =
+            [self.used, self.own].map(|it| it.saturating_add_signed(bytes as i64));
+    }
+
     /// What the front may hold for its clients.
     pub fn buffer_budget(&self) -> u64 {
         (BUFFER_SHARE * self.limit as f64) as u64
@@ -58,6 +63,7 @@ pub(crate) struct WorkerMemory {
     rates: [f64; 5],
     /// How long the running requests may take.
     pub(crate) time_to_drain: f64,
+    pub(crate) app_size: f64,
 }
 
 impl WorkerMemory {
@@ -81,9 +87,7 @@ impl WorkerMemory {
 
     /// Keeps the reading up to date until the next. `kept` is the part that no request holds.
     pub(crate) fn handle_growth(&mut self, seconds: f64, bytes: f64, kept: f64) {
-        if let Some((Memory { used, own, .. }, _)) = &mut self.reading {
-            [*used, *own] = [*used, *own].map(|it| it.saturating_add_signed(bytes as i64));
-        }
+        self.reading.iter_mut().for_each(|(memory, _)| memory.grow(bytes));
         self.resting += kept;
         self.second = (self.second.0 + seconds, self.second.1 + kept);
         if let ((seconds @ 1.0.., kept), [_, a, b, c, d]) = (self.second, self.rates) {
@@ -99,9 +103,11 @@ impl WorkerMemory {
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
     pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
         let largest = self.workers.values().max_by_key(|growth| (growth.size, growth.mark.1));
-        let has_settled = self.reading.as_ref().zip(largest).is_some_and(|((_, read_at), it)| {
-            *read_at >= it.mark.1.max(busy_since) + SETTLING
-        });
+        let has_settled = self
+            .reading
+            .as_ref()
+            .zip(largest)
+            .is_some_and(|((_, read_at), it)| *read_at >= it.mark.1.max(busy_since) + SETTLING);
         let least = if policy.is_preloaded && has_settled { 1 } else { policy.app_size.max(1) };
         largest.map_or(policy.app_size.max(1), |largest| largest.size.max(least))
     }
@@ -124,7 +130,9 @@ impl WorkerMemory {
         let mut rates = self.rates;
         rates.sort_by(f64::total_cmp);
         let [_, _, leak, ..] = rates;
-        let to_come = leak.max(0.0) * self.time_to_drain;
+        let leaked = leak.max(0.0) * self.time_to_drain;
+        // Its replacement grows meanwhile too.
+        let to_come = leaked + leaked.min(self.app_size / 2.0);
         self.is_over()
             || self.latest().is_some_and(|memory| {
                 let (limit, used) =

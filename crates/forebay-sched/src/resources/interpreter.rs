@@ -95,6 +95,8 @@ pub(crate) struct Interpreter {
     unknown: Debt,
     long_at: Option<Instant>,
     has_had_long: bool,
+    /// If it is never idle now, since when.
+    busy_since: Option<Instant>,
     /// The CPU that requests which are still running have used, since it was last idle.
     unfinished: f64,
     /// Of those that have ended in this window: their CPU, and the time that they blocked the loop.
@@ -176,8 +178,13 @@ impl Interpreter {
 
     /// `used` is the CPU that the request took, if it ran.
     #[inline]
-    pub(crate) fn refund(&mut self, Charge { class, cpu }: Charge, used: Option<f64>) {
-        let is_crowded = used.is_some() && self.busy() >= NEVER_IDLE;
+    pub(crate) fn refund(
+        &mut self,
+        Charge { class, cpu }: Charge,
+        used: Option<f64>,
+        sent_at: Instant,
+    ) {
+        let is_crowded = used.is_some() && self.busy_since.is_some_and(|since| since <= sent_at);
         let share = if is_crowded { REFUND_WHEN_NEVER_IDLE } else { 1.0 };
         self.debt(class).into_iter().for_each(|debt| debt.refund(cpu, share));
         let used = used.map_or(0.0, |used| used + OVERHEAD);
@@ -234,6 +241,7 @@ impl Interpreter {
         blend(&mut self.lately.waited, self.last_window.waited / seconds, weight);
         blend(&mut self.lately.blocked, blocked / seconds, weight);
         blend(&mut self.steady_cpu, ran / seconds, seconds);
+        self.busy_since = self.busy_since.or(Some(now)).filter(|_| self.busy() >= NEVER_IDLE);
         self.has_had_long = self.long_at.is_some_and(|at| seconds_between(at, now) < 1.0);
         self.has_had_requests = self.short.requests + self.costly_requests() > 0;
 

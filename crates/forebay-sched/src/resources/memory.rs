@@ -60,6 +60,8 @@ pub(crate) struct RequestMemory {
     /// What the running requests are seen to hold, and may yet take.
     pub(crate) held: f64,
     owed: f64,
+    /// What they would hold if each had its route's bytes.
+    most: f64,
     /// The most that they held in the present span and in the one before. A span is long enough
     /// for any request to take its memory.
     peak: (f64, f64),
@@ -76,8 +78,8 @@ impl RequestMemory {
         let Some((planned, at_most)) = self.budget.filter(|_| footprint.bytes > 0.0) else {
             return true;
         };
-        let needed =
-            self.peak.0.max(self.peak.1) + self.owed + footprint.owed().min(0.0) + footprint.bytes;
+        let expected = self.peak.0.max(self.peak.1) + self.owed + footprint.owed().min(0.0);
+        let needed = expected.min(self.most) + footprint.bytes;
         // The largest makes way, and the others may at least stay as they are.
         (needed <= if footprint.is_largest { planned } else { at_most }
             || (!footprint.is_largest && footprint.owed() < 0.0))
@@ -89,19 +91,27 @@ impl RequestMemory {
     #[inline]
     pub(crate) fn charge(&mut self, footprint: &mut Footprint, count: f64) {
         let before = footprint.owed().max(0.0);
+        self.most += footprint.bytes * count;
         footprint.rise.0 += count;
         footprint.starts += count.max(0.0);
         self.owed += footprint.owed().max(0.0) - before;
     }
 
     /// Of one worker's size, while these routes had requests running in it.
-    pub(crate) fn handle_change(&mut self, bytes: f64, running: &FxHashSet<RouteId>, routes: &mut Routes) {
+    pub(crate) fn handle_change(
+        &mut self,
+        bytes: f64,
+        running: &FxHashSet<RouteId>,
+        routes: &mut Routes,
+    ) {
         self.change += bytes;
         let cpu = |route: &Route| route.profile.means().map_or(f64::INFINITY, |(cpu, _)| cpu);
         let most = running.iter().filter_map(|id| routes.get(*id)).map(cpu).fold(0.0, f64::max);
         for id in running {
             // Taking memory takes CPU, so one that uses very little is cleared by one that uses more.
-            if let Some(route) = routes.get_mut(*id).filter(|it| 2.0 * cpu(it) >= most.min(LONG_CPU)) {
+            if let Some(route) =
+                routes.get_mut(*id).filter(|it| 2.0 * cpu(it) >= most.min(LONG_CPU))
+            {
                 route.footprint.new_growth += bytes.max(0.0);
             }
         }
@@ -120,7 +130,8 @@ impl RequestMemory {
         let total = |route: &Route| route.footprint.bytes * route.in_flight as f64;
         // What has outlasted its request is the worker's own.
         let before = self.held;
-        self.held = (before + change).min(routes.iter().map(total).sum()).max(0.0);
+        self.most = routes.iter().map(total).sum();
+        self.held = (before + change).min(self.most).max(0.0);
         self.peak.0 = self.peak.0.max(self.held);
 
         let running = routes.iter().filter(|route| total(route) > 0.0);
@@ -170,7 +181,8 @@ impl RequestMemory {
         let grown = footprint.starts - (footprint.rise.0 + footprint.rise.1).max(0.0);
         let (at_most, weight) =
             (RISE * footprint.growth / grown, seconds / footprint.time_to_take());
-        if is_held && grown > 0.0 && at_most < footprint.bytes {
+        let is_in_vain = self.budget.is_some_and(|(planned, _)| 2.0 * self.peak.1 < planned);
+        if is_held && is_in_vain && grown > 0.0 && at_most < footprint.bytes {
             blend(&mut footprint.bytes, at_most, weight);
         }
         footprint.bytes = footprint.bytes.min(cpu * FASTEST_ALLOCATION);

@@ -77,7 +77,7 @@ pub(super) struct Latencies {
 
 impl Latencies {
     /// Returns the evidence, each time that there is enough.
-    pub(super) fn handle_reply(&mut self, reply: Reply) -> Option<Tally> {
+    pub(super) fn handle_reply(&mut self, reply: Reply, in_flight: usize) -> Option<Tally> {
         let place_of = |concurrency: usize| concurrency.saturating_pow(2).max(1).ilog2() as usize;
         let place = place_of(reply.concurrency);
         self.levels.resize(self.levels.len().max(place + 1), Level::default());
@@ -100,7 +100,10 @@ impl Latencies {
             let weight = 1.0 / f64::from(EVIDENCE * SMOOTHING);
             blend(&mut self.usual, reply.concurrency as f64, weight);
         }
-        (self.streak.replies >= EVIDENCE.into()).then(|| std::mem::take(&mut self.streak))
+        // In a flood, each further reply that is waited for lets many more in.
+        let is_flood = in_flight > EVIDENCE as usize * reply.concurrency;
+        let enough = if is_flood { EVIDENCE / 2 } else { EVIDENCE };
+        (self.streak.replies >= enough.into()).then(|| std::mem::take(&mut self.streak))
     }
 
     /// What a request takes when it meets no queue.

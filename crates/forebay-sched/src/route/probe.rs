@@ -113,7 +113,8 @@ impl Probe {
                 is_settled.then(|| round.replies.add(reply));
             }
         }
-        let evidence = if is_explained { None } else { self.latencies.handle_reply(reply) };
+        let evidence =
+            if is_explained { None } else { self.latencies.handle_reply(reply, in_flight) };
         let Some(evidence) = evidence else { return };
         // This many keep the downstream busy, with some to spare.
         let enough = (RISE * evidence.rate() * self.latencies.least()).ceil() as usize;

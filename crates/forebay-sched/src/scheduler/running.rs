@@ -201,7 +201,7 @@ impl Scheduler {
         let worker = find(&mut self.workers, placement.link.worker)?;
         let route = self.routes.get_mut(placement.route)?;
         worker.written_off -= usize::from(placement.is_written_off);
-        worker.interpreter.refund(placement.charge, cpu);
+        worker.interpreter.refund(placement.charge, cpu, placement.sent_at);
         if placement.charge.class != Class::Brief {
             route.in_flight -= 1;
             self.memory.charge(&mut route.footprint, -1.0);

@@ -48,7 +48,12 @@ impl Scheduler {
     }
 
     /// `read_at` is when the reading began.
-    pub fn handle_memory(&mut self, memory: Memory, read_at: Instant) {
+    pub fn handle_memory(&mut self, mut memory: Memory, read_at: Instant) {
+        // Each window adds its change, so the reading must be as of the last one.
+        for (id, then) in std::mem::take(&mut memory.resident) {
+            let size = self.worker(id).and_then(|worker| worker.size).unwrap_or(then);
+            memory.grow(size as f64 - then as f64);
+        }
         for worker in &mut self.workers {
             let size = memory.workers.iter().find(|(id, _)| *id == worker.id);
             size.into_iter().for_each(|(_, size)| worker.life.handle_size(*size, read_at));
@@ -146,6 +151,7 @@ impl Scheduler {
         let longest = running.map(|it| it.profile.means().map_or(f64::INFINITY, |(_, wall)| wall));
         let longest = SETTLING.as_secs_f64() + RISE * longest.fold(0.0, f64::max);
         self.pool.memory.time_to_drain = longest.min(self.policy.graceful_timeout.as_secs_f64());
+        self.pool.memory.app_size = self.policy.app_size as f64;
         let is_settled = !self.has_draining() && self.starts.is_reading_current();
         let (policy, workers, journal) = (&self.policy, &self.workers[..], &mut self.journal);
         let going = match self.pool.memory.is_short() {

@@ -54,11 +54,13 @@ impl World<'_> {
         let (now, limit, used) = (self.instant(), self.scenario.memory_limit, self.weigh(replica));
         let ready = self.replicas[replica].workers.iter();
         let ready = ready.filter(|worker| self.workers[**worker].stage != Stage::Starting);
-        let workers =
-            ready.map(|&worker| (WorkerId(worker as u32), self.private(worker))).collect();
+        let sizes = |of: fn(&Self, usize) -> u64| {
+            ready.clone().map(|&worker| (WorkerId(worker as u32), of(self, worker))).collect()
+        };
+        let (workers, resident) = (sizes(Self::private), sizes(Self::allocated));
         self.replicas[replica]
             .scheduler()
-            .handle_memory(Memory { limit, used, own: used, buffers: 0, workers }, now);
+            .handle_memory(Memory { limit, used, own: used, buffers: 0, workers, resident }, now);
     }
 
     /// The replica's memory, which also counts towards the peak.

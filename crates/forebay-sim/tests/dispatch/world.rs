@@ -185,8 +185,13 @@ impl World {
     pub fn bloat(&mut self, nth: usize) {
         let Some(worker) = self.nth_worker(nth) else { return };
         let limit = 1 << 40;
-        let memory =
-            |used| Memory { limit, used, own: used, buffers: 0, workers: vec![(worker, used)] };
+        let memory = |used| Memory {
+            limit,
+            used,
+            own: used,
+            workers: vec![(worker, used)],
+            ..Memory::default()
+        };
         self.front.dispatcher.scheduler_mut().handle_memory(memory(0), self.now);
         self.front.dispatcher.scheduler_mut().handle_memory(memory(limit), self.now);
         self.run_for(WINDOW + STEP);

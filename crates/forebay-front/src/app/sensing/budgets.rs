@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use forebay_sched::{CpuBudget, Memory, WorkerId};
-use forebay_sys::sensors::{Host, MemoryUse, process_memory, process_tree, thread_cpu_time};
+use forebay_sys::sensors::{
+    Host, MemoryUse, SizeMeter, process_memory, process_tree, thread_cpu_time,
+};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -133,8 +135,11 @@ impl Reader {
             // It may have exited since it was listed.
             let Ok(size) = process_memory(pid) else { continue };
             memory.own += size.proportional;
-            let worker = workers.iter().find(|id| id.0 == pid);
-            memory.workers.extend(worker.map(|id| (*id, size.private)));
+            if let Some(&id) = workers.iter().find(|id| id.0 == pid) {
+                let resident = SizeMeter::new(pid).and_then(|meter| meter.read());
+                memory.workers.push((id, size.private));
+                memory.resident.extend(resident.map(|bytes| (id, bytes)));
+            }
         }
 
         let fallback = "--memory-limit sets the budget";
