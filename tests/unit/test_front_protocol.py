@@ -177,7 +177,7 @@ def test_the_front_is_told_the_limits_and_the_plan(serve):
     assert plan == {
         "min_workers": 1,
         "max_workers": None,
-        "threads": [1, 256, 1024],
+        "threads": [1, 256, 2048],
         "is_preloaded": True,
         "cannot_overlap": False,
         "is_serial": False,

@@ -101,7 +101,7 @@ pub(crate) const LEASE: f64 = 2.0;
 pub(crate) const SHARE_AFTER_A_REFUSAL: f64 = 0.9;
 /// The pause before the share, or a probe that failed, is tried again doubles from a lease up to
 /// this, so that a replica with too small a share is not left with it for long.
-pub(crate) const LONGEST_PAUSE: f64 = 16.0;
+pub(crate) const LONGEST_PAUSE: f64 = 8.0;
 
 // Memory.
 

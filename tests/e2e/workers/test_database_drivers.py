@@ -63,3 +63,33 @@ def test_a_tracer_that_was_there_first_patches_the_wrapped_driver(serve, write, 
     server = serve("app:app", env={"PYTHONPATH": str(tmp_path)})
 
     assert server.get("/").text == "(True, 'traced')"
+
+
+def test_a_tracer_that_has_already_patched_the_driver_keeps_its_patches(serve, write, tmp_path):
+    write(
+        "sitecustomize.py",
+        """
+        import psycopg, wrapt
+
+        wrapt.wrap_function_wrapper(psycopg, "connect", lambda *_: 1 / 0)
+        wrapt.wrap_function_wrapper(psycopg.Connection, "connect", lambda *_: [][0])
+        """,
+    )
+    calls = """
+import psycopg
+
+def failure(connect):
+    try:
+        connect("host=127.0.0.1 port=1")
+    except Exception as error:
+        return type(error).__name__
+"""
+    write(
+        "app.py",
+        APP.format(calls, "[*map(failure, (psycopg.connect, psycopg.Connection.connect))]"),
+    )
+
+    server = serve("app:app", env={"PYTHONPATH": str(tmp_path)})
+
+    assert server.get("/").text == "['ZeroDivisionError', 'IndexError']"
+    assert "left alone" not in server.log()

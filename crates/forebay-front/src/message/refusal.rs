@@ -60,7 +60,7 @@ pub(crate) enum Refusal {
     QueueTimeout,
     #[error("the queue is full")]
     QueueFull,
-    #[error("a later request from this client has changed the same resource")]
+    #[error("a later write from this client to the same path goes first")]
     Overtaken,
     #[error("as many are parked as --max-parked or ulimit -n allows")]
     TooManyParked,

@@ -116,7 +116,7 @@ impl Pool {
             );
             journal.write("threads", text);
         }
-        self.shrink(now, policy, &serving, journal).map(|id| (id, ExitReason::Spare))
+        self.shrink(now, policy, &serving, demand, journal).map(|id| (id, ExitReason::Spare))
     }
 
     fn weigh_load(
@@ -195,12 +195,14 @@ impl Pool {
         now: Instant,
         policy: &Policy,
         workers: &[&Worker],
+        demand: Demand,
         journal: &mut Journal,
     ) -> Option<WorkerId> {
         let (count, has_halved) =
             (self.wanted, self.load < self.peak_load / 2.0 + TICK.as_secs_f64());
-        let has_lasted = seconds_between(self.needed_all_at, now) >= MINUTE;
-        if count <= policy.min_workers || !has_halved || !has_lasted {
+        let spare_for = seconds_between(self.needed_all_at, now);
+        let is_in_the_way = demand.lacks_memory && spare_for >= LEASE && workers.len() == count;
+        if count <= policy.min_workers || !(is_in_the_way || (has_halved && spare_for >= MINUTE)) {
             return None;
         }
         // Some apps cannot run twice at once, and a worker that is not needed is not tried again.
@@ -213,10 +215,15 @@ impl Pool {
             journal.write("workers", text);
             return None;
         }
-        let worker = workers.iter().rev().find(|it| it.load == 0 && !it.has_background_work)?;
-        let text = format!("workers {count} -> {}: fewer would have done for a minute", count - 1);
-        journal.write("workers", text);
-        (self.wanted, self.needed_all_at) = (count - 1, now);
+        let may_go = |it: &&&Worker| !it.has_background_work && (it.load == 0 || is_in_the_way);
+        let worker = workers.iter().rev().filter(may_go).min_by_key(|it| it.load)?;
+        let why = match is_in_the_way {
+            true => "fewer would do, and requests wait for memory",
+            false => "fewer would have done for a minute",
+        };
+        journal.write("workers", format!("workers {count} -> {}: {why}", count - 1));
+        self.wanted = count - 1;
+        self.needed_all_at = if is_in_the_way { self.needed_all_at } else { now };
         Some(worker.id)
     }
 

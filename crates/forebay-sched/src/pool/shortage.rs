@@ -19,6 +19,7 @@ pub(crate) struct Demand {
     pub(crate) unmeasured: usize,
     /// A probe has found a queue inside the app.
     pub(crate) queues_in_app: bool,
+    pub(crate) lacks_memory: bool,
     pub(crate) lacked_a_thread: bool,
     /// A short request found no room but beside long ones.
     pub(crate) lacked_quiet: bool,

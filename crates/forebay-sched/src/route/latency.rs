@@ -75,10 +75,21 @@ pub(super) struct Latencies {
     usual: f64,
 }
 
+fn place_of(concurrency: usize) -> usize {
+    concurrency.saturating_pow(2).max(1).ilog2() as usize
+}
+
 impl Latencies {
+    /// One that went in among this many has taken this long so far. Without that, the first slow
+    /// replies could by chance all be of those that went in later.
+    pub(super) fn handle_running(&mut self, concurrency: usize, age: f64) {
+        if let Some(level) = self.levels.get_mut(place_of(concurrency)) {
+            level.high = level.high.max(age);
+        }
+    }
+
     /// Returns the evidence, each time that there is enough.
     pub(super) fn handle_reply(&mut self, reply: Reply, in_flight: usize) -> Option<Tally> {
-        let place_of = |concurrency: usize| concurrency.saturating_pow(2).max(1).ilog2() as usize;
         let place = place_of(reply.concurrency);
         self.levels.resize(self.levels.len().max(place + 1), Level::default());
         let level = self.levels.get_mut(place)?;
@@ -93,6 +104,9 @@ impl Latencies {
         let high = lower.map(|lower| usual.fold(lower.high, |high, it| high.max(it.high)));
         // A reply that nobody has waited for needs less proof, as a probe can then lose nothing.
         let high = if reply.is_good { high } else { Some(self.least()) };
+        // So does a flood, in which each further reply that is waited for lets many more in.
+        let is_flood = in_flight > EVIDENCE as usize * reply.concurrency;
+        let enough = if is_flood { EVIDENCE / 2 } else { EVIDENCE };
         if high.is_some_and(|high| reply.wall > (1.0 + 2.0 * NOISE) * high) {
             self.streak.add(reply);
         } else {
@@ -100,9 +114,6 @@ impl Latencies {
             let weight = 1.0 / f64::from(EVIDENCE * SMOOTHING);
             blend(&mut self.usual, reply.concurrency as f64, weight);
         }
-        // In a flood, each further reply that is waited for lets many more in.
-        let is_flood = in_flight > EVIDENCE as usize * reply.concurrency;
-        let enough = if is_flood { EVIDENCE / 2 } else { EVIDENCE };
         (self.streak.replies >= enough.into()).then(|| std::mem::take(&mut self.streak))
     }
 

@@ -99,6 +99,12 @@ impl Route {
         }
     }
 
+    #[inline]
+    pub(crate) fn starts_slowly(&self, class: Class) -> bool {
+        (class == Class::Unknown && !self.seems_long)
+            || (class == Class::Short && !self.slow_start.is_over)
+    }
+
     pub(crate) fn is_held_by(&self, hold: Hold) -> bool {
         self.hold == hold && self.queue.len() > 0
     }
@@ -112,6 +118,7 @@ impl Route {
     /// Errors and missing pages are often quick, so they stand for a route only until it succeeds.
     #[inline]
     pub(crate) fn handle_outcome(&mut self, outcome: Outcome, wall: f64, cost: Option<Cost>) {
+        self.slow_start.handle_reply(self.queue.len());
         if outcome == Outcome::Served {
             self.silence.handle_success(wall);
             if !std::mem::replace(&mut self.has_succeeded, true) {

@@ -30,6 +30,8 @@ struct Round {
     settled_at: Option<Instant>,
     replies: Tally,
     heard_at: Instant,
+    /// What the last reply took, if its client had left.
+    backlog: f64,
 }
 
 impl Round {
@@ -44,6 +46,7 @@ impl Round {
             settled_at,
             replies,
             heard_at: now,
+            backlog: 0.0,
         }
     }
 
@@ -56,7 +59,8 @@ impl Round {
     /// for another of its route.
     fn is_silent(&self, now: Instant) -> bool {
         let usual = self.expected_latency() + f64::from(EVIDENCE) / self.before.rate();
-        seconds_between(self.heard_at, now) > 2.0 * usual + LATELY
+        // Other replicas' backlog may still be ahead, and waiting it out loses no good reply.
+        seconds_between(self.heard_at, now) > 2.0 * usual.max(self.backlog) + LATELY
     }
 
     fn is_over(&self, now: Instant) -> bool {
@@ -97,6 +101,10 @@ impl Probe {
         self.confirmed
     }
 
+    pub(crate) fn handle_running(&mut self, concurrency: usize, age: f64) {
+        self.latencies.handle_running(concurrency, age);
+    }
+
     /// One whose latency `is_explained` by another resource starts no probe.
     pub(crate) fn handle_reply(
         &mut self,
@@ -109,7 +117,8 @@ impl Probe {
             let is_settled = round.settled_at.is_some_and(|at| now >= at);
             let is_straggler = reply.wall > seconds_between(round.began, now);
             if !(is_settled && is_straggler && round.trial == Trial::Lower) {
-                round.heard_at = now;
+                (round.heard_at, round.backlog) =
+                    (now, if reply.is_good { 0.0 } else { reply.wall });
                 is_settled.then(|| round.replies.add(reply));
             }
         }
@@ -126,7 +135,7 @@ impl Probe {
         let is_settled = |it: &Round| it.trial == Trial::Same && it.replies.replies > 0.0;
         if RISE * limit as f64 <= crowd
             && present.is_none_or(|it| is_settled(it) && limit <= it.limit / 2)
-            && self.pause.is_over(now)
+            && (self.pause.is_over(now) || evidence.good_rate() == 0.0)
         {
             let was = present.map(|round| round.limit);
             self.round = Some(Round::new(Trial::Lower, limit, evidence, was, now));
@@ -158,6 +167,12 @@ impl Probe {
             return None;
         }
         let gain = replies.good_rate() / before.good_rate();
+        // So near to what clients will wait, the limit itself may be too high.
+        if let Some(was) = limit_before.filter(|_| *trial == Trial::Higher && gain < FULL) {
+            let lower = ((was as f64 / RISE) as usize).max(LEAST_LIMIT);
+            self.round = Some(Round::new(Trial::Lower, lower, *before, Some(was), now));
+            return None;
+        }
         let kept = match trial {
             _ if replies.concurrency() < FULL * *limit as f64 && replies.good_rate() > 0.0 => {
                 return self.lift("its load no longer reaches that");

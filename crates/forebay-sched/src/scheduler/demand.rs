@@ -34,7 +34,10 @@ impl Scheduler {
                     demand.waiting += count;
                     demand.waiting_cpu += count as f64 * cpu;
                 }
-                Hold::SlowStart => demand.unmeasured += route.in_flight,
+                Hold::Memory => demand.lacks_memory = true,
+                Hold::SlowStart if route.profile.means().is_none() => {
+                    demand.unmeasured += route.in_flight
+                }
                 Hold::Downstream => demand.queues_in_app |= route.probe.confirmed().is_some(),
                 _ => {}
             }

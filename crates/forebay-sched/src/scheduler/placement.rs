@@ -139,7 +139,7 @@ impl Scheduler {
         } else if !self.memory.admits(route) {
             Some(Hold::Memory)
         } else {
-            let is_new = need.class == Class::Unknown && !need.is_long;
+            let is_new = route.starts_slowly(need.class);
             (is_new && route.in_flight >= route.slow_start.limit()).then_some(Hold::SlowStart)
         }
     }

@@ -118,7 +118,7 @@ impl Scheduler {
     ) {
         let has_room = self.serving().any(|it| !it.interpreter.is_taken_by_unknown());
         for route in self.routes.iter_mut() {
-            if has_room && !route.seems_long && route.class(true) == Class::Unknown {
+            if has_room && route.starts_slowly(route.class(true)) {
                 route.slow_start.advance(now, seconds.min(LATELY), route.in_flight);
             }
             route.seems_long = false;
@@ -133,13 +133,12 @@ impl Scheduler {
         }
         let taken = self.workers.iter().filter(|it| it.interpreter.is_taken_by_unknown());
         let taken: Vec<_> = taken.map(|worker| worker.id).collect();
-        for placement in placements.take_while(|_| !taken.is_empty()) {
-            if placement.charge.class == Class::Unknown && taken.contains(&placement.link.worker) {
-                self.routes
-                    .get_mut(placement.route)
-                    .into_iter()
-                    .for_each(|it| it.seems_long = true);
-            }
+        for placement in placements.filter(|it| it.charge.class != Class::Brief && !it.is_stream) {
+            let Some(route) = self.routes.get_mut(placement.route) else { continue };
+            route.seems_long |=
+                placement.charge.class == Class::Unknown && taken.contains(&placement.link.worker);
+            let age = seconds_between(placement.sent_at, now);
+            route.probe.handle_running(placement.concurrency as usize, age);
         }
     }
 

@@ -214,17 +214,38 @@ fn a_full_queue_sheds_from_the_client_that_has_filled_it() {
     assert_eq!(world.requests[reader].outcome, None);
 }
 
-#[test]
-fn under_overload_a_write_is_refused_rather_than_run_after_a_later_one() {
+/// Its only thread is busy for two seconds, and clients have left after one.
+fn overloaded_with_writes() -> World {
     let mut world = World::new(pinned(1, threads(1)));
     world.method = "PUT";
-    let flood = [(); 20].map(|()| world.arrive("/doc/1", millis(10), STEP));
-    let saves = [(); 3].map(|()| world.arrive("/doc/2", millis(10), STEP));
-    flood[1..10].iter().for_each(|id| world.depart(*id));
+    world.arrive("/doc/1", millis(2000), STEP);
+    let flood = [(); 20].map(|()| world.arrive("/doc/1", STEP, STEP));
+    world.run_for(millis(1000));
+    flood[..10].iter().for_each(|id| world.depart(*id));
+    world
+}
+
+#[test]
+fn under_overload_an_old_write_is_refused_and_young_ones_keep_their_order() {
+    let mut world = overloaded_with_writes();
+    let old = world.arrive("/doc/2", millis(10), STEP);
+    world.run_for(millis(950));
+    let [first, second] = [(); 2].map(|()| world.arrive("/doc/2", millis(10), STEP));
     world.settle();
 
-    let overtaken = Some(Some(Failure::Overtaken));
-    assert_eq!(saves.map(|id| world.requests[id].outcome), [overtaken, overtaken, SERVED]);
+    let outcomes = [old, first, second].map(|id| world.requests[id].outcome);
+    assert_eq!(outcomes, [Some(Some(Failure::Overtaken)), SERVED, SERVED]);
+    assert!(world.waited(first) < world.waited(second));
+}
+
+#[test]
+fn no_write_is_refused_once_an_overload_is_over() {
+    let mut world = overloaded_with_writes();
+    world.run_for(millis(3000));
+    let saves = [(); 20].map(|()| world.arrive("/doc/1", millis(50), STEP));
+    world.settle();
+
+    assert_eq!(saves.map(|id| world.requests[id].outcome), [SERVED; 20]);
 }
 
 #[test]

@@ -71,6 +71,40 @@ fn a_dependency_in_trouble_is_not_made_worse() {
 }
 
 #[test]
+fn the_order_of_the_first_slow_replies_starts_no_probe() {
+    let load = Load::open("GET /pay", &[Compute(0.0005), Call(0.1)], 200.0);
+    let scenario = Scenario {
+        trouble: Some(Trouble { during: 5.0..15.0, times_as_slow: 30.0, share_failing: 0.0 }),
+        ..Scenario::new(20.0, vec![Load { patience: Some(5.0), ..load }])
+    };
+    for seed in 0..20 {
+        assert_eq!(scenario.run(seed).all().count(Fate::Left), 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_route_that_only_waits_is_not_held_for_anothers_memory() {
+    let polls = Load::open("GET /poll", &[Compute(0.002), Wait(10.0)], 30.0);
+    let images = Load::open("GET /image", &[Compute(0.05), Allocate(100 * MB), Wait(0.1)], 1.0);
+    let loads = vec![Load { patience: Some(15.0), ..polls }, images];
+    let scenario = Scenario { memory_limit: 1024 * MB, ..Scenario::new(80.0, loads) };
+    Marks::default().run("polls beside images", ALL, &scenario, |marks, history| {
+        marks.expect("share unserved", history.during(30.0..80.0).unserved_share(), ..=0.0);
+    });
+}
+
+#[test]
+fn a_request_that_never_ends_hides_no_leak() {
+    let endless = Load::closed("GET /download", &[Wait(1000.0)], 1);
+    let loads = vec![Load::open("GET /page", LIGHT, 20.0), endless];
+    let mut scenario = Scenario { memory_limit: 512 * MB, ..Scenario::new(200.0, loads) };
+    scenario.app.leak_per_request = MB / 7;
+    Marks::default().run("a leak", ALL, &scenario, |marks, history| {
+        marks.expect("peak", (history.peak_memory / MB) as f64, ..=512.0);
+    });
+}
+
+#[test]
 fn requests_that_hold_memory_wait_for_it() {
     let mut marks = Marks::default();
     for (wait, megabytes, hold) in [(0.0, 50, 1.0), (0.3, 50, 3.0), (0.6, 30, 2.0), (0.1, 150, 0.5)]

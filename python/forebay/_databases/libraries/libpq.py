@@ -19,23 +19,30 @@ _Target = tuple[Address | None, object]
 def wrap_psycopg(psycopg: Any) -> None:
     driver, parse = _driver(psycopg), psycopg.conninfo.conninfo_to_dict
     plain, asynchronous = psycopg.Connection, psycopg.AsyncConnection
-    original, original_async = plain.connect.__func__, asynchronous.connect.__func__
+    # A tracer may have wrapped each of the three already, so each is called as it is found.
+    method, method_async = vars(plain)["connect"], vars(asynchronous)["connect"]
+    function = psycopg.connect
 
     def target(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Target:
         return _target(parse, arguments[0] if arguments else keywords.get("conninfo"), keywords)
 
-    @wraps(original)
-    def wrapper(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
-        attempt = partial(original, cls, *arguments, **keywords)
+    @wraps(function)
+    def module_wrapper(*arguments: Any, **keywords: Any) -> Any:
+        attempt = partial(function, *arguments, **keywords)
         return connect(driver, *target(arguments, keywords), attempt)
 
-    @wraps(original_async)
+    @wraps(plain.connect.__func__)
+    def wrapper(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
+        attempt = partial(method.__get__(None, cls), *arguments, **keywords)
+        return connect(driver, *target(arguments, keywords), attempt)
+
+    @wraps(asynchronous.connect.__func__)
     async def wrapper_async(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
-        attempt = partial(original_async, cls, *arguments, **keywords)
+        attempt = partial(method_async.__get__(None, cls), *arguments, **keywords)
         return await connect_async(driver, *target(arguments, keywords), attempt)
 
     plain.connect, asynchronous.connect = classmethod(wrapper), classmethod(wrapper_async)
-    psycopg.connect = plain.connect
+    psycopg.connect = module_wrapper
     uncount_after(plain, "close")
     uncount_after(asynchronous, "close")
 
