@@ -3,7 +3,7 @@ import pytest
 from forebay._audit.finding import Finding, Place
 from forebay._audit.verdict import decide
 
-AUTOMATIC, ONE = (1, 256, 1024), (1, 1, None)
+AUTOMATIC, ONE = (1, 256, 2048), (1, 1, None)
 
 
 @pytest.fixture

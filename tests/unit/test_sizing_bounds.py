@@ -7,7 +7,7 @@ from forebay._sizing.bounds import choose_bounds
 from forebay._sizing.budget import check_memory, describe_budget
 
 M = 2**20
-AUTOMATIC = (1, 256, 1024)
+AUTOMATIC = (1, 256, 2048)
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def bounds(workspace):
         ("-w 3 --threads 2-500", (3, 3, (2, 500, None))),
         ("--threads 5", (1, None, (5, 5, None))),
         ("--max-concurrency 10", (1, None, AUTOMATIC)),
-        ("--max-concurrency 2000", (1, None, (1, 256, 2000))),
+        ("--max-concurrency 3000", (1, None, (1, 256, 3000))),
     ],
 )
 def test_workers_and_threads(bounds, flags, expected):

@@ -24,7 +24,7 @@ pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
 
 #[pyfunction]
 pub(crate) fn trim_until_readable(py: Python<'_>, socket: RawFd) -> PyResult<()> {
-    thread_local!(static TRIMMER: RefCell<Trimmer> = RefCell::default());
+    thread_local!(static TRIMMER: RefCell<Trimmer> = Trimmer::with_few_arenas().into());
     // SAFETY: it is never closed here, so it is only borrowed.
     let socket = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(socket) }?);
     let wait =

@@ -17,6 +17,17 @@ pub struct Trimmer {
 }
 
 impl Trimmer {
+    /// What one arena has free is of no use to the threads of another, and trimming leaves up to
+    /// 64 MB in each. Threads that share a GIL gain nothing from many, so this allows two.
+    pub fn with_few_arenas() -> Self {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        if ["MALLOC_ARENA_MAX", "GLIBC_TUNABLES"].iter().all(|it| std::env::var_os(it).is_none()) {
+            // SAFETY: it takes integers, and locks what it changes.
+            unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
+        }
+        Self::default()
+    }
+
     /// Waits for input or a signal, and trims meanwhile. `trim_more` is for another allocator.
     pub fn trim_until_readable(&mut self, socket: BorrowedFd<'_>, trim_more: fn()) {
         self.least_size = self.least_size.or_else(resident_bytes);

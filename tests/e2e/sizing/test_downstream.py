@@ -23,7 +23,7 @@ def test_full_database_under_max_concurrency_invites_no_replicas(serve_wsgi):
     for _ in range(800):
         server.begin("/query")
 
-    server.wait_for_log("so they wait for a downstream")
+    server.wait_for_log("GET /query limited to")
     found = wait_for_status(server, lambda it: it["bottleneck"] == "downstream")
     assert found["saturation"] < 0.7
 

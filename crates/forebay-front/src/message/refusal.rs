@@ -45,7 +45,9 @@ pub(crate) enum Refusal {
     // The link's.
     #[error("its worker was lost")]
     WorkerLost,
-    #[error("its worker was retired, and could wait for it no longer (--graceful-timeout)")]
+    #[error(
+        "its worker was retired, and could wait for it no longer (--graceful-timeout, or the memory limit)"
+    )]
     OutOfTime,
     /// Only for a WebSocket or an event stream, whose client will connect again.
     #[error("its worker is being replaced")]

@@ -126,11 +126,7 @@ impl WorkerMemory {
     /// Whether the workers themselves have filled the limit, or will before one could drain.
     /// Other programs can fill it too, and ending a worker is no cure for that.
     pub(crate) fn is_short(&self) -> bool {
-        // One jump is no leak, so go by the median.
-        let mut rates = self.rates;
-        rates.sort_by(f64::total_cmp);
-        let [_, _, leak, ..] = rates;
-        let leaked = leak.max(0.0) * self.time_to_drain;
+        let leaked = self.leak() * self.time_to_drain;
         // Its replacement grows meanwhile too.
         let to_come = leaked + leaked.min(self.app_size / 2.0);
         self.is_over()
@@ -141,6 +137,21 @@ impl WorkerMemory {
                     && self.resting + 2.0 * to_come >= PLANNED_SHARE * limit
                     && memory.own >= memory.limit / 2
             })
+    }
+
+    /// In bytes a second. One jump is no leak, so it is a median.
+    fn leak(&self) -> f64 {
+        let mut rates = self.rates;
+        rates.sort_by(f64::total_cmp);
+        let [_, _, leak, ..] = rates;
+        leak.max(0.0)
+    }
+
+    pub(super) fn describe_leak(&self) -> String {
+        match self.leak() as u64 >> 20 {
+            0 => String::new(),
+            megabytes => format!(" and falling by {megabytes} MB a second"),
+        }
     }
 
     pub(crate) fn is_over(&self) -> bool {

@@ -29,8 +29,9 @@ pub(crate) struct Pool {
     pub(crate) wanted: usize,
     pub(crate) budget: CpuBudget,
     pub(crate) memory: WorkerMemory,
-    /// How many the databases have connections for.
+    /// How many the databases have connections for, and how many may be starting at once.
     pub(crate) most_connected: usize,
+    pub(crate) most_starting: usize,
     /// When the present shortage began and was last seen, and for how long it has been unbroken.
     shortage: Option<(Instant, Instant)>,
     short_seconds: f64,
@@ -52,6 +53,7 @@ impl Pool {
             budget,
             memory: WorkerMemory::default(),
             most_connected: usize::MAX,
+            most_starting: usize::MAX,
             shortage: None,
             short_seconds: 0.0,
             needed: 0.0,
@@ -100,6 +102,7 @@ impl Pool {
     ) -> Option<(WorkerId, ExitReason)> {
         let serving: Vec<_> = workers.iter().filter(|worker| !worker.is_draining()).collect();
         self.weigh_load(now, seconds, policy, &serving, demand);
+        self.wanted = policy.clamp_workers(self.wanted.min(self.most_connected.max(serving.len())));
         let is_complete = serving.len() >= self.wanted.max(1);
         let shortage = is_complete.then(|| self.shortage(policy, &serving, demand)).flatten();
         if let Some(shortage) = shortage {
@@ -201,7 +204,9 @@ impl Pool {
         let (count, has_halved) =
             (self.wanted, self.load < self.peak_load / 2.0 + TICK.as_secs_f64());
         let spare_for = seconds_between(self.needed_all_at, now);
-        let is_in_the_way = demand.lacks_memory && spare_for >= LEASE && workers.len() == count;
+        let lacks_connections = count > self.most_connected;
+        let is_in_the_way = workers.len() == count
+            && (lacks_connections || (demand.lacks_memory && spare_for >= LEASE));
         if count <= policy.min_workers || !(is_in_the_way || (has_halved && spare_for >= MINUTE)) {
             return None;
         }
@@ -218,6 +223,7 @@ impl Pool {
         let may_go = |it: &&&Worker| !it.has_background_work && (it.load == 0 || is_in_the_way);
         let worker = workers.iter().rev().filter(may_go).min_by_key(|it| it.load)?;
         let why = match is_in_the_way {
+            true if lacks_connections => "the database has no room for all of their pools",
             true => "fewer would do, and requests wait for memory",
             false => "fewer would have done for a minute",
         };
@@ -237,6 +243,7 @@ impl Pool {
     ) -> Option<(WorkerId, ExitReason)> {
         let (id, size, has_grown) = self.memory.largest(workers.iter().map(|worker| worker.id))?;
         let (count, size, memory) = (self.wanted, describe_bytes(size), self.memory.describe());
+        let memory = memory + &self.memory.describe_leak();
         let text = if count > policy.min_workers {
             let left = count - 1;
             format!("workers {count} -> {left}: only {memory}, so the largest, of {size}, must go")

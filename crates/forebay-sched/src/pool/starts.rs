@@ -151,7 +151,7 @@ impl Starts {
         };
         self.starting = self.starting.min(missing);
         self.needs_reading = false;
-        while self.starting < missing
+        while self.starting < missing.min(pool.most_starting)
             && (needs_no_room(serving + self.starting)
                 || (!policy.cannot_overlap && self.has_room(policy, pool, workers)))
         {

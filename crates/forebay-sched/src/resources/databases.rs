@@ -36,6 +36,13 @@ struct Database {
     users: usize,
     most_users: Option<f64>,
     short_at: Option<Instant>,
+    /// When none last waited in a worker.
+    clear_at: Option<Instant>,
+    /// For how long no queue has stood there.
+    calm: f64,
+    /// The most that have been held, and that one worker has had in pools.
+    most_held: usize,
+    most_pooled: usize,
     reminder: Reminder,
 }
 
@@ -81,11 +88,17 @@ impl Database {
 
     /// A request may hold its connection for only part of its time, so more are let in while
     /// connections are free, and fewer while any wait in workers. Those in a pool never look free,
-    /// so more are also let in, ever faster, for as long as none waits.
+    /// so more are also let in, ever faster, for as long as none waits for long.
     fn handle_window(&mut self, now: Instant, seconds: f64) {
         self.short_at = self.is_short().then_some(now).or(self.short_at);
-        let calm = self.short_at.map_or(LEASE, |at| seconds_between(at, now).min(LEASE));
-        let DatabaseUse { held, waiting, most_per_request, .. } = self.reading;
+        let DatabaseUse { held, waiting, most_per_request, most_pooled, .. } = self.reading;
+        (self.most_held, self.most_pooled) =
+            (self.most_held.max(held), self.most_pooled.max(most_pooled));
+        // Some wait for a moment whenever they come together, however much room there is.
+        self.clear_at = self.clear_at.filter(|_| waiting > 0).or(Some(now));
+        let is_standing = self.clear_at.is_some_and(|at| seconds_between(at, now) >= LATELY);
+        self.calm = if is_standing { 0.0 } else { (self.calm + seconds).min(LEASE) };
+        let (calm, waiting) = (self.calm, if is_standing { waiting } else { 0 });
         self.most_users = self.share.map(|share| {
             let least = (share / most_per_request.max(1)).max(1) as f64;
             let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
@@ -177,9 +190,15 @@ impl Databases {
         self.all.iter().any(Database::is_short)
     }
 
-    /// How many could each have their pools.
+    /// How many could each have their pools. Two can always share, by closing what is idle.
     pub(crate) fn most_workers(&self) -> usize {
-        let fitting = |it: &Database| it.share?.checked_div(it.reading.most_pooled);
+        let fitting = |it: &Database| it.share?.checked_div(it.most_pooled);
+        self.all.iter().filter_map(fitting).min().unwrap_or(usize::MAX).max(2)
+    }
+
+    /// How many are sure to fill their pools together. More could each be left with a part.
+    pub(crate) fn most_starting(&self) -> usize {
+        let fitting = |it: &Database| it.share.unwrap_or(it.most_held).checked_div(it.most_pooled);
         self.all.iter().filter_map(fitting).min().unwrap_or(usize::MAX).max(1)
     }
 
@@ -190,5 +209,84 @@ impl Databases {
             share: *share,
             waiting: reading.waiting,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Watch(Databases, Instant);
+
+    impl Watch {
+        fn new() -> Self {
+            Self(Databases::default(), Instant::now())
+        }
+
+        /// Gives this reading in every window of those seconds, and returns the last share.
+        fn read(&mut self, seconds: f64, reading: DatabaseUse) -> Option<usize> {
+            let (end, mut share) = (crate::after(self.1, seconds), None);
+            while self.1 < end {
+                self.1 += WINDOW;
+                let journal = &mut Journal::default();
+                share = self.0.handle_reading(reading.clone(), None, 0, self.1, journal);
+                self.0.handle_window(self.1, WINDOW.as_secs_f64());
+            }
+            share
+        }
+    }
+
+    fn holding(held: usize, refusals: u64) -> DatabaseUse {
+        DatabaseUse { held, refusals, ..DatabaseUse::default() }
+    }
+
+    #[test]
+    fn a_share_lapses_without_refusals() {
+        let mut watch = Watch::new();
+        assert_eq!(watch.read(0.01, holding(20, 1)), Some(18));
+        assert_eq!(watch.read(MINUTE - 1.0, holding(10, 0)), Some(18));
+        assert_eq!(watch.read(2.0, holding(10, 0)), None);
+    }
+
+    #[test]
+    fn a_greedy_neighbour_gets_no_more_than_half() {
+        let (mut watch, mut held) = (Watch::new(), 20);
+        for _ in 0..30 {
+            held = watch.read(1.1, holding(held, 1)).unwrap();
+        }
+        assert_eq!(held, 10);
+    }
+
+    #[test]
+    fn a_full_database_holds_back_only_its_own_users() {
+        let mut watch = Watch::new();
+        watch.read(0.01, DatabaseUse { column: 1, ..holding(50, 0) });
+        watch.read(1.0, DatabaseUse { waiting: 5, ..holding(1, 1) });
+        watch.0.charge(0b11, 1);
+        assert!(!watch.0.admits(0b01) && watch.0.admits(0b10));
+    }
+
+    #[test]
+    fn idle_connections_in_a_pool_do_not_limit_its_users() {
+        let mut watch = Watch::new();
+        watch.read(0.01, holding(11, 1));
+        for _ in 0..150 {
+            while watch.0.admits(1) {
+                watch.0.charge(1, 1);
+            }
+            watch.read(0.01, holding(10, 0));
+        }
+        assert!(watch.0.all.iter().all(|it| it.users > 300));
+    }
+
+    #[test]
+    fn no_more_workers_start_together_than_are_known_to_fit() {
+        let (mut watch, pooled) = (Watch::new(), |it| DatabaseUse { most_pooled: 10, ..it });
+        watch.read(0.01, pooled(holding(10, 0)));
+        assert_eq!((watch.0.most_starting(), watch.0.most_workers()), (1, usize::MAX));
+        watch.read(0.01, pooled(holding(40, 1)));
+        // Their pools have given up what was idle.
+        watch.read(0.01, DatabaseUse { most_pooled: 2, ..holding(8, 0) });
+        assert_eq!((watch.0.most_starting(), watch.0.most_workers()), (3, 3));
     }
 }

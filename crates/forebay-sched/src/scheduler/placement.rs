@@ -9,7 +9,7 @@ use crate::queue::Waiting;
 use crate::resources::{Charge, Contention, Hold};
 use crate::route::{Class, Route};
 use crate::worker::{Room, Worker};
-use crate::{LinkId, RequestId, RouteId};
+use crate::{LinkId, RequestId, RouteId, seconds_between};
 
 /// What the choice of a worker depends on.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ struct Need {
     halves_kept: u8,
     has_waited_for_quiet: bool,
     allowance: f64,
+    /// An interpreter with fewer costly requests than this admits it, whatever is owed.
+    least_costly: usize,
     /// Whether it has use for a thread's database connection, if those are scarce.
     wants_connection: Option<bool>,
 }
@@ -113,6 +115,13 @@ impl Scheduler {
             halves_kept,
             wants_connection: self.databases.has_share().then_some(route.databases != 0),
             has_waited_for_quiet: now >= since + wait,
+            // A computation that never ends must not shut out the rest of its route.
+            least_costly: match class {
+                Class::Unknown if !is_first => {
+                    LEAST_LIMIT.min(1 + (seconds_between(route.busy_since, now) / LEASE) as usize)
+                }
+                _ => 0,
+            },
             allowance: match class {
                 Class::Unknown if is_first => LEAST_LIMIT as f64 * LONG_CPU,
                 Class::Unknown => LEAST_OWED,
@@ -185,6 +194,7 @@ impl Scheduler {
                 && !(class == Class::Unknown
                     && !need.is_first
                     && interpreter.is_taken_by_unknown());
+            let is_admitted = is_admitted || interpreter.costly_requests() < need.least_costly;
             let contention = if is_long { Contention::Quiet } else { interpreter.contention() };
             // Threads that the user asked for are used, once no further worker can come.
             if (!is_admitted && (worker.load >= least || count < cores))

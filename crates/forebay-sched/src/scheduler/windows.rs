@@ -146,6 +146,7 @@ impl Scheduler {
         let fresh = Demand { front_cpu: self.demand.front_cpu, ..Demand::default() };
         let demand = std::mem::replace(&mut self.demand, fresh);
         self.pool.most_connected = self.databases.most_workers();
+        self.pool.most_starting = self.databases.most_starting();
         let running = self.routes.iter().filter(|route| route.in_flight > 0);
         let longest = running.map(|it| it.profile.means().map_or(f64::INFINITY, |(_, wall)| wall));
         let longest = SETTLING.as_secs_f64() + RISE * longest.fold(0.0, f64::max);
