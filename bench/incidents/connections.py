@@ -53,8 +53,9 @@ def _measure(manner: str, limit: int, replicas: int, cell: Cell) -> Result:
             runs[0].sleep_until(_FIRST_TRY_SECOND + (seconds - _FIRST_TRY_SECOND) * done / _TRIES)
             got_in += _gets_in(database)
         reports = [run.report() for run in runs]
-    good = sum(report.total.successes for report in reports)
-    share = good / _RATE / max(report.raw["elapsed"] for report in reports)
+    # Once the flood is over, replicas run out of requests at different times.
+    good = sum(report[path].during(1, seconds).successes for report in reports)
+    share = good / _RATE / seconds
     marks = {
         "errors": not any(report[path].unanswered for report in reports),
         "share": share >= MIN_SHARE,
@@ -80,7 +81,8 @@ SECTION = Section(
     f"{_CLIENTS} clients flood a cold Django app for {_SECONDS} s, and wait for their last replies."
     " A case names `CONN_MAX_AGE` or Django's pool, which may grow to the limit; PostgreSQL's"
     f" connections; and the replicas. A query takes 1 s for each {_RATE} connections. Share is the"
-    " part of all the connections' time that went on good replies. From second"
+    " part of all the connections' time that went on good replies, in as many seconds as the flood"
+    " has, from the first in which a query can end. From second"
     f" {_FIRST_TRY_SECOND}, psql tries {_TRIES} times to connect. Mark: no errors, a Share of"
     f" {MIN_SHARE:.0%}, and psql gets in {MIN_GOT_IN:.0%} of the time." + harm.MARK,
     {

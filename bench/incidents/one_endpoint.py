@@ -13,7 +13,7 @@ _CHEAP_RATE = 30
 _COSTLY_SECONDS = 0.25
 _COSTLY_CORES = 0.6
 _PATIENCE = 5
-_SECONDS = 12
+_SECONDS = 20
 
 
 def _measure(cell: Cell) -> Result:

@@ -55,7 +55,7 @@ impl Reminder {
     }
 }
 
-/// A pause that doubles with each failure.
+/// A pause that grows with each failure.
 #[derive(Default)]
 pub(crate) struct Backoff(Option<(Instant, f64)>);
 
@@ -64,10 +64,15 @@ impl Backoff {
         self.0.is_none_or(|(since, seconds)| crate::seconds_between(since, now) >= seconds)
     }
 
-    /// One that comes long after the last pause is a first again.
     pub(crate) fn handle_failure(&mut self, now: Instant) {
-        let recent = self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause));
-        self.0 = Some((now, recent.map_or(LEASE, |(_, pause)| (2.0 * pause).min(LONGEST_PAUSE))));
+        self.handle_failure_with(now, LEASE, 2.0);
+    }
+
+    /// One that comes long after the last pause is a first again.
+    pub(crate) fn handle_failure_with(&mut self, now: Instant, first: f64, times: f64) {
+        let recent =
+            self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause.max(LEASE)));
+        self.0 = Some((now, recent.map_or(first, |(_, pause)| (times * pause).min(LONGEST_PAUSE))));
     }
 }
 

@@ -38,7 +38,7 @@ struct Database {
     short_at: Option<Instant>,
     /// When none last waited in a worker.
     clear_at: Option<Instant>,
-    /// For how long no queue has stood there.
+    /// For how long no queue has stood there, less a second. One makes workers close connections.
     calm: f64,
     /// The most that have been held, and that one worker has had in pools.
     most_held: usize,
@@ -70,7 +70,8 @@ impl Database {
             self.pause = Backoff::default();
         }
         if self.pause.is_over(now) {
-            self.pause.handle_failure(now);
+            // The first cut may have been by chance, but each later climb fills the database.
+            self.pause.handle_failure_with(now, 1.0, LONGEST_PAUSE);
         }
     }
 
@@ -97,12 +98,12 @@ impl Database {
         // Some wait for a moment whenever they come together, however much room there is.
         self.clear_at = self.clear_at.filter(|_| waiting > 0).or(Some(now));
         let is_standing = self.clear_at.is_some_and(|at| seconds_between(at, now) >= LATELY);
-        self.calm = if is_standing { 0.0 } else { (self.calm + seconds).min(LEASE) };
-        let (calm, waiting) = (self.calm, if is_standing { waiting } else { 0 });
+        self.calm = if is_standing { -1.0 } else { (self.calm + seconds).min(LEASE) };
+        let (calm, waiting) = (self.calm.max(0.0), if is_standing { waiting as f64 } else { 0.0 });
         self.most_users = self.share.map(|share| {
             let least = (share / most_per_request.max(1)).max(1) as f64;
             let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
-            let rate = share as f64 - (held + waiting) as f64 + calm * before;
+            let rate = share as f64 - held as f64 - waiting / (2.0 * LATELY) + calm * before;
             (before + rate * seconds.min(LATELY)).max(least)
         });
     }
