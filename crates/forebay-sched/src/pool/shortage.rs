@@ -65,7 +65,8 @@ impl Pool {
             && (demand.waiting > 0 || workers.iter().any(|worker| worker.has_unstarted()));
         // Requests that wait for part of their time leave gaps, although they meet one another.
         let busy: f64 = workers.iter().map(|worker| worker.interpreter.busy()).sum();
-        let is_busy = busy >= COMFORTABLE * count as f64 || (taken == count && demand.waiting > 0);
+        let is_busy =
+            busy >= COMFORTABLE * count as f64 || (count == 1 && taken == 1 && demand.waiting > 0);
         let lacks_quiet = demand.lacked_quiet
             && those(&|worker| is_taken(worker) || is_full(worker)) == count
             && count - taken < cores;

@@ -103,7 +103,7 @@ impl Database {
         self.most_users = self.share.map(|share| {
             let least = (share / most_per_request.max(1)).max(1) as f64;
             let before = self.most_users.unwrap_or(least).min(self.users as f64 + least);
-            let rate = share as f64 - held as f64 - waiting / (2.0 * LATELY) + calm * before;
+            let rate = 2.0 * (share as f64 - held as f64 - waiting) + calm * before;
             (before + rate * seconds.min(LATELY)).max(least)
         });
     }
