@@ -63,7 +63,6 @@ pub(crate) struct WorkerMemory {
     rates: [f64; 5],
     /// How long the running requests may take.
     pub(crate) time_to_drain: f64,
-    pub(crate) app_size: f64,
 }
 
 impl WorkerMemory {
@@ -125,10 +124,10 @@ impl WorkerMemory {
 
     /// Whether the workers themselves have filled the limit, or will before one could drain.
     /// Other programs can fill it too, and ending a worker is no cure for that.
-    pub(crate) fn is_short(&self) -> bool {
+    pub(crate) fn is_short(&self, policy: &Policy) -> bool {
         let leaked = self.leak() * self.time_to_drain;
         // Its replacement grows meanwhile too.
-        let to_come = leaked + leaked.min(self.app_size / 2.0);
+        let to_come = leaked + leaked.min(policy.app_size as f64 / 2.0);
         self.is_over()
             || self.latest().is_some_and(|memory| {
                 let (limit, used) =

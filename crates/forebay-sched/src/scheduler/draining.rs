@@ -65,7 +65,7 @@ impl Scheduler {
         let is_nobody_coming = self.serving().next().is_none() && self.starts.is_blocked;
         for worker in &mut self.workers {
             let Some(drain) = &mut worker.drain else { continue };
-            drain.awaits_streams &= !self.pool.memory.is_short();
+            drain.awaits_streams &= !self.pool.memory.is_short(&self.policy);
             if self.pool.memory.is_over() {
                 drain.deadline = drain.deadline.min(now + SETTLING);
             }

@@ -151,10 +151,9 @@ impl Scheduler {
         let longest = running.map(|it| it.profile.means().map_or(f64::INFINITY, |(_, wall)| wall));
         let longest = SETTLING.as_secs_f64() + RISE * longest.fold(0.0, f64::max);
         self.pool.memory.time_to_drain = longest.min(self.policy.graceful_timeout.as_secs_f64());
-        self.pool.memory.app_size = self.policy.app_size as f64;
         let is_settled = !self.has_draining() && self.starts.is_reading_current();
         let (policy, workers, journal) = (&self.policy, &self.workers[..], &mut self.journal);
-        let going = match self.pool.memory.is_short() {
+        let going = match self.pool.memory.is_short(policy) {
             true if is_settled => self.pool.evict(now, policy, workers, journal),
             true => None,
             false => self.pool.handle_window(now, seconds, policy, workers, demand, journal),
