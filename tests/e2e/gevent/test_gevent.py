@@ -35,6 +35,8 @@ def test_max_concurrency_caps_the_greenlets(serve_gevent):
 
 def test_requests_sent_ahead_give_way_to_other_greenlets(serve_gevent):
     code = """
+    import threading
+
     ticks = 0
 
     def tick():
@@ -50,10 +52,11 @@ def test_requests_sent_ahead_give_way_to_other_greenlets(serve_gevent):
         until = time.monotonic() + 0.0005 * bool(slowly)
         while time.monotonic() < until:
             pass
-        return ticks
+        return [threading.current_thread().name, ticks]
     """
     server = serve_gevent("--workers", 1, code=code)
 
+    # By link, since the hub runs every one that is ready before it looks at its timers.
     seen = [read_reply(each)[1] for each in burst(server, ["/work?slowly=1"] * 60)]
 
     assert max(map(seen.count, seen)) <= 10
