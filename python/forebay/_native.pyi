@@ -18,6 +18,9 @@ def log_line(format: str, level: str, message: str) -> bytes:
 def find_certificate_fault(chain: str, key: str) -> str | None:
     """Why the front could not serve TLS with this PEM text."""
 
+def limit_arenas() -> None:
+    """Have threads share glibc's arenas, so that each can reuse what another has freed."""
+
 def trim_until_readable(socket: int) -> None:
     """Wait without the GIL, and meanwhile give freed memory back to the system."""
 
@@ -105,7 +108,14 @@ def count_database(name: str) -> DatabaseCounts | None:
 @final
 class DatabaseCounts:
     def publish(
-        self, held: int, waiting: int, stuck: int, pooled: int, ticket: int | None, since: float
+        self,
+        held: int,
+        waiting: int,
+        opening: int,
+        stuck: int,
+        pooled: int,
+        ticket: int | None,
+        since: float,
     ) -> None:
         """Set this process's counts, and its first waiter's ticket and `time.monotonic`."""
 

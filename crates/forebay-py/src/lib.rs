@@ -34,7 +34,7 @@ mod _native {
         load::Generator,
         process::{
             die_when_closed, find_certificate_fault, ignore_stop_signals, is_forked_child,
-            keep_from_children, log_line, name_process, run_front, signal_thread,
+            keep_from_children, limit_arenas, log_line, name_process, run_front, signal_thread,
             trim_until_readable,
         },
         sensors::{

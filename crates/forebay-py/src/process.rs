@@ -23,8 +23,13 @@ pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
 }
 
 #[pyfunction]
+pub(crate) fn limit_arenas() {
+    forebay_sys::limit_arenas();
+}
+
+#[pyfunction]
 pub(crate) fn trim_until_readable(py: Python<'_>, socket: RawFd) -> PyResult<()> {
-    thread_local!(static TRIMMER: RefCell<Trimmer> = Trimmer::with_few_arenas().into());
+    thread_local!(static TRIMMER: RefCell<Trimmer> = RefCell::default());
     // SAFETY: it is never closed here, so it is only borrowed.
     let socket = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(socket) }?);
     let wait =

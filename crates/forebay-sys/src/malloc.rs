@@ -4,6 +4,8 @@ use std::os::fd::BorrowedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::sensors::SizeMeter;
+
 const PERIOD: Timespec = Timespec { tv_sec: 3, tv_nsec: 0 };
 /// A process that is within this of its size after the last trim has little to give back.
 const WORTH_TRIMMING: u64 = 16 * 1024 * 1024;
@@ -17,17 +19,6 @@ pub struct Trimmer {
 }
 
 impl Trimmer {
-    /// What one arena has free is of no use to the threads of another, and trimming leaves up to
-    /// 64 MB in each. Threads that share a GIL gain nothing from many, so this allows two.
-    pub fn with_few_arenas() -> Self {
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        if ["MALLOC_ARENA_MAX", "GLIBC_TUNABLES"].iter().all(|it| std::env::var_os(it).is_none()) {
-            // SAFETY: it takes integers, and locks what it changes.
-            unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
-        }
-        Self::default()
-    }
-
     /// Waits for input or a signal, and trims meanwhile. `trim_more` is for another allocator.
     pub fn trim_until_readable(&mut self, socket: BorrowedFd<'_>, trim_more: fn()) {
         self.least_size = self.least_size.or_else(resident_bytes);
@@ -50,6 +41,16 @@ impl Trimmer {
     }
 }
 
+/// What one arena has free is of no use to the threads of another, and trimming leaves up to
+/// 64 MB in each. Threads that share a GIL gain nothing from many, so this allows two.
+pub fn limit_arenas() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if ["MALLOC_ARENA_MAX", "GLIBC_TUNABLES"].iter().all(|it| std::env::var_os(it).is_none()) {
+        // SAFETY: it takes integers, and locks what it changes.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
+    }
+}
+
 pub fn trim_malloc() {
     // SAFETY: it takes an integer, and locks each arena while it works on it.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -59,8 +60,7 @@ pub fn trim_malloc() {
 }
 
 fn resident_bytes() -> Option<u64> {
-    let pages = std::fs::read_to_string("/proc/self/statm").ok()?;
-    Some(pages.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+    SizeMeter::new(std::process::id()).and_then(|meter| meter.read()).ok()
 }
 
 #[cfg(test)]

@@ -66,6 +66,7 @@ class Worker(ABC):
 
     def run(self, channel: Channel, ends: Ends, assignment: Assignment) -> None:
         _native.name_process("forebay-worker")
+        _native.limit_arenas()
         for descriptor in ends:
             _native.keep_from_children(descriptor)
         # Under a pipe, an app's prints would otherwise come late, and be lost in a crash.
