@@ -54,6 +54,7 @@ impl DatabaseCounts {
         &self,
         held: u32,
         waiting: u32,
+        opening: u32,
         stuck: u32,
         pooled: u32,
         ticket: Option<u64>,
@@ -62,8 +63,15 @@ impl DatabaseCounts {
         // A forked child has its parent's objects, even if Python was not told of the fork.
         if self.pid == std::process::id() {
             let (ticket, since) = (ticket.unwrap_or(u64::MAX), (since * 1e6) as u64);
-            let counts =
-                forebay_sys::DatabaseCounts { held, waiting, stuck, pooled, ticket, since };
+            let counts = forebay_sys::DatabaseCounts {
+                held,
+                waiting,
+                opening,
+                stuck,
+                pooled,
+                ticket,
+                since,
+            };
             self.database.publish(self.row, counts);
         }
     }

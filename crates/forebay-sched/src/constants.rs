@@ -97,8 +97,8 @@ pub(crate) const LEASE: f64 = 2.0;
 // Databases.
 
 /// A refusal cuts the share to this much of what is held, which leaves room for other clients.
-/// A deeper cut would lose more than a tenth to a server that is sized to the database by hand.
-pub(crate) const SHARE_AFTER_A_REFUSAL: f64 = 0.9;
+/// What it gives up is lost against a server that is sized to the database by hand.
+pub(crate) const SHARE_AFTER_A_REFUSAL: f64 = 0.95;
 /// The pause before the share, or a probe that failed, is tried again grows up to
 /// this, so that a replica with too small a share is not left with it for long.
 pub(crate) const LONGEST_PAUSE: f64 = 8.0;

@@ -65,14 +65,14 @@ impl Backoff {
     }
 
     pub(crate) fn handle_failure(&mut self, now: Instant) {
-        self.handle_failure_with(now, LEASE, 2.0);
+        self.handle_failure_with(now, LEASE, |last| (2.0 * last).min(LONGEST_PAUSE));
     }
 
     /// One that comes long after the last pause is a first again.
-    pub(crate) fn handle_failure_with(&mut self, now: Instant, first: f64, times: f64) {
+    pub(crate) fn handle_failure_with(&mut self, now: Instant, first: f64, next: fn(f64) -> f64) {
         let recent =
             self.0.filter(|(since, pause)| now < crate::after(*since, 2.0 * pause.max(LEASE)));
-        self.0 = Some((now, recent.map_or(first, |(_, pause)| (times * pause).min(LONGEST_PAUSE))));
+        self.0 = Some((now, recent.map_or(first, |(_, pause)| next(pause))));
     }
 }
 

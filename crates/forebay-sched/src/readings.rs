@@ -44,6 +44,8 @@ pub struct DatabaseUse {
     pub column: usize,
     /// Open, or being opened.
     pub held: usize,
+    /// The workers that are opening one. At a full server, each has one try under way.
+    pub opening: usize,
     /// In workers: for a place, or to try again.
     pub waiting: usize,
     /// By the server, for being full, since the last reading.

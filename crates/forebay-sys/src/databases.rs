@@ -51,6 +51,7 @@ struct Server {
 struct Cell {
     held: AtomicU32,
     waiting: AtomicU32,
+    opening: AtomicU32,
     stuck: AtomicU32,
     pooled: AtomicU32,
     ticket: AtomicU64,
@@ -62,6 +63,8 @@ struct Cell {
 pub struct DatabaseCounts {
     pub held: u32,
     pub waiting: u32,
+    /// Those held that the server has yet to accept.
+    pub opening: u32,
     /// Those held that will not close before a waiter has had a place.
     pub stuck: u32,
     pub pooled: u32,
@@ -75,6 +78,8 @@ pub struct DatabaseCounts {
 pub struct DatabaseTotals {
     pub held: usize,
     pub waiting: usize,
+    /// The processes that have any.
+    pub opening: usize,
     pub stuck: usize,
     pub most_pooled: usize,
     pub most_per_request: usize,
@@ -159,6 +164,7 @@ impl Cell {
         self.ticket.store(counts.ticket, SeqCst);
         self.since.store(counts.since, SeqCst);
         self.waiting.store(counts.waiting, SeqCst);
+        self.opening.store(counts.opening, SeqCst);
         self.stuck.store(counts.stuck, SeqCst);
         self.pooled.store(counts.pooled, SeqCst);
         self.held.store(counts.held, SeqCst);
@@ -206,6 +212,7 @@ impl Database<'_> {
         let rows = self.table.rows.iter().take(read(&self.table.rows_used));
         for cell in rows.filter_map(|row| row.get(self.column)) {
             totals.held += read(&cell.held);
+            totals.opening += read(&cell.opening).min(1);
             totals.stuck += read(&cell.stuck);
             totals.most_pooled = totals.most_pooled.max(read(&cell.pooled));
             if let waiting @ 1.. = read(&cell.waiting) {

@@ -59,6 +59,10 @@ class Place:
     def connection(self) -> Any:
         return self._connection and self._connection()
 
+    @property
+    def is_filled(self) -> bool:
+        return self._connection is not None
+
     def fill(self, connection: object, is_closed: Callable[[Any], object]) -> None:
         if earlier := place_of(connection):
             earlier.release()
@@ -82,7 +86,7 @@ class Place:
         """Whether it cannot be expected to come free until somebody else has had a place."""
         if self.holder and not self.holder.is_over:
             return self.holder in waiting
-        return self._connection is not None and self.pool is None
+        return self.is_filled and self.pool is None
 
     def release_if_closed(self) -> None:
         # mysqlclient raises while another thread is using it, and a subclass may do anything.
@@ -263,6 +267,7 @@ class Gate:
         self.counts.publish(
             held=len(places),
             waiting=len(queue),
+            opening=sum(not it.is_filled for it in places),
             stuck=sum(it.is_stuck(waiting) for it in places),
             pooled=sum(it.pool is not None for it in places),
             ticket=queue[0].ticket if queue else None,

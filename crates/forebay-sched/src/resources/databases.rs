@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use crate::constants::*;
-use crate::journal::{Backoff, Journal, Reminder, count_of};
+use crate::journal::{Backoff, Journal, Reminder};
 use crate::{DatabaseUse, seconds_between};
 
 #[derive(Clone, Debug)]
@@ -53,7 +53,9 @@ impl Database {
     }
 
     fn handle_refusal(&mut self, now: Instant) {
-        let (held, share) = (self.reading.held, self.share.unwrap_or(usize::MAX));
+        // To give up only what would be refused anyway would leave the server as full as it is.
+        let held = self.reading.held.saturating_sub(self.reading.opening);
+        let share = self.share.unwrap_or(usize::MAX);
         self.had_room_for = if self.refused_at.is_none() { held } else { self.had_room_for };
         // A server counts a connection for a moment after it is closed, so a cut takes a while.
         if self.refused_at.is_none_or(|at| seconds_between(at, now) >= 1.0) {
@@ -61,17 +63,17 @@ impl Database {
         } else if held <= share {
             return;
         }
-        let cut = (SHARE_AFTER_A_REFUSAL * held as f64).round() as usize;
+        let cut = (SHARE_AFTER_A_REFUSAL * held as f64) as usize;
         // A neighbour that takes all that is given up must not be given everything.
         let least = held.min(self.had_room_for / 2).max(1);
-        self.share = Some(share.min(cut).min(held.saturating_sub(1)).max(least.min(share)));
+        self.share = Some(share.min(cut).max(least.min(share)));
         // Another's climb must not put off this one's turn, nor a time when others held them all.
         if held <= 1 {
             self.pause = Backoff::default();
         }
         if self.pause.is_over(now) {
             // The first cut may have been by chance, but each later climb fills the database.
-            self.pause.handle_failure_with(now, 1.0, LONGEST_PAUSE);
+            self.pause.handle_failure_with(now, 1.0, |_| LONGEST_PAUSE);
         }
     }
 
@@ -158,13 +160,8 @@ impl Databases {
             database.handle_refusal(now);
         }
         if database.reading.refusals > 0 && database.reminder.is_due(now) {
-            let text = format!(
-                "{} is full, with {} from this server: requests wait for one; \
-                 --max-db-connections sets the share",
-                database.reading.name,
-                count_of(database.reading.held, "connection"),
-            );
-            journal.write("databases", text);
+            let effect = "requests wait for a connection; --max-db-connections sets the share";
+            journal.write("databases", format!("{} is full: {effect}", database.reading.name));
         }
         database.share = database.share.into_iter().chain(most).min();
         database.share
@@ -244,9 +241,15 @@ mod tests {
     #[test]
     fn a_share_lapses_without_refusals() {
         let mut watch = Watch::new();
-        assert_eq!(watch.read(0.01, holding(20, 1)), Some(18));
-        assert_eq!(watch.read(MINUTE - 1.0, holding(10, 0)), Some(18));
+        assert_eq!(watch.read(0.01, holding(20, 1)), Some(19));
+        assert_eq!(watch.read(MINUTE - 1.0, holding(10, 0)), Some(19));
         assert_eq!(watch.read(2.0, holding(10, 0)), None);
+    }
+
+    #[test]
+    fn a_cut_leaves_room_although_tries_are_under_way() {
+        let reading = DatabaseUse { opening: 2, ..holding(22, 1) };
+        assert_eq!(Watch::new().read(0.01, reading), Some(19));
     }
 
     #[test]

@@ -63,6 +63,7 @@ impl Databases {
             name,
             column: database.column(),
             held: totals.held,
+            opening: totals.opening,
             waiting: totals.waiting,
             refusals: refusals.saturating_sub(before),
             most_per_request: totals.most_per_request,
