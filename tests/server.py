@@ -118,12 +118,14 @@ class Server:
     def get(self, path, **options):
         return self.request("GET", path, **options)
 
-    def connect(self, data=b"", receive_buffer=None):
+    def connect(self, data=b"", receive_buffer=None, segment_size=None):
         """Open a raw connection, which is closed after the test."""
         connection = self._resources.enter_context(socket.socket())
         connection.settimeout(PATIENCE)
         if receive_buffer:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        if segment_size:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment_size)
         connection.connect(("127.0.0.1", self.port))
         connection.sendall(data)
         return connection

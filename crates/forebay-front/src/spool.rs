@@ -18,6 +18,8 @@ use crate::log::{Level, Log};
 
 /// A slow client keeps about three of these in memory.
 const READ_SIZE: u64 = 128 * 1024;
+/// While memory is tight, it keeps two of these.
+const TIGHT_READ_SIZE: u64 = 8 * 1024;
 
 /// Bytes counted against the quota until this is dropped.
 #[derive(Default)]
@@ -67,7 +69,7 @@ impl FileRange {
 
     /// Starts reading the next block; `None` if nothing is left.
     pub(crate) fn read_next(&mut self) -> Option<JoinHandle<io::Result<Bytes>>> {
-        let most = if budget::pressure() == Pressure::None { READ_SIZE } else { budget::SMALL };
+        let most = if budget::pressure() == Pressure::None { READ_SIZE } else { TIGHT_READ_SIZE };
         let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(most));
         self.offset = offset.saturating_add(length);
         self.length -= length;
@@ -130,9 +132,9 @@ impl Spool {
     pub(crate) fn append(
         &self,
         file: Option<Arc<BodyFile>>,
-        bytes: Bytes,
+        pieces: Vec<Bytes>,
     ) -> impl Future<Output = Option<FileRange>> + use<> {
-        let length = bytes.len() as u64;
+        let length = pieces.iter().map(Bytes::len).sum::<usize>() as u64;
         self.used.fetch_add(length, Relaxed);
         let reserved = Reservation { bytes: length.into(), total: self.used.clone() };
         let directory = self.directory.clone();
@@ -146,7 +148,7 @@ impl Spool {
                 }
             };
             let offset = file.spooled_bytes();
-            file.file.write_all_at(&bytes, offset)?;
+            file.file.write_all_at(&pieces.concat(), offset)?;
             file.reservation.bytes.fetch_add(reserved.bytes.swap(0, Relaxed), Relaxed);
             Ok(FileRange { file, offset, length })
         });

@@ -1,5 +1,6 @@
 """The front keeps what it holds for clients within a quarter of the memory limit."""
 
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,6 +24,25 @@ async def sizes(scope, receive, send):
     while (message := await receive())["type"] == "websocket.receive":
         await send({"type": "websocket.send", "text": str(len(message.pop("bytes")))})
 """
+LARGE = blocks(8)
+DOWNLOAD = {
+    "wsgi": """
+from tests.e2e.apps.actions import block
+
+def app(environ, start_response):
+    start_response("200 OK", [])
+    return [b"".join(map(block, range(8)))]
+""",
+    "asgi": """
+from tests.e2e.apps.actions import block
+
+async def app(scope, receive, send):
+    body = b"".join(map(block, range(8)))
+    headers = [(b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+""",
+}
 HUNGRY = """
 @action
 def hungry(size):
@@ -107,6 +127,21 @@ def test_slow_readers_stay_within_the_budget(serve_asgi):
 
     assert server.get("/pid").status_code == 200
     assert peak_bytes(front) - before < 1.5 * BUDGET
+
+
+def test_replies_that_would_overfill_the_budget_go_by_the_spool(serve_app, interface):
+    server = serve_app(interface, *LIMITED, code=DOWNLOAD[interface])
+    front_of(server)
+
+    readers = []
+    for _ in range(4 * BUDGET // len(LARGE)):
+        # With loopback's own segments, the kernel would hold every reply.
+        readers.append(server.begin("/download", receive_buffer=32 * 1024, segment_size=1400))
+        assert readers[-1].recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+
+    assert status(server)["buffers"]["used_bytes"] < 0.75 * BUDGET
+    assert server.get("/download").content == LARGE
+    assert all(read_reply(reader) == (200, LARGE) for reader in readers)
 
 
 @pytest.mark.slow

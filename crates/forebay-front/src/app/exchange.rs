@@ -13,6 +13,7 @@ use tokio::sync::futures::OwnedNotified;
 
 use super::mailbox::{Mailbox, Part};
 use super::workers::Workers;
+use crate::budget::{self, Pressure};
 use crate::clock;
 use crate::log::Log;
 use crate::message::refusal::Refusal;
@@ -29,20 +30,22 @@ pub(super) struct Exchange {
     pub(super) is_head: bool,
     mailbox: RefCell<Mailbox>,
     workers: Rc<Workers>,
-    /// Where a reply goes that its client cannot take yet, so that the app's thread can go on.
-    spool: Option<Rc<Spool>>,
+    /// Where a reply goes that its client cannot take yet, to free the app's thread, or memory.
+    spool: Rc<Spool>,
+    has_thread: bool,
 }
 
 impl Exchange {
     #[inline]
     pub(super) fn new(
         workers: Rc<Workers>,
-        spool: Option<Rc<Spool>>,
+        spool: Rc<Spool>,
+        has_thread: bool,
         label: Rc<str>,
         is_head: bool,
     ) -> Rc<Self> {
         let (submitted, mailbox) = Default::default();
-        Rc::new(Self { submitted, label, is_head, mailbox, workers, spool })
+        Rc::new(Self { submitted, label, is_head, mailbox, workers, spool, has_thread })
     }
 
     #[inline]
@@ -73,6 +76,33 @@ impl Exchange {
         Poll::Ready(Ok(part))
     }
 
+    /// An endless reply would fill its part of the spool for nothing, unless that frees a thread.
+    pub(super) fn handle_streamed_reply(&self, length: Option<u64>) {
+        self.mailbox().may_spool = self.has_thread || length.is_some();
+    }
+
+    /// From there it is read in small blocks, where a slow client would keep whole pieces in memory.
+    pub(super) fn spool_if_memory_is_tight(self: &Rc<Self>) {
+        if budget::pressure() >= Pressure::Tight {
+            self.spool_from(budget::SMALL as usize);
+        }
+    }
+
+    /// Without room in the spool, the app simply waits.
+    fn spool_from(self: &Rc<Self>, threshold: usize) {
+        let has_room = |file: Option<&_>, bytes| self.spool.has_room_for_reply(file, bytes);
+        let begun = self.mailbox().begin_spooling(threshold, has_room);
+        let Some((file, pieces)) = begun else { return };
+        let (write, exchange) = (self.spool.append(file, pieces.clone()), self.clone());
+        tokio::task::spawn_local(async move {
+            let written = write.await;
+            if written.is_some() {
+                pieces.iter().for_each(|piece| exchange.acknowledge(piece));
+            }
+            exchange.mailbox().finish_spooling(written, pieces);
+        });
+    }
+
     fn acknowledge(&self, piece: &Bytes) {
         let credit = self.mailbox().consume(piece.len());
         self.workers.dispatcher().acknowledge(self.id(), credit);
@@ -95,7 +125,7 @@ impl Exchange {
     }
 
     pub(super) fn handle_event_stream(&self, is_resumable: bool) {
-        self.mailbox().must_not_spool = true;
+        self.mailbox().may_spool = false;
         self.workers.with(|it, now| it.handle_event_stream(self.id(), is_resumable, now));
     }
 
@@ -131,20 +161,11 @@ impl Work for Exchange {
         self.workers.with(|it, now| it.handle_half_close(self.id(), now));
     }
 
-    /// Without room in the spool, the app simply waits.
     fn handle_blocked(self: Rc<Self>) {
-        let Some(spool) = &self.spool else { return };
-        let has_room = |file: Option<&_>, bytes| spool.has_room_for_reply(file, bytes);
-        let begun = self.mailbox().begin_spooling(SPOOLING_THRESHOLD, has_room);
-        let Some((file, pieces)) = begun else { return };
-        let write = spool.append(file, pieces.concat().into());
-        tokio::task::spawn_local(async move {
-            let written = write.await;
-            if written.is_some() {
-                pieces.iter().for_each(|piece| self.acknowledge(piece));
-            }
-            self.mailbox().finish_spooling(written, pieces);
-        });
+        if self.has_thread && !self.mailbox().is_complete(false) {
+            self.spool_from(SPOOLING_THRESHOLD);
+        }
+        self.spool_if_memory_is_tight();
     }
 
     fn cancel(&self) {

@@ -46,7 +46,7 @@ pub(super) struct Mailbox {
     reply_window: ReceiveWindow,
     pub(super) upload_window: SendWindow,
     spool_file: Weak<BodyFile>,
-    pub(super) must_not_spool: bool,
+    pub(super) may_spool: bool,
     reply_waker: Option<Waker>,
     upload_waker: Option<Waker>,
     pub(super) permit: Option<Box<dyn Any>>,
@@ -196,7 +196,7 @@ impl Mailbox {
         threshold: usize,
         has_room: impl FnOnce(Option<&BodyFile>, u64) -> bool,
     ) -> Option<(Option<Arc<BodyFile>>, Vec<Bytes>)> {
-        if self.must_not_spool || self.outcome.is_some() {
+        if !self.may_spool || self.failure().is_some() {
             return None;
         }
         let as_bytes = |part: &Part| match part {
@@ -212,7 +212,7 @@ impl Mailbox {
         pieces.reverse();
         self.output.truncate(self.output.len() - pieces.len());
         self.output.push_back(Part::Spooling);
-        self.must_not_spool = true;
+        self.may_spool = false;
         Some((file, pieces))
     }
 
@@ -224,7 +224,7 @@ impl Mailbox {
         self.output.pop_back();
         match written {
             Some(range) => {
-                (self.spool_file, self.must_not_spool) = (Arc::downgrade(&range.file), false);
+                (self.spool_file, self.may_spool) = (Arc::downgrade(&range.file), true);
                 self.output.push_back(Part::File(range));
             }
             None => {

@@ -153,10 +153,10 @@ impl App {
                 (writer.finish(received.body()), received.file, received.remainder)
             }
         };
-        // Holding back an ASGI app costs no thread.
-        let spool = (interface == Interface::Wsgi).then(|| self.spool.clone());
+        let (spool, has_thread) = (self.spool.clone(), interface == Interface::Wsgi);
         let (label, is_head) = (request.label.clone(), request.parts.method == Method::HEAD);
-        let exchange = Exchange::new(self.workers.clone(), spool, label.clone(), is_head);
+        let exchange =
+            Exchange::new(self.workers.clone(), spool, has_thread, label.clone(), is_head);
         exchange.mailbox().permit = request.internal.as_mut().and_then(|it| it.permit.take());
         exchange.submit(Submission {
             caller: exchange.clone(),

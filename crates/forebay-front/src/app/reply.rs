@@ -40,9 +40,13 @@ pub(super) fn decode(
         response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
         return Ok(response);
     }
-    *response.body_mut() = match exchange.mailbox().take_whole_body() {
+    let whole = exchange.mailbox().take_whole_body();
+    *response.body_mut() = match whole {
         Some(bytes) => Body::Whole(bytes),
-        None => Body::Stream(Box::new(Stream { exchange: exchange.clone(), length, file: None })),
+        None => {
+            exchange.handle_streamed_reply(length);
+            Body::Stream(Box::new(Stream { exchange: exchange.clone(), length, file: None }))
+        }
     };
     Ok(response)
 }
@@ -102,6 +106,7 @@ impl Stream {
                     block => return Poll::Ready(Ok(block)),
                 }
             }
+            self.exchange.spool_if_memory_is_tight();
             match ready!(self.exchange.poll_part(context))? {
                 Some(Part::Piece { bytes, .. }) => return Poll::Ready(Ok(Some(bytes))),
                 Some(Part::File(range)) => self.file = Some(FileSender::new(range)),

@@ -95,7 +95,8 @@ impl Upload {
                 || budget::pressure() >= Pressure::Tight;
             if is_due && is_large(self.received.max(declared)) {
                 check_room(spool, self.pending.len() as u64, self.received.max(declared))?;
-                let written = spool.append(file, std::mem::take(&mut self.pending).into()).await;
+                let written =
+                    spool.append(file, vec![std::mem::take(&mut self.pending).into()]).await;
                 file = Some(written.ok_or(Refusal::NoResources)?.file);
             }
             if is_complete {

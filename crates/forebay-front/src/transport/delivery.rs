@@ -1,4 +1,4 @@
-//! Sees that a body which is cut off never looks complete to its client.
+//! Hands a streamed body to its connection, and sees that one which is cut off never looks complete.
 
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use http::Version;
 
 use super::client::{Busy, Client};
+use crate::budget::{self, Pressure};
 use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::headers::is_event_stream;
 use crate::message::refusal::Refusal;
@@ -17,6 +18,8 @@ struct Delivery {
     failure: Option<Refusal>,
     /// Closing the connection now would pass for the end of the reply.
     close_would_mislead: bool,
+    /// The connection has yet to try to send the last chunk.
+    is_unflushed: bool,
 }
 
 pub(super) fn deliver(client: &Rc<Client>, response: &mut Response, has_chunks: bool) {
@@ -26,16 +29,32 @@ pub(super) fn deliver(client: &Rc<Client>, response: &mut Response, has_chunks: 
         *response.version_mut() = Version::HTTP_10;
     }
     client.is_streaming_events.set(is_event_stream(response.headers()));
-    let busy = Busy::new(client);
-    response.body_mut().wrap(|body| Delivery { body, busy, failure: None, close_would_mislead });
+    let (busy, failure, is_unflushed) = (Busy::new(client), None, false);
+    response.body_mut().wrap(|body| Delivery {
+        body,
+        busy,
+        failure,
+        close_would_mislead,
+        is_unflushed,
+    });
 }
 
 impl Chunks for Delivery {
     /// hyper drops what it has buffered when a body fails, so a failure waits for the next poll.
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
         self.failure.map_or(Ok(()), Err)?;
+        // hyper would gather 128 KB before it writes, and as much again for a client that has stopped.
+        if budget::pressure() >= Pressure::Tight {
+            if std::mem::take(&mut self.is_unflushed) {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            } else if self.busy.client().is_write_blocked() {
+                return Poll::Pending;
+            }
+        }
         match ready!(self.body.poll_next(context)) {
             Ok(next) => {
+                self.is_unflushed = true;
                 self.close_would_mislead &= next.is_some();
                 Poll::Ready(Ok(next))
             }

@@ -76,9 +76,16 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         .max_header_size(max_header_size)
         .max_buf_size(max_header_size.max(BUFFER_SIZE))
         .serve_connection(io, service);
-    let result = poll_fn(|context| match Pin::new(&mut http).poll(context) {
-        Poll::Pending => poll_departure(client, context).map(|()| None),
-        Poll::Ready(result) => Poll::Ready(Some(result)),
+    let result = poll_fn(|context| {
+        let was_blocked = client.is_write_blocked();
+        if let Poll::Ready(result) = Pin::new(&mut http).poll(context) {
+            return Poll::Ready(Some(result));
+        }
+        // A delivery may be waiting for that, and hyper asks it before it writes.
+        if was_blocked && !client.is_write_blocked() {
+            context.waker().wake_by_ref();
+        }
+        poll_departure(client, context).map(|()| None)
     });
     result.await?.inspect_err(|error| explain(clients, client, error, max_header_size)).ok()?;
     let upgrade = client.upgrade.take()?;
