@@ -2,7 +2,7 @@
 //!
 //! To a thread, waiting for the GIL looks like waiting for I/O, so only the process's CPU clock can
 //! say. A request is charged its route's CPU when it is sent, and another is admitted while little
-//! is owed. The debt is paid by requests that end, and by time for which the interpreter is idle.
+//! is owed. The debt is paid as requests compute, and by time for which the interpreter is idle.
 //! So a full interpreter takes one in for each one out, and one whose requests wait takes more, but
 //! no faster than it could compute them.
 //!
@@ -93,6 +93,9 @@ pub(crate) struct Interpreter {
     short: Debt,
     long: Debt,
     unknown: Debt,
+    /// The CPU that its long requests have had so far. If that paid only at their end, those that
+    /// share the GIL would end together, and the next would all do their waiting together.
+    long_progress: f64,
     long_at: Option<Instant>,
     has_had_long: bool,
     /// If it is never idle now, since when.
@@ -121,7 +124,10 @@ impl Interpreter {
             // One that turns out long has used its charge, but those that follow may be its like.
             Class::Short if self.is_overrun() && self.short.requests < LEAST_LIMIT => true,
             Class::Short => self.short.owed < allowance,
-            Class::Long => self.long.owed < allowance,
+            // It is known only to within a window or two.
+            Class::Long => {
+                self.long.owed - (self.long_progress - LATELY / 2.0).max(0.0) < allowance
+            }
             Class::Unknown => self.unknown.owed < allowance,
         }
     }
@@ -188,6 +194,7 @@ impl Interpreter {
         let share = if is_crowded { REFUND_WHEN_NEVER_IDLE } else { 1.0 };
         self.debt(class).into_iter().for_each(|debt| debt.refund(cpu, share));
         let used = used.map_or(0.0, |used| used + OVERHEAD);
+        self.long_progress -= used;
         // Twice, so that what is not measured of many small requests never adds up to a long one.
         (self.finished, self.unfinished) = (self.finished + used, self.unfinished - 2.0 * used);
     }
@@ -249,6 +256,8 @@ impl Interpreter {
             blend(&mut self.background, ran / seconds, weight);
         }
         let used = ran + blocked - self.background * seconds;
+        let is_known = self.long.requests > 0 && self.unknown.requests == 0;
+        self.long_progress = if is_known { (self.long_progress + used).max(0.0) } else { 0.0 };
         let has_paused = runnable + blocked < seconds / 2.0;
         let so_far = if has_paused { used - 2.0 * finished } else { self.unfinished + used };
         self.unfinished = if requests == 0 { 0.0 } else { so_far.max(0.0) };
