@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::constants::*;
 use crate::journal::describe_bytes;
+use crate::resources::Change;
 use crate::{Memory, Policy, WorkerId};
 
 /// The bytes that are free for a second process where one would do. They are negative if memory
@@ -58,11 +59,14 @@ pub(crate) struct WorkerMemory {
     /// What counted against the limit then, but for what requests and the front's buffers held.
     resting: f64,
     workers: FxHashMap<WorkerId, Growth>,
-    /// How long the present second is and its growth so far, and the growth in the last few.
-    second: (f64, f64),
-    rates: [f64; 5],
+    /// How long the present second is, and its growth so far: in all, and beyond what was expected.
+    second: (f64, f64, f64),
+    /// Those two in each of the last few seconds.
+    rates: [(f64, f64); 5],
     /// How long the running requests may take.
     pub(crate) time_to_drain: f64,
+    /// What they may yet take.
+    pub(crate) promised_to_requests: f64,
 }
 
 impl WorkerMemory {
@@ -84,13 +88,16 @@ impl WorkerMemory {
         self.reading = Some((memory, now));
     }
 
-    /// Keeps the reading up to date until the next. `kept` is the part that no request holds.
-    pub(crate) fn handle_growth(&mut self, seconds: f64, bytes: f64, kept: f64) {
-        self.reading.iter_mut().for_each(|(memory, _)| memory.grow(bytes));
+    /// Keeps the reading up to date until the next.
+    pub(crate) fn handle_growth(&mut self, seconds: f64, Change { total, kept, expected }: Change) {
+        self.reading.iter_mut().for_each(|(memory, _)| memory.grow(total));
         self.resting += kept;
-        self.second = (self.second.0 + seconds, self.second.1 + kept);
-        if let ((seconds @ 1.0.., kept), [_, a, b, c, d]) = (self.second, self.rates) {
-            (self.second, self.rates) = ((0.0, 0.0), [a, b, c, d, kept / seconds]);
+        let (time, all, unexpected) = &mut self.second;
+        (*time, *all, *unexpected) =
+            (*time + seconds, *all + total, *unexpected + total - expected);
+        if let ((time @ 1.0.., all, unexpected), [_, a, b, c, d]) = (self.second, self.rates) {
+            self.rates = [a, b, c, d, (all / time, unexpected / time)];
+            self.second = Default::default();
         }
     }
 
@@ -100,13 +107,14 @@ impl WorkerMemory {
 
     /// Merely reading an object copies its page, so a forked worker may grow to the app's whole
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
-    pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
+    pub(super) fn full_grown(&self, policy: &Policy, busy_since: Option<Instant>) -> u64 {
         let largest = self.workers.values().max_by_key(|growth| (growth.size, growth.mark.1));
+        let level_since = largest.and_then(|it| busy_since.max(Some(it.mark.1)));
         let has_settled = self
             .reading
             .as_ref()
-            .zip(largest)
-            .is_some_and(|((_, read_at), it)| *read_at >= it.mark.1.max(busy_since) + SETTLING);
+            .zip(level_since)
+            .is_some_and(|((_, at), since)| *at >= since + SETTLING);
         let least = if policy.is_preloaded && has_settled { 1 } else { policy.app_size.max(1) };
         largest.map_or(policy.app_size.max(1), |largest| largest.size.max(least))
     }
@@ -115,11 +123,16 @@ impl WorkerMemory {
     /// Requests make way for them as they end, so what those hold may pass the planned share.
     pub(super) fn room(&self, workers: impl Iterator<Item = WorkerId>, size: u64) -> usize {
         let Some(memory) = self.latest() else { return usize::MAX };
-        let private = |id| self.workers.get(&id).map_or(0, |growth| growth.size);
-        let to_come: u64 = workers.map(|id| size.saturating_sub(private(id))).sum();
         let planned = PLANNED_SHARE * memory.limit as f64 - self.resting - memory.buffers as f64;
-        let free = planned.min(SHORT_SHARE * memory.limit as f64 - memory.used as f64);
-        ((free - to_come as f64) / size as f64) as usize
+        let used = memory.used as f64 + self.promised_to_requests;
+        let free = planned.min(SHORT_SHARE * memory.limit as f64 - used);
+        ((free - self.to_come(workers, size) as f64) / size as f64) as usize
+    }
+
+    /// What these will take, if each grows to that size.
+    pub(super) fn to_come(&self, workers: impl Iterator<Item = WorkerId>, size: u64) -> u64 {
+        let private = |id| self.workers.get(&id).map_or(0, |growth| growth.size);
+        workers.map(|id| size.saturating_sub(private(id))).sum()
     }
 
     /// Whether the workers themselves have filled the limit, or will before one could drain.
@@ -138,12 +151,13 @@ impl WorkerMemory {
             })
     }
 
-    /// In bytes a second. One jump is no leak, so it is a median.
+    /// In bytes a second. Neither one jump is a leak, nor what more requests at once have taken.
     fn leak(&self) -> f64 {
-        let mut rates = self.rates;
-        rates.sort_by(f64::total_cmp);
-        let [_, _, leak, ..] = rates;
-        leak.max(0.0)
+        let mut all = self.rates.map(|(all, _)| all);
+        all.sort_by(f64::total_cmp);
+        let [_, _, median, ..] = all;
+        let unexpected: f64 = self.rates.iter().map(|(_, unexpected)| unexpected).sum();
+        median.min(unexpected / all.len() as f64).max(0.0)
     }
 
     pub(super) fn describe_leak(&self) -> String {

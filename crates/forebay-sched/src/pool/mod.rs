@@ -42,6 +42,9 @@ pub(crate) struct Pool {
     peak_load: f64,
     needed_all_at: Instant,
     had_short_at: Instant,
+    /// How long a worker is spare before it makes way for requests, and when one last did.
+    patience_for_memory: f64,
+    made_way_at: Option<Instant>,
     no_room: Reminder,
     no_threads: Reminder,
 }
@@ -61,6 +64,8 @@ impl Pool {
             peak_load: 0.0,
             needed_all_at: now,
             had_short_at: now,
+            patience_for_memory: LEASE,
+            made_way_at: None,
             no_room: Reminder::default(),
             no_threads: Reminder::default(),
         }
@@ -79,7 +84,8 @@ impl Pool {
         workers: &[Worker],
         now: Instant,
     ) -> (usize, Limit) {
-        let size = self.memory.full_grown(policy, self.shortage.map_or(now, |(since, _)| since));
+        let size =
+            self.memory.full_grown(policy, Some(self.shortage.map_or(now, |(since, _)| since)));
         let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
         let (fitting, most) =
             (room.saturating_add(self.wanted.max(1)), self.most_waiting_workers(policy));
@@ -88,6 +94,14 @@ impl Pool {
             allowed if allowed < most => (allowed, Limit::MaxConcurrency),
             allowed => (allowed, Limit::Workers),
         }
+    }
+
+    /// What workers that are starting or young have yet to take. Their sizes show it too late.
+    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker]) -> u64 {
+        let size = self.memory.full_grown(policy, None).min(policy.app_size);
+        let serving = workers.iter().filter(|it| !it.is_draining()).map(|worker| worker.id);
+        let starting = self.wanted.saturating_sub(serving.clone().count());
+        self.memory.to_come(serving, size) + size * starting as u64
     }
 
     /// Returns a worker that is to go.
@@ -165,7 +179,7 @@ impl Pool {
         if self.short_seconds < shortage.seconds {
             return;
         }
-        let size = self.memory.full_grown(policy, since);
+        let size = self.memory.full_grown(policy, Some(since));
         let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
         let (count, memory) = (self.wanted, self.memory.describe());
         // Each doubling may take an import, so a long queue gets a worker for each long request.
@@ -181,6 +195,9 @@ impl Pool {
                 format!("workers {count} -> {}: {reason}, {memory}", self.wanted),
             );
             (self.shortage, self.short_seconds, self.peak_load) = (None, 0.0, self.load);
+            // A load that comes in waves would have the same worker come and go with each.
+            let was_missed = self.made_way_at.is_some_and(|at| seconds_between(at, now) < MINUTE);
+            self.patience_for_memory = if was_missed { MINUTE } else { LEASE };
         } else if self.no_room.is_due(now) {
             let text = format!(
                 "workers stay at {count}: {reason}, but each may grow to {}, with {memory}; \
@@ -191,8 +208,27 @@ impl Pool {
         }
     }
 
-    /// It is not enough that fewer would do: a steady load that now and then needs one more would
-    /// have it come and go for ever. The load must also have halved since the pool last grew.
+    /// Why a worker should go, and whether it is in the way, so that even a busy one will do.
+    fn surplus(
+        &self,
+        now: Instant,
+        serving: usize,
+        demand: Demand,
+    ) -> Option<(&'static str, bool)> {
+        let (spare_for, is_complete) =
+            (seconds_between(self.needed_all_at, now), serving == self.wanted);
+        // Otherwise a steady load that now and then needs one more would have it come and go.
+        let has_halved = self.load < self.peak_load / 2.0 + TICK.as_secs_f64();
+        if is_complete && self.wanted > self.most_connected {
+            Some(("the database has no room for all of their pools", true))
+        } else if is_complete && demand.lacks_memory && spare_for >= self.patience_for_memory {
+            Some(("fewer would do, and requests wait for memory", true))
+        } else {
+            (has_halved && spare_for >= MINUTE)
+                .then_some(("fewer would have done for a minute", false))
+        }
+    }
+
     fn shrink(
         &mut self,
         now: Instant,
@@ -201,15 +237,8 @@ impl Pool {
         demand: Demand,
         journal: &mut Journal,
     ) -> Option<WorkerId> {
-        let (count, has_halved) =
-            (self.wanted, self.load < self.peak_load / 2.0 + TICK.as_secs_f64());
-        let spare_for = seconds_between(self.needed_all_at, now);
-        let lacks_connections = count > self.most_connected;
-        let is_in_the_way = workers.len() == count
-            && (lacks_connections || (demand.lacks_memory && spare_for >= LEASE));
-        if count <= policy.min_workers || !(is_in_the_way || (has_halved && spare_for >= MINUTE)) {
-            return None;
-        }
+        let count = Some(self.wanted).filter(|count| *count > policy.min_workers)?;
+        let (why, is_in_the_way) = self.surplus(now, workers.len(), demand)?;
         // Some apps cannot run twice at once, and a worker that is not needed is not tried again.
         if workers.len() < count {
             self.wanted = workers.len().max(policy.min_workers);
@@ -222,14 +251,12 @@ impl Pool {
         }
         let may_go = |it: &&&Worker| !it.has_background_work && (it.load == 0 || is_in_the_way);
         let worker = workers.iter().rev().filter(may_go).min_by_key(|it| it.load)?;
-        let why = match is_in_the_way {
-            true if lacks_connections => "the database has no room for all of their pools",
-            true => "fewer would do, and requests wait for memory",
-            false => "fewer would have done for a minute",
-        };
         journal.write("workers", format!("workers {count} -> {}: {why}", count - 1));
         self.wanted = count - 1;
-        self.needed_all_at = if is_in_the_way { self.needed_all_at } else { now };
+        match is_in_the_way {
+            true => self.made_way_at = Some(now),
+            false => self.needed_all_at = now,
+        }
         Some(worker.id)
     }
 

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::Hold;
 use crate::constants::*;
 use crate::route::{Route, Routes};
-use crate::{Memory, RouteId, after, blend, seconds_between};
+use crate::{RouteId, after, blend, seconds_between};
 
 /// What each request of one route holds.
 #[derive(Default)]
@@ -68,8 +68,19 @@ pub(crate) struct RequestMemory {
     span_seconds: f64,
     /// What they may hold: the route that has most, and others. `None` if there is no reading.
     budget: Option<(f64, f64)>,
-    /// Of the workers' sizes in this window.
+    /// In this window: of the workers' sizes, and of `most` by requests that came and went.
     change: f64,
+    charged: f64,
+}
+
+/// Of the workers' sizes in a window.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Change {
+    pub(crate) total: f64,
+    /// The part that no request holds.
+    pub(crate) kept: f64,
+    /// What the change in the number of requests would explain.
+    pub(crate) expected: f64,
 }
 
 impl RequestMemory {
@@ -87,11 +98,17 @@ impl RequestMemory {
             && footprint.bytes * (in_flight + 1) as f64 <= at_most
     }
 
+    /// How much more than now the requests that are running may be about to hold.
+    pub(crate) fn promised(&self) -> f64 {
+        ((self.peak.0.max(self.peak.1) + self.owed).min(self.most) - self.held).max(0.0)
+    }
+
     /// `count` is 1 for a request that starts, and -1 for one that ends.
     #[inline]
     pub(crate) fn charge(&mut self, footprint: &mut Footprint, count: f64) {
         let before = footprint.owed().max(0.0);
         self.most += footprint.bytes * count;
+        self.charged += footprint.bytes * count;
         footprint.rise.0 += count;
         footprint.starts += count.max(0.0);
         self.owed += footprint.owed().max(0.0) - before;
@@ -117,14 +134,13 @@ impl RequestMemory {
         }
     }
 
-    /// Returns how much the workers have changed, and the part of that which no request holds.
     pub(crate) fn handle_window(
         &mut self,
         now: Instant,
         seconds: f64,
-        memory: Option<&Memory>,
+        limit_and_used: Option<(u64, u64)>,
         routes: &mut Routes,
-    ) -> (f64, f64) {
+    ) -> Change {
         let change = std::mem::take(&mut self.change);
         routes.iter_mut().for_each(|route| self.learn(route, now, seconds));
         let total = |route: &Route| route.footprint.bytes * route.in_flight as f64;
@@ -149,12 +165,13 @@ impl RequestMemory {
             }
         }
         self.owed = routes.iter().map(|route| route.footprint.owed().max(0.0)).sum();
-        self.budget = memory.map(|memory| {
-            let (limit, resting) = (memory.limit as f64, memory.used as f64 + change - self.held);
+        self.budget = limit_and_used.map(|(limit, used)| {
+            let (limit, resting) = (limit as f64, used as f64 + change - self.held);
             let below = |share: f64| (share * limit - resting).max((limit - resting) * share / 2.0);
             (below(PLANNED_SHARE), below(PLANNED_BRIEFLY))
         });
-        (change, change + before - self.held)
+        let expected = std::mem::take(&mut self.charged);
+        Change { total: change, kept: change + before - self.held, expected }
     }
 
     fn learn(&self, route: &mut Route, now: Instant, seconds: f64) {

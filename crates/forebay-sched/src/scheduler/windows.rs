@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Placement, Scheduler, find};
 use crate::constants::*;
@@ -84,18 +84,12 @@ impl Scheduler {
         for worker in &mut self.workers {
             let (reading, is_stuck) = (worker.reading.take(), worker.is_stuck());
             worker.interpreter.handle_window(now, seconds, reading, is_stuck, worker.load);
-            let (id, growth) = (worker.id, std::mem::take(&mut worker.growth));
-            let own = placements.clone().take_while(|_| growth > 0.0).filter(|it| {
-                it.link.worker == id && it.charge.class != Class::Brief && !it.is_stream
-            });
-            let running: FxHashSet<_> = own.map(|placement| placement.route).collect();
-            self.memory.handle_change(growth, &running, &mut self.routes);
         }
-        let (change, kept) =
-            self.memory.handle_window(now, seconds, self.pool.memory.latest(), &mut self.routes);
-        self.pool.memory.handle_growth(seconds, change, kept);
+        let charged =
+            placements.clone().filter(|it| it.charge.class != Class::Brief && !it.is_stream);
+        self.weigh_memory(now, seconds, charged.clone());
         self.databases.handle_window(now, seconds);
-        self.adjust_routes(now, seconds, placements.clone());
+        self.adjust_routes(now, seconds, charged);
         self.note_demand(seconds, front_cpu.as_secs_f64());
         if seconds_between(self.second_at, now) >= 1.0 {
             let began = std::mem::replace(&mut self.second_at, now);
@@ -110,6 +104,32 @@ impl Scheduler {
         self.adjust_pool(now, seconds);
     }
 
+    fn weigh_memory<'a>(
+        &mut self,
+        now: Instant,
+        seconds: f64,
+        placements: impl Iterator<Item = &'a Placement>,
+    ) {
+        let mut running = FxHashMap::<_, FxHashSet<_>>::default();
+        if self.workers.iter().any(|worker| worker.growth > 0.0) {
+            placements
+                .for_each(|it| _ = running.entry(it.link.worker).or_default().insert(it.route));
+        }
+        for worker in &mut self.workers {
+            let routes = running.remove(&worker.id).unwrap_or_default();
+            self.memory.handle_change(
+                std::mem::take(&mut worker.growth),
+                &routes,
+                &mut self.routes,
+            );
+        }
+        let promised = self.pool.promised_memory(&self.policy, &self.workers);
+        let memory = self.pool.memory.latest().map(|it| (it.limit, it.used + promised));
+        let change = self.memory.handle_window(now, seconds, memory, &mut self.routes);
+        self.pool.memory.handle_growth(seconds, change);
+        self.pool.memory.promised_to_requests = self.memory.promised();
+    }
+
     fn adjust_routes<'a>(
         &mut self,
         now: Instant,
@@ -122,18 +142,18 @@ impl Scheduler {
                 route.slow_start.advance(now, seconds.min(LATELY), route.in_flight);
             }
             route.seems_long = false;
-            let mut news = route.probe.handle_window(now, route.in_flight);
+            if let Some(news) = route.probe.handle_window(now, route.in_flight) {
+                self.journal.write("limits", format!("{} {news}", route.name));
+            }
             if route.is_held_by(Hold::Memory) && route.reminder.is_due(now) {
                 let (count, each) = (route.in_flight, describe_bytes(route.footprint.bytes as u64));
-                news =
-                    Some(format!("waits for memory, with {count} running that hold {each} each"));
+                let news = format!("waits for memory, with {count} running that hold {each} each");
+                self.journal.write("limits", format!("{} {news}", route.name));
             }
-            news.into_iter()
-                .for_each(|it| self.journal.write("limits", format!("{} {it}", route.name)));
         }
         let taken = self.workers.iter().filter(|it| it.interpreter.is_taken_by_unknown());
         let taken: Vec<_> = taken.map(|worker| worker.id).collect();
-        for placement in placements.filter(|it| it.charge.class != Class::Brief && !it.is_stream) {
+        for placement in placements {
             let Some(route) = self.routes.get_mut(placement.route) else { continue };
             route.seems_long |=
                 placement.charge.class == Class::Unknown && taken.contains(&placement.link.worker);

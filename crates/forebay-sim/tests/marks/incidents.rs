@@ -137,6 +137,20 @@ fn requests_that_hold_memory_wait_for_it() {
 }
 
 #[test]
+fn workers_do_not_come_and_go_with_each_wave_of_requests_that_hold_memory() {
+    let steps = [Wait(0.02), Compute(0.01), Allocate(12 * MB), Wait(2.3)];
+    let loads = vec![Load { patience: Some(9.0), ..Load::open("GET /report", &steps, 50.0) }];
+    let mut scenario =
+        Scenario { memory_limit: 1100 * MB, ..Scenario::new(60.0, loads) }.with_cpus(8.0);
+    (scenario.policy.app_size, scenario.policy.is_preloaded) = (90 * MB, false);
+    Marks::default().run("waves", ALL, &scenario, |marks, history| {
+        let retired = history.decisions.iter().filter(|it| it.contains("fewer would do,"));
+        marks.expect("workers retired", retired.count() as f64, ..=7.0);
+        marks.expect("peak", (history.peak_memory / MB) as f64, ..=1100.0);
+    });
+}
+
+#[test]
 fn a_leaking_worker_is_replaced_while_long_requests_can_still_finish() {
     let loads = vec![
         Load::open("GET /page", LIGHT, 20.0),
