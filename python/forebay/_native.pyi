@@ -114,8 +114,7 @@ class DatabaseCounts:
         opening: int,
         stuck: int,
         pooled: int,
-        ticket: int | None,
-        since: float,
+        first: tuple[int, float] | None,
     ) -> None:
         """Set this process's counts, and its first waiter's ticket and `time.monotonic`."""
 

@@ -57,12 +57,12 @@ impl DatabaseCounts {
         opening: u32,
         stuck: u32,
         pooled: u32,
-        ticket: Option<u64>,
-        since: f64,
+        first: Option<(u64, f64)>,
     ) {
         // A forked child has its parent's objects, even if Python was not told of the fork.
         if self.pid == std::process::id() {
-            let (ticket, since) = (ticket.unwrap_or(u64::MAX), (since * 1e6) as u64);
+            let (ticket, since) =
+                first.map_or((u64::MAX, 0), |(ticket, since)| (ticket, (since * 1e6) as u64));
             let counts = forebay_sys::DatabaseCounts {
                 held,
                 waiting,

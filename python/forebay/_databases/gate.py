@@ -264,14 +264,14 @@ class Gate:
     def _publish(self) -> None:
         places, queue = self.places.copy(), self._queue.copy()
         waiting = {holder for claim in queue if claim.is_second for holder in claim.holders()}
+        ticket = queue[0].ticket if queue else None
         self.counts.publish(
             held=len(places),
             waiting=len(queue),
             opening=sum(not it.is_filled for it in places),
             stuck=sum(it.is_stuck(waiting) for it in places),
             pooled=sum(it.pool is not None for it in places),
-            ticket=queue[0].ticket if queue else None,
-            since=min(queue[0].since, queue[-1].since) if queue else 0.0,
+            first=None if ticket is None else (ticket, min(queue[0].since, queue[-1].since)),
         )
         if queue:
             queue[0].wake()
