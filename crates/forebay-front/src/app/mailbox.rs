@@ -194,9 +194,14 @@ impl Mailbox {
     pub(super) fn begin_spooling(
         &mut self,
         threshold: usize,
-        has_room: impl FnOnce(Option<&BodyFile>, u64) -> bool,
+        has_room: impl Fn(Option<&BodyFile>, u64) -> bool,
     ) -> Option<(Option<Arc<BodyFile>>, Vec<Bytes>)> {
         if !self.may_spool || self.failure().is_some() {
+            return None;
+        }
+        let file = self.spool_file.upgrade();
+        // There may be thousands, and it is asked for each that is sent.
+        if !has_room(file.as_deref(), threshold as u64) {
             return None;
         }
         let as_bytes = |part: &Part| match part {
@@ -205,7 +210,6 @@ impl Mailbox {
         };
         let mut pieces: Vec<Bytes> = self.output.iter().rev().map_while(as_bytes).collect();
         let size: usize = pieces.iter().map(Bytes::len).sum();
-        let file = self.spool_file.upgrade();
         if size + pieces.len() * PIECE_COST < threshold || !has_room(file.as_deref(), size as u64) {
             return None;
         }
