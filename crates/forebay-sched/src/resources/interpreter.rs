@@ -96,6 +96,8 @@ pub(crate) struct Interpreter {
     /// The CPU that its long requests have had so far. If that paid only at their end, those that
     /// share the GIL would end together, and the next would all do their waiting together.
     long_progress: f64,
+    /// Two charges. The rest may be one odd request's, or no request's at all.
+    most_progress: f64,
     long_at: Option<Instant>,
     has_had_long: bool,
     /// If it is never idle now, since when.
@@ -176,7 +178,7 @@ impl Interpreter {
     #[inline]
     pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, arrived: Instant, now: Instant) {
         if class == Class::Long {
-            (self.long_at, self.has_had_long) = (Some(now), true);
+            (self.long_at, self.has_had_long, self.most_progress) = (Some(now), true, 2.0 * cpu);
         }
         self.has_had_requests |= class != Class::Brief;
         self.debt(class).into_iter().for_each(|debt| debt.charge(cpu, arrived, now));
@@ -257,7 +259,8 @@ impl Interpreter {
         }
         let used = ran + blocked - self.background * seconds;
         let is_known = self.long.requests > 0 && self.unknown.requests == 0;
-        self.long_progress = if is_known { (self.long_progress + used).max(0.0) } else { 0.0 };
+        let most = if is_known { self.most_progress } else { 0.0 };
+        self.long_progress = (self.long_progress + used).min(most).max(0.0);
         let has_paused = runnable + blocked < seconds / 2.0;
         let so_far = if has_paused { used - 2.0 * finished } else { self.unfinished + used };
         self.unfinished = if requests == 0 { 0.0 } else { so_far.max(0.0) };
