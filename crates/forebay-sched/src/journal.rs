@@ -78,6 +78,7 @@ impl Backoff {
 
 pub(crate) fn describe_bytes(bytes: u64) -> String {
     match bytes >> 20 {
+        0 => format!("{} KB", bytes >> 10),
         megabytes @ ..1024 => format!("{megabytes} MB"),
         megabytes => format!("{:.1} GB", megabytes as f64 / 1024.0),
     }

@@ -10,7 +10,7 @@ database = ThreadPoolExecutor(1)
 
 @action
 def query():
-    database.submit(time.sleep, 0.02).result()
+    database.submit(time.sleep, 0.1).result()
 """
 
 
@@ -26,6 +26,18 @@ def test_full_database_under_max_concurrency_invites_no_replicas(serve_wsgi):
     server.wait_for_log("GET /query limited to")
     found = wait_for_status(server, lambda it: it["bottleneck"] == "downstream")
     assert found["saturation"] < 0.7
+
+
+def test_slow_readers_are_not_taken_for_a_database(serve_asgi):
+    server = serve_asgi(*ADMIN, "--workers", 1, "--queue-timeout", 1)
+    assert server.get("/blocks?count=1").status_code == 200
+
+    for _ in range(8):
+        server.begin("/blocks?count=1000", receive_buffer=4096)
+    began = wait_for_status(server, lambda it: it["requests"]["running"] == 8)["uptime_seconds"]
+
+    found = wait_for_status(server, lambda it: it["uptime_seconds"] > began + 5)
+    assert (found["bottleneck"], found["requests"]["running"]) == ("none", 8)
 
 
 def test_database_that_hangs_is_named_and_invites_no_replicas(serve_wsgi, journal):

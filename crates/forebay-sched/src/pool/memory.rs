@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use crate::constants::*;
 use crate::journal::describe_bytes;
-use crate::resources::Change;
 use crate::{Memory, Policy, WorkerId};
 
 /// The bytes that are free for a second process where one would do. They are negative if memory
@@ -59,10 +58,9 @@ pub(crate) struct WorkerMemory {
     /// What counted against the limit then, but for what requests and the front's buffers held.
     resting: f64,
     workers: FxHashMap<WorkerId, Growth>,
-    /// How long the present second is, and its growth so far: in all, and beyond what was expected.
-    second: (f64, f64, f64),
-    /// Those two in each of the last few seconds.
-    rates: [(f64, f64); 5],
+    /// How long the present second is and its growth so far, and the growth in the last few.
+    second: (f64, f64),
+    rates: [f64; 5],
     /// How long the running requests may take.
     pub(crate) time_to_drain: f64,
     /// What they may yet take.
@@ -88,16 +86,13 @@ impl WorkerMemory {
         self.reading = Some((memory, now));
     }
 
-    /// Keeps the reading up to date until the next.
-    pub(crate) fn handle_growth(&mut self, seconds: f64, Change { total, kept, expected }: Change) {
-        self.reading.iter_mut().for_each(|(memory, _)| memory.grow(total));
+    /// Keeps the reading up to date until the next. `kept` is the part that no request holds.
+    pub(crate) fn handle_growth(&mut self, seconds: f64, bytes: f64, kept: f64) {
+        self.reading.iter_mut().for_each(|(memory, _)| memory.grow(bytes));
         self.resting += kept;
-        let (time, all, unexpected) = &mut self.second;
-        (*time, *all, *unexpected) =
-            (*time + seconds, *all + total, *unexpected + total - expected);
-        if let ((time @ 1.0.., all, unexpected), [_, a, b, c, d]) = (self.second, self.rates) {
-            self.rates = [a, b, c, d, (all / time, unexpected / time)];
-            self.second = Default::default();
+        self.second = (self.second.0 + seconds, self.second.1 + kept);
+        if let ((seconds @ 1.0.., kept), [_, a, b, c, d]) = (self.second, self.rates) {
+            (self.second, self.rates) = ((0.0, 0.0), [a, b, c, d, kept / seconds]);
         }
     }
 
@@ -107,9 +102,9 @@ impl WorkerMemory {
 
     /// Merely reading an object copies its page, so a forked worker may grow to the app's whole
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
-    pub(super) fn full_grown(&self, policy: &Policy, busy_since: Option<Instant>) -> u64 {
+    pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
         let largest = self.workers.values().max_by_key(|growth| (growth.size, growth.mark.1));
-        let level_since = largest.and_then(|it| busy_since.max(Some(it.mark.1)));
+        let level_since = largest.map(|it| busy_since.max(it.mark.1));
         let has_settled = self
             .reading
             .as_ref()
@@ -151,13 +146,12 @@ impl WorkerMemory {
             })
     }
 
-    /// In bytes a second. Neither one jump is a leak, nor what more requests at once have taken.
+    /// In bytes a second. One jump is no leak, so it is a median.
     fn leak(&self) -> f64 {
-        let mut all = self.rates.map(|(all, _)| all);
-        all.sort_by(f64::total_cmp);
-        let [_, _, median, ..] = all;
-        let unexpected: f64 = self.rates.iter().map(|(_, unexpected)| unexpected).sum();
-        median.min(unexpected / all.len() as f64).max(0.0)
+        let mut rates = self.rates;
+        rates.sort_by(f64::total_cmp);
+        let [_, _, leak, ..] = rates;
+        leak.max(0.0)
     }
 
     pub(super) fn describe_leak(&self) -> String {

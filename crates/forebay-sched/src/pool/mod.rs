@@ -29,6 +29,8 @@ pub(crate) struct Pool {
     pub(crate) wanted: usize,
     pub(crate) budget: CpuBudget,
     pub(crate) memory: WorkerMemory,
+    /// What each worker was given room for, when the pool last grew.
+    planned_size: u64,
     /// How many the databases have connections for, and how many may be starting at once.
     pub(crate) most_connected: usize,
     pub(crate) most_starting: usize,
@@ -55,6 +57,7 @@ impl Pool {
             wanted: policy.min_workers,
             budget,
             memory: WorkerMemory::default(),
+            planned_size: 0,
             most_connected: usize::MAX,
             most_starting: usize::MAX,
             shortage: None,
@@ -84,8 +87,7 @@ impl Pool {
         workers: &[Worker],
         now: Instant,
     ) -> (usize, Limit) {
-        let size =
-            self.memory.full_grown(policy, Some(self.shortage.map_or(now, |(since, _)| since)));
+        let size = self.memory.full_grown(policy, self.shortage.map_or(now, |(since, _)| since));
         let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
         let (fitting, most) =
             (room.saturating_add(self.wanted.max(1)), self.most_waiting_workers(policy));
@@ -97,11 +99,13 @@ impl Pool {
     }
 
     /// What workers that are starting or young have yet to take. Their sizes show it too late.
-    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker]) -> u64 {
-        let size = self.memory.full_grown(policy, None).min(policy.app_size);
-        let serving = workers.iter().filter(|it| !it.is_draining()).map(|worker| worker.id);
+    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker], now: Instant) -> u64 {
+        let size =
+            if policy.is_preloaded { self.planned_size } else { u64::MAX }.min(policy.app_size);
+        let serving = workers.iter().filter(|worker| !worker.is_draining());
         let starting = self.wanted.saturating_sub(serving.clone().count());
-        self.memory.to_come(serving, size) + size * starting as u64
+        let young = serving.filter(|worker| now < worker.life.ready_at + 2 * SETTLING);
+        self.memory.to_come(young.map(|worker| worker.id), size) + size * starting as u64
     }
 
     /// Returns a worker that is to go.
@@ -179,7 +183,7 @@ impl Pool {
         if self.short_seconds < shortage.seconds {
             return;
         }
-        let size = self.memory.full_grown(policy, Some(since));
+        let size = self.memory.full_grown(policy, since);
         let room = self.memory.room(workers.iter().map(|worker| worker.id), size);
         let (count, memory) = (self.wanted, self.memory.describe());
         // Each doubling may take an import, so a long queue gets a worker for each long request.
@@ -195,6 +199,7 @@ impl Pool {
                 format!("workers {count} -> {}: {reason}, {memory}", self.wanted),
             );
             (self.shortage, self.short_seconds, self.peak_load) = (None, 0.0, self.load);
+            self.planned_size = size;
             // A load that comes in waves would have the same worker come and go with each.
             let was_missed = self.made_way_at.is_some_and(|at| seconds_between(at, now) < MINUTE);
             self.patience_for_memory = if was_missed { MINUTE } else { LEASE };

@@ -27,7 +27,9 @@ pub(crate) struct Footprint {
     starts: f64,
     /// In this window.
     new_growth: f64,
+    /// At the end of the last one.
     is_largest: bool,
+    running: usize,
 }
 
 impl Footprint {
@@ -68,19 +70,8 @@ pub(crate) struct RequestMemory {
     span_seconds: f64,
     /// What they may hold: the route that has most, and others. `None` if there is no reading.
     budget: Option<(f64, f64)>,
-    /// In this window: of the workers' sizes, and of `most` by requests that came and went.
+    /// Of the workers' sizes in this window.
     change: f64,
-    charged: f64,
-}
-
-/// Of the workers' sizes in a window.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Change {
-    pub(crate) total: f64,
-    /// The part that no request holds.
-    pub(crate) kept: f64,
-    /// What the change in the number of requests would explain.
-    pub(crate) expected: f64,
 }
 
 impl RequestMemory {
@@ -93,7 +84,7 @@ impl RequestMemory {
         let needed = expected.min(self.most) + footprint.bytes;
         // The largest makes way, and the others may at least stay as they are.
         (needed <= if footprint.is_largest { planned } else { at_most }
-            || (!footprint.is_largest && footprint.owed() < 0.0))
+            || (!footprint.is_largest && *in_flight < footprint.running))
             // They may all come to hold it at once.
             && footprint.bytes * (in_flight + 1) as f64 <= at_most
     }
@@ -108,7 +99,6 @@ impl RequestMemory {
     pub(crate) fn charge(&mut self, footprint: &mut Footprint, count: f64) {
         let before = footprint.owed().max(0.0);
         self.most += footprint.bytes * count;
-        self.charged += footprint.bytes * count;
         footprint.rise.0 += count;
         footprint.starts += count.max(0.0);
         self.owed += footprint.owed().max(0.0) - before;
@@ -134,13 +124,14 @@ impl RequestMemory {
         }
     }
 
+    /// Returns how much the workers have changed, and the part of that which no request holds.
     pub(crate) fn handle_window(
         &mut self,
         now: Instant,
         seconds: f64,
         limit_and_used: Option<(u64, u64)>,
         routes: &mut Routes,
-    ) -> Change {
+    ) -> (f64, f64) {
         let change = std::mem::take(&mut self.change);
         routes.iter_mut().for_each(|route| self.learn(route, now, seconds));
         let total = |route: &Route| route.footprint.bytes * route.in_flight as f64;
@@ -160,6 +151,7 @@ impl RequestMemory {
         let largest = routes.iter().map(total).fold(0.0, f64::max);
         for route in routes.iter_mut() {
             route.footprint.is_largest = total(route) >= largest;
+            route.footprint.running = route.in_flight;
             if is_over {
                 route.footprint.rise = (0.0, route.footprint.rise.0);
             }
@@ -170,8 +162,7 @@ impl RequestMemory {
             let below = |share: f64| (share * limit - resting).max((limit - resting) * share / 2.0);
             (below(PLANNED_SHARE), below(PLANNED_BRIEFLY))
         });
-        let expected = std::mem::take(&mut self.charged);
-        Change { total: change, kept: change + before - self.held, expected }
+        (change, change + before - self.held)
     }
 
     fn learn(&self, route: &mut Route, now: Instant, seconds: f64) {

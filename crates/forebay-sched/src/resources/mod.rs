@@ -7,7 +7,7 @@ mod memory;
 pub(crate) use databases::Databases;
 pub use databases::{DatabaseSet, DatabaseView};
 pub(crate) use interpreter::{Charge, Contention, Interpreter};
-pub(crate) use memory::{Change, Footprint, RequestMemory};
+pub(crate) use memory::{Footprint, RequestMemory};
 
 /// What a route's requests are waiting for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

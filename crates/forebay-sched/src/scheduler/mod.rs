@@ -91,6 +91,8 @@ pub struct Placement {
     concurrency: u32,
     /// Those that count it as a user.
     databases: DatabaseSet,
+    /// For its body, or to take its reply. Its time then says nothing of a downstream.
+    pub has_waited_for_client: bool,
     is_abandoned: bool,
     is_overstaying: bool,
     is_stream: bool,

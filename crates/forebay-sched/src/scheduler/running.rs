@@ -159,13 +159,13 @@ impl Scheduler {
             .for_each(|it| it.handle_outcome(outcome, wall, cost));
     }
 
-    /// A failure measures nothing, and a wait for the GIL or a connection has a known cause.
+    /// A failure measures nothing, and a wait for a client, the GIL or a connection has a known cause.
     fn tell_probe(&mut self, placement: &Placement, outcome: Outcome, in_slot: f64, now: Instant) {
         // As the front saw it, since that is the time for which it counted against the limit.
         let wall = seconds_between(placement.sent_at, now);
-        let is_explained =
-            self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
-                || self.databases.may_explain(placement.databases, wall, now);
+        let is_explained = placement.has_waited_for_client
+            || self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
+            || self.databases.may_explain(placement.databases, wall, now);
         let Some(route) = self.routes.get_mut(placement.route) else { return };
         route.traffic.in_slots += in_slot;
         if outcome == Outcome::Served && !self.policy.is_pinned() {

@@ -123,10 +123,10 @@ impl Scheduler {
                 &mut self.routes,
             );
         }
-        let promised = self.pool.promised_memory(&self.policy, &self.workers);
+        let promised = self.pool.promised_memory(&self.policy, &self.workers, now);
         let memory = self.pool.memory.latest().map(|it| (it.limit, it.used + promised));
-        let change = self.memory.handle_window(now, seconds, memory, &mut self.routes);
-        self.pool.memory.handle_growth(seconds, change);
+        let (change, kept) = self.memory.handle_window(now, seconds, memory, &mut self.routes);
+        self.pool.memory.handle_growth(seconds, change, kept);
         self.pool.memory.promised_to_requests = self.memory.promised();
     }
 

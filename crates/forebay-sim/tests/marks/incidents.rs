@@ -151,6 +151,32 @@ fn workers_do_not_come_and_go_with_each_wave_of_requests_that_hold_memory() {
 }
 
 #[test]
+fn a_request_that_takes_its_memory_little_by_little_is_no_leak() {
+    let steps: Vec<_> = [[Compute(0.01), Allocate(5 * MB), Wait(0.5)]; 40].concat();
+    let rare = Load { during: 0.0..1.0, ..Load::closed("GET /export", &steps, 1) };
+    let loads = vec![Load { during: 30.0..31.0, ..rare.clone() }, rare];
+    let mut scenario = Scenario { memory_limit: 1024 * MB, ..Scenario::new(55.0, loads) };
+    scenario.policy.app_size = 500 * MB;
+    Marks::default().run("an export", ALL, &scenario, |marks, history| {
+        marks.expect("served", history.all().count(Fate::Served) as f64, 2.0..);
+        let later = history.worker_changes.iter().filter(|at| **at > 30.0);
+        marks.expect("workers that came or went", later.count() as f64, ..=0.0);
+    });
+}
+
+#[test]
+fn requests_of_mixed_sizes_are_no_leak() {
+    let loads = [20, 60].map(|megabytes| {
+        Load::closed("GET /hold", &[Compute(0.02), Allocate(megabytes * MB), Wait(0.4)], 20)
+    });
+    let scenario = Scenario { memory_limit: 400 * MB, ..Scenario::new(30.0, loads.into()) };
+    Marks::default().run("mixed sizes", ALL, &scenario, |marks, history| {
+        let evicted = history.decisions.iter().filter(|it| it.contains("falling by"));
+        marks.expect("evictions", evicted.count() as f64, ..=0.0);
+    });
+}
+
+#[test]
 fn a_leaking_worker_is_replaced_while_long_requests_can_still_finish() {
     let loads = vec![
         Load::open("GET /page", LIGHT, 20.0),
