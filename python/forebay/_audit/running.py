@@ -71,7 +71,8 @@ def python_threads() -> list[Any]:
 
 
 def _threads(own: OwnCode) -> Iterator[Work]:
-    frames = sys._current_frames()
+    # Frames in a variable here would make a cycle, and keep the locals of every running request.
+    stacks = {ident: stack_at(frame) for ident, frame in sys._current_frames().items()}
     # One loses its target as it ends, and after a late patch by gevent it may stay listed.
     for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
         targets = (stored(thread, "_target"), stored(thread, "function"))
@@ -79,7 +80,7 @@ def _threads(own: OwnCode) -> Iterator[Work]:
         target = next((it for it in targets if it is not None), run)
         function, package = _origin(own, target)
         is_idle = False
-        stack = stack_at(frames.get(stored(thread, "_ident", 0)))
+        stack = stacks.get(stored(thread, "_ident", 0), [])
         if package in _POOLS:
             has_job = any(
                 it.function == "run" and it.file.endswith("/futures/thread.py") for it in stack
