@@ -1,6 +1,8 @@
 from collections.abc import Callable, Mapping
 from types import CodeType
-from typing import Any, Protocol, final
+from typing import Any, Protocol, TypeVar, final
+
+_T = TypeVar("_T")
 
 VERSION: str
 # The share of a memory limit that workers may be planned to fill.
@@ -17,6 +19,9 @@ def log_line(format: str, level: str, message: str) -> bytes:
 
 def find_certificate_fault(chain: str, key: str) -> str | None:
     """Why the front could not serve TLS with this PEM text."""
+
+def call_uncollected(function: Callable[..., _T], *arguments: object) -> _T:
+    """Call a built-in function, with no garbage collection meanwhile."""
 
 def limit_arenas() -> None:
     """Have threads share glibc's arenas, so that each can reuse what another has freed."""

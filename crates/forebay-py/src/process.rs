@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, RawFd};
 use forebay_sys::{NotInherited, Trimmer};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 #[pyfunction]
 pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
@@ -20,6 +21,23 @@ pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
         forebay_sys::trim_malloc();
     };
     Ok(py.detach(|| forebay_front::run(supervisor, trim_memory))?)
+}
+
+/// No bytecode runs in between, so no other thread can find the collector off, or turn it on.
+#[pyfunction]
+#[pyo3(signature = (function, *arguments))]
+pub(crate) fn call_uncollected<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the GIL is held, and each only sets a flag.
+    let was_enabled = unsafe { pyo3::ffi::PyGC_Disable() } == 1;
+    let result = function.call1(arguments);
+    if was_enabled {
+        // SAFETY: as above.
+        unsafe { pyo3::ffi::PyGC_Enable() };
+    }
+    result
 }
 
 #[pyfunction]

@@ -23,7 +23,7 @@ from forebay._introspect import (
     stored,
 )
 from forebay._stacks.awaits import await_chain
-from forebay._stacks.frames import Frame, stack_at
+from forebay._stacks.frames import Frame, current_frames, stack_at
 
 # Their threads wait for jobs, and are at work only while they run one.
 _POOLS = ("concurrent", "multiprocessing", "logging", "anyio", "asgiref", "gevent")
@@ -71,8 +71,7 @@ def python_threads() -> list[Any]:
 
 
 def _threads(own: OwnCode) -> Iterator[Work]:
-    # Frames in a variable here would make a cycle, and keep the locals of every running request.
-    stacks = {ident: stack_at(frame) for ident, frame in sys._current_frames().items()}
+    stacks = {ident: stack_at(frame) for ident, frame in current_frames().items()}
     # One loses its target as it ends, and after a late patch by gevent it may stay listed.
     for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
         targets = (stored(thread, "_target"), stored(thread, "function"))

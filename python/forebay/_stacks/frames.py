@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
+from forebay._native import call_uncollected
+
 STDLIB = os.path.dirname(os.__file__) + os.sep
 FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DEMO_APP = FOREBAY + "_demo" + os.sep
@@ -41,12 +43,21 @@ def is_installed(file: str) -> bool:
     return "/site-packages/" in file or "/dist-packages/" in file
 
 
+def current_frames() -> dict[int, FrameType]:
+    """Each thread's innermost. In a variable it would make a cycle that keeps all their locals.
+
+    Before Python 3.12, making a frame object can start a collection, whose finalisers let other
+    threads run and end. The process then deadlocks or crashes (CPython's gh-106883).
+    """
+    return call_uncollected(sys._current_frames)
+
+
 def call_chain(innermost: FrameType | None) -> list[FrameType]:
     """A thread's frames, oldest first."""
     chain = []
     while innermost is not None:
         chain.append(innermost)
-        innermost = innermost.f_back
+        innermost = call_uncollected(getattr, innermost, "f_back")
     return chain[::-1]
 
 
@@ -56,7 +67,7 @@ def stack_at(innermost: FrameType | None) -> list[Frame]:
 
 def thread_frames(ident: int) -> list[Frame]:
     """Where the thread is in the app's code."""
-    return app_frames(stack_at(sys._current_frames().get(ident)))
+    return app_frames(stack_at(current_frames().get(ident)))
 
 
 def app_frames(frames: Sequence[Frame]) -> list[Frame]:

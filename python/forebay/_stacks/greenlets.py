@@ -1,14 +1,20 @@
 """The stacks of greenlets."""
 
 import gc
-import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from greenlet import greenlet
 
 from forebay._introspect import is_a
-from forebay._stacks.frames import Frame, app_frames, call_chain, stack_at, thread_frames
+from forebay._stacks.frames import (
+    Frame,
+    app_frames,
+    call_chain,
+    current_frames,
+    stack_at,
+    thread_frames,
+)
 from forebay._stacks.text import STACK_SIZE, Writer
 from forebay._stacks.threads import busy_threads
 from forebay._unpatched import sleep
@@ -54,7 +60,7 @@ def _label(count: int) -> str:
 def _find_blocker(hub: greenlet, thread: int) -> list[Frame]:
     # The thread's oldest frame tells which greenlet is running, and that one has no `gr_frame`.
     def oldest_frame() -> Sequence[object]:
-        return call_chain(sys._current_frames().get(thread))[:1]
+        return call_chain(current_frames().get(thread))[:1]
 
     first = oldest_frame()
     for _ in range(_LOOKS):

@@ -4,13 +4,13 @@ However a pool is built, its thread must keep the future at hand while the job r
 is looked for among the values in the pool's own frames, whatever they are called.
 """
 
-import sys
 from collections.abc import Iterator
 from functools import cached_property
 from types import FrameType
 
 from forebay._introspect import attributes
-from forebay._stacks.frames import Frame, app_frames, call_chain
+from forebay._native import call_uncollected
+from forebay._stacks.frames import Frame, app_frames, call_chain, current_frames
 from forebay._stacks.handoffs import is_future, is_pending
 
 _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executor.py")
@@ -24,7 +24,7 @@ class Jobs:
         if (place := self._places.get(id(future))) is None:
             return 0, []
         ident, holder = place
-        chain = call_chain(sys._current_frames().get(ident))
+        chain = call_chain(current_frames().get(ident))
         if holder not in chain:
             return ident, []
         frames = []
@@ -41,7 +41,7 @@ class Jobs:
     def _places(self) -> dict[int, tuple[int, FrameType]]:
         return {
             id(future): (ident, frame)
-            for ident, innermost in sys._current_frames().items()
+            for ident, innermost in current_frames().items()
             for frame in _pool_frames(call_chain(innermost))
             for future in _futures_in(frame)
         }
@@ -69,5 +69,5 @@ def _runs_a_job(frame: FrameType) -> bool:
 def _futures_in(frame: FrameType) -> list[object]:
     # Only `f_locals` shows a running frame's values. Before Python 3.13 it leaves a copy of them
     # until the frame ends, so it is used on no frame of the app's.
-    values = list(frame.f_locals.values())
+    values = list(call_uncollected(getattr, frame, "f_locals").values())
     return [value for value in values + attributes(*values) if is_future(value)]
