@@ -37,7 +37,8 @@ def test_servers_loggers_reach_the_log_once_at_its_level(serve, write, line):
 
     server.get("/")
 
-    for text in ("the end", "info of shop!"):
+    # Some go straight to stderr and some by forebay's own log, so they come in any order.
+    for text in ("the end", *(f"info of {name}!" for name in NAMES)):
         server.wait_for_log(text)
     assert [server.log().count(f"info of {name}!") for name in NAMES[:4]] == [1] * 4
     assert ("debug of uvicorn.error!" in server.log()) == ("debug" in line)

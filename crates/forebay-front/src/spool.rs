@@ -148,7 +148,10 @@ impl Spool {
                 }
             };
             let offset = file.spooled_bytes();
-            file.file.write_all_at(&pieces.concat(), offset)?;
+            match pieces.as_slice() {
+                [only] => file.file.write_all_at(only, offset)?,
+                several => file.file.write_all_at(&several.concat(), offset)?,
+            }
             file.reservation.bytes.fetch_add(reserved.bytes.swap(0, Relaxed), Relaxed);
             Ok(FileRange { file, offset, length })
         });

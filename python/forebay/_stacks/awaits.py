@@ -6,7 +6,7 @@ from types import AsyncGeneratorType, CellType, CoroutineType, FrameType, Genera
 from typing import Any, NamedTuple
 
 from forebay._introspect import attributes, class_attribute, is_a
-from forebay._stacks.frames import FOREBAY, Frame
+from forebay._stacks.frames import FOREBAY, Frame, frame_of
 
 _MAX_DEPTH = 2000
 _MAX_WRAPPERS = 3
@@ -74,9 +74,9 @@ def _is_wrapper(value: object) -> bool:
 def _position(coroutine: object) -> tuple[FrameType | None, object]:
     # What a running coroutine awaits is read from a stack that is in use, so it is never asked.
     if type(coroutine) is CoroutineType and not coroutine.cr_running:
-        return coroutine.cr_frame, coroutine.cr_await
+        return frame_of(coroutine, "cr_frame"), coroutine.cr_await
     if type(coroutine) is GeneratorType and not coroutine.gi_running:
-        return coroutine.gi_frame, coroutine.gi_yieldfrom
+        return frame_of(coroutine, "gi_frame"), coroutine.gi_yieldfrom
     if type(coroutine) is AsyncGeneratorType:
-        return coroutine.ag_frame, coroutine.ag_await
+        return frame_of(coroutine, "ag_frame"), coroutine.ag_await
     return None, None

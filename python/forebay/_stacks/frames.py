@@ -52,12 +52,18 @@ def current_frames() -> dict[int, FrameType]:
     return call_uncollected(sys._current_frames)
 
 
+def frame_of(owner: object, attribute: str) -> FrameType | None:
+    """Such as a coroutine's `cr_frame`, which makes a frame object too."""
+    frame: FrameType | None = call_uncollected(getattr, owner, attribute)
+    return frame
+
+
 def call_chain(innermost: FrameType | None) -> list[FrameType]:
     """A thread's frames, oldest first."""
     chain = []
     while innermost is not None:
         chain.append(innermost)
-        innermost = call_uncollected(getattr, innermost, "f_back")
+        innermost = frame_of(innermost, "f_back")
     return chain[::-1]
 
 

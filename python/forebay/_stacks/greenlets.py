@@ -12,6 +12,7 @@ from forebay._stacks.frames import (
     app_frames,
     call_chain,
     current_frames,
+    frame_of,
     stack_at,
     thread_frames,
 )
@@ -39,11 +40,11 @@ def greenlet_stacks(runners: Mapping[int, greenlet], hub: greenlet, thread: int)
 def busy_greenlets(hub: greenlet) -> str:
     """The suspended greenlets that are in the app's code, or the threads if one is running."""
     try:
-        if hub.gr_frame is not None:
+        if frame_of(hub, "gr_frame") is not None:
             return busy_threads()
         # The main one may be frozen, which hides it from the collector.
         found = [hub.parent, *(each for each in gc.get_objects() if is_a(each, greenlet))]
-        frames = (each.gr_frame for each in dict.fromkeys(found) if each)
+        frames = (frame_of(each, "gr_frame") for each in dict.fromkeys(found) if each)
         stacks = (tuple(app_frames(stack_at(frame))) for frame in frames)
         shown = list(Counter(filter(None, stacks)).items())[:_MAX_STACKS]
         writer, size = Writer(), STACK_SIZE // 2
@@ -64,7 +65,7 @@ def _find_blocker(hub: greenlet, thread: int) -> list[Frame]:
 
     first = oldest_frame()
     for _ in range(_LOOKS):
-        if hub.gr_frame is None or oldest_frame() != first:
+        if frame_of(hub, "gr_frame") is None or oldest_frame() != first:
             return []
         sleep(_BLOCKED / _LOOKS)
     return thread_frames(thread)
@@ -73,7 +74,7 @@ def _find_blocker(hub: greenlet, thread: int) -> list[Frame]:
 def _describe(runner: greenlet, thread: int, blocker: list[Frame], writer: Writer) -> str:
     if runner.dead:
         return ""
-    if (frame := runner.gr_frame) is None:
+    if (frame := frame_of(runner, "gr_frame")) is None:
         own = writer.stack(thread_frames(thread))
         return f"This request blocks gevent's hub:\n{own}" if blocker else own
     frames = app_frames(stack_at(frame))

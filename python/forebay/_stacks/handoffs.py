@@ -12,7 +12,7 @@ from typing import Any
 
 from forebay._introspect import field, find_loaded, is_a
 from forebay._stacks.awaits import Step, held_by
-from forebay._stacks.frames import STDLIB
+from forebay._stacks.frames import STDLIB, frame_of
 
 
 def _loaded(*names: str) -> list[type]:
@@ -106,7 +106,7 @@ def _named_in_frames(task: object, steps: Sequence[Step]) -> Iterator[object]:
                 yield from _members(field(value, "_todo"))
             elif type(value) is GeneratorType and value.gi_code.co_filename == _ASYNCIO_TASKS:
                 # `as_completed`, before Python 3.13.
-                for held in held_by(value, value.gi_frame):
+                for held in held_by(value, frame_of(value, "gi_frame")):
                     yield from _members(held)
 
 

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from forebay._introspect import field
 from forebay._stacks.awaits import Step, await_chain, unwrap
-from forebay._stacks.frames import Frame, app_frames, call_chain, current_frames, thread_frames
+from forebay._stacks.frames import (
+    Frame,
+    app_frames,
+    call_chain,
+    current_frames,
+    frame_of,
+    thread_frames,
+)
 from forebay._stacks.handoffs import asgiref_thread, handoffs, is_job, is_task
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.text import Entry, is_own, shorten
@@ -49,7 +56,7 @@ class TaskWalker:
     def _live_frames(self, coroutine: object) -> list[Frame] | None:
         if type(coroutine) is not CoroutineType or not coroutine.cr_running:
             return None
-        root = coroutine.cr_frame
+        root = frame_of(coroutine, "cr_frame")
         chain = call_chain(current_frames().get(self._loop_thread))
         if root is None or root not in chain:
             return None

@@ -104,12 +104,9 @@ impl WorkerMemory {
     /// size. Assume that it will, until one has stopped growing under the load that wants another.
     pub(super) fn full_grown(&self, policy: &Policy, busy_since: Instant) -> u64 {
         let largest = self.workers.values().max_by_key(|growth| (growth.size, growth.mark.1));
-        let level_since = largest.map(|it| busy_since.max(it.mark.1));
-        let has_settled = self
-            .reading
-            .as_ref()
-            .zip(level_since)
-            .is_some_and(|((_, at), since)| *at >= since + SETTLING);
+        let has_settled = largest
+            .zip(self.reading.as_ref())
+            .is_some_and(|(largest, (_, at))| *at >= busy_since.max(largest.mark.1) + SETTLING);
         let least = if policy.is_preloaded && has_settled { 1 } else { policy.app_size.max(1) };
         largest.map_or(policy.app_size.max(1), |largest| largest.size.max(least))
     }

@@ -100,8 +100,10 @@ impl Pool {
 
     /// What workers that are starting or young have yet to take. Their sizes show it too late.
     pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker], now: Instant) -> u64 {
-        let size =
-            if policy.is_preloaded { self.planned_size } else { u64::MAX }.min(policy.app_size);
+        let size = match policy.is_preloaded {
+            true => self.planned_size.min(policy.app_size),
+            false => policy.app_size,
+        };
         let serving = workers.iter().filter(|worker| !worker.is_draining());
         let starting = self.wanted.saturating_sub(serving.clone().count());
         let young = serving.filter(|worker| now < worker.life.ready_at + 2 * SETTLING);
@@ -242,7 +244,10 @@ impl Pool {
         demand: Demand,
         journal: &mut Journal,
     ) -> Option<WorkerId> {
-        let count = Some(self.wanted).filter(|count| *count > policy.min_workers)?;
+        let count = self.wanted;
+        if count <= policy.min_workers {
+            return None;
+        }
         let (why, is_in_the_way) = self.surplus(now, workers.len(), demand)?;
         // Some apps cannot run twice at once, and a worker that is not needed is not tried again.
         if workers.len() < count {
