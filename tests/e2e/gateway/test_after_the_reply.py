@@ -52,14 +52,14 @@ def test_unread_body_does_not_wait_for_a_background_task(shared, size):
 
 
 @pytest.mark.parametrize("count", [7, 300])
-def test_large_reply_has_left_the_worker_when_send_returns(shared, count):
-    server = shared("asgi", code=AFTERWARDS)
+def test_large_reply_has_left_the_worker_when_send_returns(serve_asgi, count):
+    server = serve_asgi(code=AFTERWARDS)
 
     assert digest(server.get(f"/large?count={count}").content) == digest(blocks(count))
 
 
-def test_large_message_has_left_the_worker_when_send_returns(shared):
-    server = shared("asgi", code=AFTERWARDS)
+def test_large_message_has_left_the_worker_when_send_returns(serve_asgi):
+    server = serve_asgi(code=AFTERWARDS)
 
     with connect(f"ws://127.0.0.1:{server.port}/message", proxy=None, max_size=None) as websocket:
         assert digest(websocket.recv(PATIENCE)) == digest(blocks(40))

@@ -156,7 +156,8 @@ def test_a_write_that_outlives_its_request_raises(serve_gevent, journal):
     code = """
     @route
     def late(environ, start_response):
-        writer = gevent.spawn_later(0.05, start_response("200 OK", []), b"late")
+        writer = gevent.Greenlet(start_response("200 OK", []), b"late")
+        gevent.getcurrent().link(lambda _: writer.start_later(0.05))
         writer.link(lambda _: journal.add("raised", writer.exception))
         return [b"done"]
     """

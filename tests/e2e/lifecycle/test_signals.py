@@ -39,6 +39,8 @@ def test_signal_to_the_whole_group_lets_requests_finish(serve_each, journal, sig
     for number in signals:
         server.signal_group(number)
         server.wait_for_log(f"stopping on {number.name}")
+    # That line is logged before the front is told to stop.
+    eventually(lambda: is_refused(server), server.log)
     journal.add("release")
 
     with read_head(connection) as reply:

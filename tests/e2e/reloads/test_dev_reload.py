@@ -145,7 +145,7 @@ def test_file_that_is_added_or_deleted_counts(serve_wsgi, write, tmp_path):
 def test_without_the_option_no_client_sees_a_traceback(serve_wsgi, write_app):
     """Not even with no worker left, and none able to start."""
     server = serve_wsgi(
-        *("--workers", 1, "--no-preload", "--queue-timeout", "500ms"),
+        *("--workers", 1, "--no-preload", "--queue-timeout", "2s"),
         code="@action\ndef crash(): os._exit(1)",
     )
     write_app("wsgi", BROKEN)

@@ -324,4 +324,5 @@ def test_asgi_app_may_hand_over_a_file(serve_asgi, tmp_path, journal):
     for query in ("path=none", "path=pipe", f"path=data&length={len(content) + 1}"):
         with pytest.raises((IncompleteRead, AssertionError)):
             ask(server, f"/file?{query}").json()
+    journal.wait("raised", 3)
     assert journal.find("raised") == ["FileNotFoundError", "OSError", "RuntimeError"]

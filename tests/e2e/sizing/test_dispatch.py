@@ -1,10 +1,8 @@
 """Which request runs where and when."""
 
-import time
-
 import pytest
 
-from tests.e2e.helpers.clients import ONE_THREAD, burst, head, read_reply, wait_for_the_front
+from tests.e2e.helpers.clients import ONE_THREAD, burst, head, read_reply
 
 QUICK = [f"/work?name={number}" for number in range(16)]
 STALL = "/work?name=slow&stall=1"
@@ -98,13 +96,13 @@ def test_request_past_the_queue_timeout_gets_503_and_never_runs(serve_each, jour
 
 
 def test_queued_request_whose_client_has_left_never_runs(serve_each, journal):
-    server = serve_each(*ONE_THREAD)
+    server = serve_each(*ONE_THREAD, "--log-level", "debug")
     server.begin(STALL)
     journal.wait("stalled")
 
     server.begin("/work?name=departed").close()
-    wait_for_the_front(server)
-    time.sleep(1.2)  # For its first second in the queue, a FIN counts as a half-close.
+    # For its first second in the queue, a FIN counts as a half-close.
+    server.wait_for_log("has probably left")
     journal.add("release")
 
     assert server.get("/work?name=next").status_code == 200

@@ -74,7 +74,7 @@ def test_computing_requests_get_a_worker_each_up_to_the_budget(serve_each, journ
     connections = [server.begin("/spin") for _ in range(6)]
 
     eventually(lambda: len(set(journal.find("spinning"))) == 2, server.log)
-    assert "workers 1 -> 2: interpreter full" in server.log()
+    server.wait_for_log("workers 1 -> 2: interpreter full")
     assert finish(journal, connections) == {200}
 
 
@@ -87,7 +87,7 @@ def test_a_light_route_gets_a_worker_that_heavy_ones_leave_alone(serve_each, jou
 
     eventually(lambda: server.get("/pid").json() != busy, server.log)
 
-    assert "short requests are held up by long ones" in server.log()
+    server.wait_for_log("short requests are held up by long ones")
     assert finish(journal, connections) == {200}
 
 
@@ -221,7 +221,7 @@ def test_a_worker_that_fills_the_memory_is_replaced_without_loss(serve_each, pre
 
     eventually(lambda: server.get("/pid").json() != first, server.log)
 
-    assert "replacing a worker that has grown to" in server.log()
+    server.wait_for_log("replacing a worker that has grown to")
     eventually(lambda: first not in server.pids())
     assert " error: " not in server.log()
 
@@ -232,7 +232,7 @@ def test_an_app_that_blocks_its_loop_gets_more_workers_than_cores(serve_asgi, jo
     connections = [server.begin("/where") for _ in range(4)]
 
     journal.wait("held", 4)
-    assert "the app blocks its event loop" in server.log()
+    server.wait_for_log("the app blocks its event loop")
     assert finish(journal, connections) == {200}
 
 

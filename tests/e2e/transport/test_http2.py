@@ -305,7 +305,7 @@ def test_flood_of_resets_closes_its_connection_alone(serve_each, batch):
 
 @one_interface
 def test_connection_that_never_opens_a_stream_is_closed(serve_each):
-    server = serve_each("--header-timeout", 0.5)
+    server = serve_each("--header-timeout", 1)
     half_a_preface, client = server.connect(b"PRI * HTTP/2.0\r\n"), Http2(server.connect())
 
     client.wait(lambda: client.is_closed)

@@ -71,7 +71,7 @@ def test_upload_too_large_for_the_spool_gets_413_and_space_is_given_back(serve_w
 
 
 def test_unfinished_head_gets_408(serve_wsgi):
-    server = serve_wsgi("--header-timeout", "500ms")
+    server = serve_wsgi("--header-timeout", "1s")
 
     assert read_reply(server.connect(b"GET / HTTP/1.1\r\nHost:"))[0] == 408
     server.wait_for_log("--header-timeout")

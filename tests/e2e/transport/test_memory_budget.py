@@ -106,7 +106,8 @@ def test_full_budget_refuses_large_requests_serves_small_ones_and_says_so(serve_
     assert server.get("/blocks?count=1").content == blocks(1)
     assert (found["bottleneck"], found["saturation"] >= 1) == ("buffers", True)
     assert metrics(server)['requests_shed_total{reason="buffers_full"}'] > 0
-    assert 0 < server.log().count(CAUSE) <= 40
+    server.wait_for_log(CAUSE)
+    assert server.log().count(CAUSE) <= 40
 
     for upload in uploads:
         upload.close()

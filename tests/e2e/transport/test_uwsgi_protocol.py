@@ -77,7 +77,7 @@ def test_bad_packet_closes_only_its_own_connection(serve_wsgi, journal, data, ca
 
 
 def test_unfinished_packet_meets_the_header_timeout(serve_wsgi):
-    server = serve_wsgi(*UWSGI, "--header-timeout", "200ms")
+    server = serve_wsgi(*UWSGI, "--header-timeout", "1s")
 
     assert read_reply(server.connect(packet()[:-1]))[0] == 408
 

@@ -81,6 +81,7 @@ def test_an_explicit_setting_wins_and_is_told_once(serve_each):
 
     eventually(lambda: len(set(flood(server))) > 1, server.log)
     assert server.command("reload").returncode == 0
+    server.wait_for_log("the new code is serving")
     assert server.log().count("warning: --workers allows several processes, although main.py:") == 1
 
 
@@ -91,7 +92,7 @@ def test_a_reload_audits_again(serve_each, write_app, interface):
     write_app(interface, BUSY + NOTES)
     assert server.command("reload").returncode == 0
 
-    assert "keeps state in NOTES" in server.log()
+    server.wait_for_log("keeps state in NOTES")
     assert sorted(flood(server, "/note", 40)) == list(range(1, 41))
     assert len(set(flood(server))) == 1
     write_app(interface, BUSY)
@@ -284,8 +285,11 @@ HOLDERS = {
 
 @pytest.fixture(params=HOLDERS)
 def holder(request):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return HOLDERS[request.param].format(port=probe.getsockname()[1])
+    # Bound and not listening: the app may take the port, but no other test is given it.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        reserved.bind(("127.0.0.1", 0))
+        yield HOLDERS[request.param].format(port=reserved.getsockname()[1])
 
 
 def test_an_app_that_holds_it_reloads_and_loses_no_request(

@@ -22,7 +22,7 @@ def fork():
 
 
 def test_forked_child_holds_up_no_reply_and_is_left_running_after_its_time(serve_each, journal):
-    server = serve_each("--graceful-timeout", "500ms", code=LINGERING_CHILD)
+    server = serve_each("--graceful-timeout", "2s", code=LINGERING_CHILD)
 
     assert server.get("/fork").status_code == 200
     assert server.stop() == 0

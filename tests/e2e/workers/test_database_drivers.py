@@ -17,6 +17,7 @@ def test_a_version_that_is_not_understood_is_left_alone(serve, write):
     server = serve("app:app", "--workers", 2)
 
     assert server.get("/").text == "{}"
+    server.wait_for_log("psycopg2 is left alone")
     assert server.log().count("psycopg2 is left alone") == 1
 
 

@@ -82,7 +82,7 @@ def test_worker_serves_until_its_replacement_is_ready_and_then_exits_in_order(
     ending = ["shutdown"] * (interface == "asgi") + ["worker-exit", "atexit"]
     life = [line.split()[0] for line in journal.lines() if line.endswith(f" {old}")]
     assert life[life.index("held") + 1 :] == ending
-    assert option in server.log()
+    server.wait_for_log(option)
     assert " error: " not in server.log()
 
 
