@@ -124,7 +124,7 @@ impl Watchdog {
         let waits_for_client =
             run.is_awaiting_upload || (run.unacknowledged > 0 && !run.is_complete);
         if waits_for_client && request.client != Client::Gone {
-            placement.has_waited_for_client = true;
+            placement.handle_wait_for_client(now);
             return None;
         }
         let silence = *run.silence.insert(run.silence.map_or(Duration::ZERO, |it| it + step));

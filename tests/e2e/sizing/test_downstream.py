@@ -1,6 +1,7 @@
 """What the status says when the app waits for something behind it."""
 
-from tests.e2e.helpers.monitoring import ADMIN, wait_for_status
+from tests.e2e.helpers.clients import head
+from tests.e2e.helpers.monitoring import ADMIN, status, wait_for_status
 
 LOCKED = """
 import time
@@ -38,6 +39,28 @@ def test_slow_readers_are_not_taken_for_a_database(serve_asgi):
 
     found = wait_for_status(server, lambda it: it["uptime_seconds"] > began + 5)
     assert (found["bottleneck"], found["requests"]["running"]) == ("none", 8)
+
+
+def test_service_that_hangs_is_named_although_its_uploads_were_slow(serve_asgi, journal):
+    code = """
+    import asyncio
+    async def app(scope, receive, send):
+        assert scope["type"] == "http"
+        journal.add("entered")
+        while (await receive())["more_body"]:
+            pass
+        await asyncio.sleep(60)
+    """
+    server = serve_asgi(*ADMIN, "--workers", 1, "--queue-timeout", 4, code=code)
+    uploads = [server.connect(head("POST", "/", "Content-Length: 2") + b"a") for _ in range(8)]
+    journal.wait("entered", 8)
+    began = status(server)["uptime_seconds"]
+    assert wait_for_status(server, lambda it: it["uptime_seconds"] > began + 3)["bottleneck"] == "none"
+
+    for upload in uploads:
+        upload.sendall(b"b")
+
+    wait_for_status(server, lambda it: it["bottleneck"] == "downstream")
 
 
 def test_database_that_hangs_is_named_and_invites_no_replicas(serve_wsgi, journal):

@@ -99,13 +99,13 @@ impl Pool {
     }
 
     /// What workers that are starting or young have yet to take. Their sizes show it too late.
-    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker], now: Instant) -> u64 {
+    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker], can_start: bool, now: Instant) -> u64 {
         let size = match policy.is_preloaded {
             true => self.planned_size.min(policy.app_size),
             false => policy.app_size,
         };
         let serving = workers.iter().filter(|worker| !worker.is_draining());
-        let starting = self.wanted.saturating_sub(serving.clone().count());
+        let starting = self.wanted.saturating_sub(serving.clone().count()) * usize::from(can_start);
         let young = serving.filter(|worker| now < worker.life.ready_at + 2 * SETTLING);
         self.memory.to_come(young.map(|worker| worker.id), size) + size * starting as u64
     }

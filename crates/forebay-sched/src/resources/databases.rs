@@ -54,7 +54,9 @@ impl Database {
 
     fn handle_refusal(&mut self, now: Instant) {
         // To give up only what would be refused anyway would leave the server as full as it is.
-        let held = self.reading.held.saturating_sub(self.reading.opening);
+        // But where many workers connect for each request, most of their tries will be accepted.
+        let tries = self.reading.opening.min(((NOISE * self.reading.held as f64) as usize).max(2));
+        let held = self.reading.held.saturating_sub(tries);
         let share = self.share.unwrap_or(usize::MAX);
         self.had_room_for = if self.refused_at.is_none() { held } else { self.had_room_for };
         // A server counts a connection for a moment after it is closed, so a cut takes a while.
@@ -250,6 +252,12 @@ mod tests {
     fn a_cut_leaves_room_although_tries_are_under_way() {
         let reading = DatabaseUse { opening: 2, ..holding(22, 1) };
         assert_eq!(Watch::new().read(0.01, reading), Some(19));
+    }
+
+    #[test]
+    fn a_cut_keeps_most_although_many_workers_are_connecting() {
+        let reading = DatabaseUse { opening: 12, ..holding(21, 1) };
+        assert_eq!(Watch::new().read(0.01, reading), Some(17));
     }
 
     #[test]

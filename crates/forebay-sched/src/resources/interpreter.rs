@@ -179,6 +179,7 @@ impl Interpreter {
     pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, arrived: Instant, now: Instant) {
         if class == Class::Long {
             (self.long_at, self.has_had_long, self.most_progress) = (Some(now), true, 2.0 * cpu);
+            self.long_progress = self.long_progress.min(self.most_progress);
         }
         self.has_had_requests |= class != Class::Brief;
         self.debt(class).into_iter().for_each(|debt| debt.charge(cpu, arrived, now));

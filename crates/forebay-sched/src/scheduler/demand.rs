@@ -123,8 +123,8 @@ impl Scheduler {
             let route = self.routes.get_mut(placement.route).filter(|_| !placement.is_stream);
             if let Some(Route { traffic, .. }) = route {
                 traffic.in_slots += seconds_between(since, now);
-                if !placement.has_waited_for_client {
-                    traffic.oldest = traffic.oldest.max(seconds_between(placement.sent_at, now));
+                if placement.own_since <= since {
+                    traffic.oldest = traffic.oldest.max(seconds_between(placement.own_since, now));
                     traffic.waiting_in_app += usize::from(!busy.contains(&placement.link.worker));
                 }
             }

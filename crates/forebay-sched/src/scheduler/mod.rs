@@ -91,8 +91,8 @@ pub struct Placement {
     concurrency: u32,
     /// Those that count it as a user.
     databases: DatabaseSet,
-    /// For its body, or to take its reply. Its time then says nothing of a downstream.
-    pub has_waited_for_client: bool,
+    /// When it last waited for its client. Its time until then says nothing of a downstream.
+    own_since: Instant,
     is_abandoned: bool,
     is_overstaying: bool,
     is_stream: bool,
@@ -103,6 +103,11 @@ pub struct Placement {
 impl Placement {
     pub fn id(&self) -> RequestId {
         self.request.id
+    }
+
+    /// For its body, or to take its reply.
+    pub fn handle_wait_for_client(&mut self, now: Instant) {
+        self.own_since = now;
     }
 
     pub fn is_stream(&self) -> bool {

@@ -255,7 +255,7 @@ impl Scheduler {
             charge: Charge { class, cpu },
             concurrency: route.in_flight as u32,
             databases,
-            has_waited_for_client: false,
+            own_since: now,
             is_abandoned: false,
             is_overstaying: false,
             is_stream: false,

@@ -163,7 +163,7 @@ impl Scheduler {
     fn tell_probe(&mut self, placement: &Placement, outcome: Outcome, in_slot: f64, now: Instant) {
         // As the front saw it, since that is the time for which it counted against the limit.
         let wall = seconds_between(placement.sent_at, now);
-        let is_explained = placement.has_waited_for_client
+        let is_explained = seconds_between(placement.sent_at, placement.own_since) > NOISE * wall
             || self.worker(placement.link.worker).is_none_or(|it| it.interpreter.busy() >= FULL)
             || self.databases.may_explain(placement.databases, wall, now);
         let Some(route) = self.routes.get_mut(placement.route) else { return };
