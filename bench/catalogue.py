@@ -24,7 +24,7 @@ _FAMILIES = {
     "sizing": [module.SECTION for module in _SIZING],
     "incidents": [module.SECTION for module in _INCIDENTS],
     "parking": [jobs.SECTION, crowd.SECTION],
-    "edge": [edge.STATIC, edge.TLS, edge.DOWNLOAD],
+    "edge": [edge.STATIC, edge.CACHE, edge.TLS, edge.DOWNLOAD],
     "monitoring": [saturation.SECTION, downstream.SECTION, scale_out.SECTION, cost.SECTION],
     "resilience": [reload.SECTION, chaos.SECTION],
 }

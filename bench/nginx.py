@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--upstreams", default="", help="a file of servers to balance over")
     parser.add_argument("--tls", action="store_true")
     parser.add_argument("--file-cache", action="store_true")
+    parser.add_argument("--proxy-cache", action="store_true")
     options, for_gunicorn = parser.parse_known_args()
 
     # The harness removes both folders.
@@ -33,6 +34,7 @@ def main() -> None:
         # Root's worker would become `nobody`, who cannot enter the site's folder.
         "USER": "user root;" if os.geteuid() == 0 else "",
         "FILE_CACHE": "max=1000" if options.file_cache else "off",
+        "PAGE_CACHE": "pages" if options.proxy_cache else "off",
         "SITE": str(site),
         "APP_SOCKET": str(prefix / "app"),
         "UPSTREAMS": options.upstreams,

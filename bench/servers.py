@@ -106,6 +106,8 @@ SERVERS = {
         _wsgi("apache-daemon", _APACHE + " daemon", "Apache", "mod_wsgi"),
         _nginx("nginx", "edge"),
         _nginx("nginx-cached", "edge", "--file-cache"),
+        _nginx("nginx-proxy-cache", "edge", "--app {app} --proxy-cache"),
+        _nginx("nginx-proxy-cache-open", "edge", "--app {app} --proxy-cache --file-cache"),
         _nginx("nginx-balancer", "monitoring"),
         _nginx("gunicorn-njs", "parking", "--app {app}"),
         _nginx("gunicorn-nginx", "edge", "--app {app}"),

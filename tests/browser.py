@@ -7,7 +7,9 @@ from playwright.sync_api import sync_playwright
 
 
 @contextmanager
-def chromium_tab(executable, home, *arguments, **options):
+def chromium_tab(executable, home, *arguments, names=(), **options):
+    """`names` lead to loopback."""
+    rules = "".join(f"MAP {name} 127.0.0.1, " for name in names)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch_persistent_context(
             home / "profile",
@@ -15,7 +17,7 @@ def chromium_tab(executable, home, *arguments, **options):
             env={"PATH": os.environ["PATH"], "HOME": str(home)},
             args=[
                 "--disable-background-networking",
-                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+                f"--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--no-proxy-server",
                 *arguments,
             ],

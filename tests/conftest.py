@@ -17,7 +17,10 @@ from tests.slow import is_slow
 # Where .ci/run puts programs.
 TOOLS = [
     str(Path(__file__).parents[1] / "target/tools" / place)
-    for place in ("kubernetes/bin", "prometheus/usr/bin", "nginx/usr/sbin", "pgbouncer/usr/sbin")
+    for place in (
+        *("kubernetes/bin", "prometheus/usr/bin"),
+        *("nginx/usr/sbin", "pgbouncer/usr/sbin", "varnish/usr/sbin"),
+    )
 ]
 
 
@@ -107,15 +110,15 @@ def program():
             name, path=os.pathsep.join([*TOOLS, os.environ["PATH"], "/usr/sbin"])
         ):
             return path
-        return _missing(name)
+        return missing(name)
 
     return find
 
 
 @pytest.fixture
 def start_postgres():
-    return postgres.start if postgres.find_programs() else _missing("PostgreSQL")
+    return postgres.start if postgres.find_programs() else missing("PostgreSQL")
 
 
-def _missing(name):
+def missing(name):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")

@@ -19,6 +19,7 @@ http {{
     access_log off;
     client_max_body_size 100m;
     {temporary}
+    {http}
     server {{
         listen 127.0.0.1:{port}{tls};
         server_name site.test;
@@ -35,7 +36,7 @@ def stock_parameters(nginx):
 
 
 @contextmanager
-def running_nginx(nginx, site, tls=False):
+def running_nginx(nginx, site, tls=False, http=""):
     """Yield its port. It inherits the socket, so that it is ready at once."""
     with short_directory() as directory, socket.create_server(("127.0.0.1", 0)) as listener:
         port, descriptor = listener.getsockname()[1], listener.fileno()
@@ -46,7 +47,9 @@ def running_nginx(nginx, site, tls=False):
         # Or its worker would be nobody, and could not enter the test's directories.
         user = "user root;" * (os.geteuid() == 0)
         config.write_text(
-            CONFIG.format(user=user, temporary=temporary, port=port, tls=" ssl" * tls, site=site)
+            CONFIG.format(
+                user=user, temporary=temporary, port=port, tls=" ssl" * tls, site=site, http=http
+            )
         )
         shutil.copy(stock_parameters(nginx), directory)
         with subprocess.Popen(

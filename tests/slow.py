@@ -4,10 +4,12 @@ _SUITES = (
     # They need other programs, or minutes of load.
     "audit/test_stateful_apps.py",
     "audit/test_stateless_apps.py",
+    "cache_suite/",
     "capacity/test_command.py",
     "deploy/",
     "e2e/databases/",
     "e2e/gevent/test_gevent_forks.py",
+    "test_automatic_https.py",
     "test_chaos.py",
     "test_frameworks.py",
     "test_packaging.py",

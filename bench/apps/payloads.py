@@ -13,3 +13,7 @@ LARGE_PAGE = b"0123456789abcde\n" * (100 * 1024 // 16)
 def receipt(upload: bytes) -> bytes:
     """The reply to a POST, which shows that the app read the whole body."""
     return b"received %d bytes" % len(upload)
+
+
+def stored_page(kb: int) -> bytes:
+    return b"<p>A paragraph.\n" * (kb * 64)

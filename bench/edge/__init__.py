@@ -1,1 +1,1 @@
-"""The sections that set forebay beside nginx: static files, TLS with HTTP/2, and downloads."""
+"""The sections that set forebay beside nginx: files, the cache, TLS with HTTP/2, and downloads."""

@@ -44,6 +44,13 @@ class SmallFile:
         return wrk_turn(target.running, self.request, STATIC_CONNECTIONS, seconds)
 
 
+class StoredPage(SmallFile):
+    """The warm-up puts it in the cache."""
+
+    def prepare(self, folder: Path) -> None:
+        pass
+
+
 class TlsPage:
     def prepare(self, folder: Path) -> None:
         pass

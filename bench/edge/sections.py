@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from .. import process_tree, turns
+from ..apps.payloads import stored_page
 from ..cell import Cell
 from ..result import Result
 from ..section import Case, Section
 from ..servers import FOREBAY, SERVERS, Server, pick
-from ..workloads import APPS, App
+from ..workloads import APPS, App, Request
 from . import site
 from .loads import (
     STATIC_CONNECTIONS,
@@ -18,6 +19,7 @@ from .loads import (
     TLS_STREAMS,
     Download,
     SmallFile,
+    StoredPage,
     Target,
     TlsPage,
 )
@@ -35,10 +37,11 @@ _GUNICORNS = [
     server.plus("--tls")
     for server in pick("gunicorn-nginx", "gunicorn-nginx-threads", "gunicorn-nginx-gevent")
 ]
+_CACHES = pick("nginx-proxy-cache", "nginx-proxy-cache-open")
 
 
 def _case(
-    load: SmallFile | TlsPage | Download,
+    load: SmallFile | StoredPage | TlsPage | Download,
     servers: Sequence[Server],
     min_ratios: Mapping[str, float] | None = None,
     is_tls: bool = False,
@@ -85,6 +88,22 @@ STATIC = Section(
             {"nginx": 0.8},
         )
         for kb in (1, 16)
+    },
+    headline=("Req/s", "Ratio"),
+)
+CACHE = Section(
+    "cache",
+    f"wrk asks for one page that the app has marked public, on {STATIC_CONNECTIONS} keep-alive"
+    " connections. Mark: 1.0 x nginx's `proxy_cache` in front of gunicorn, also with"
+    " `open_file_cache`.",
+    {
+        f"hit-{kb}k": _case(
+            StoredPage(Request(f"/stored/{kb}", stored_page(kb))),
+            [SERVERS[FOREBAY].plus("--cache"), *_CACHES],
+            {server.name: 1.0 for server in _CACHES},
+            app=replace(_FLASK, module="bench.apps.stored"),
+        )
+        for kb in (1, 32)
     },
     headline=("Req/s", "Ratio"),
 )

@@ -17,18 +17,22 @@ from forebay._app import (
 )
 from forebay._audit.audit import Audit
 from forebay._audit.verdict import decide
-from forebay._certificate import read_certificate
+from forebay._certificate import read_certificate, read_roots
 from forebay._control.display import print_text
 from forebay._errors import AppError
 from forebay._extension import load_extension
 from forebay._settings import Settings
+from forebay._settings.routes import describe_route
 from forebay._sizing.budget import check_memory, describe_budget
 
 
 def check(settings: Settings) -> None:
     _warn(settings.warnings)
-    if settings.certfile:
-        read_certificate(settings.certfile, settings.keyfile)
+    for files in settings.certificate_files:
+        read_certificate(*files)
+    for option, path in (("--client-ca", settings.client_ca), ("--acme-ca", settings.acme_ca)):
+        if path:
+            read_roots(option, path)
 
     prepare_process(settings)
     audit = Audit(settings)
@@ -61,9 +65,11 @@ def check(settings: Settings) -> None:
         "app": settings.app,
         "interface": describe_interface(interface, settings),
         "addresses": ", ".join(settings.bind),
-        "tls": settings.certfile and f"{settings.certfile}, whose key matches",
+        "tls": "; ".join(f"{chain}, whose key matches" for chain, _ in settings.certificate_files),
+        "domains": settings.domain
+        and f"{', '.join(settings.domain)}, kept in {settings.state_dir}",
         "static": ", ".join(f"{it['url'] or '/'} from {it['directory']}" for it in settings.static),
-        "routes": ", ".join(route["path"] or "/" for route in settings.routes),
+        "routes": ", ".join(map(describe_route, settings.routes)),
         "workers": _join(bounds.describe_workers(), verdict.one_process, bounds.reason),
         "threads": _join(threads, verdict.one_at_a_time),
         "budget": budget,

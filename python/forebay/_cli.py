@@ -21,7 +21,7 @@ from forebay._settings.given import Layer
 from forebay._settings.sources import read_keywords
 from forebay._settings.suggest import did_you_mean
 
-_CONTROL_COMMANDS = ("status", "reload", "stop", "requests")
+_CONTROL_COMMANDS = ("status", "reload", "stop", "requests", "clients")
 _CONTROL_OPTIONS = ("control-socket", "config")
 _COMMANDS = ("serve", "check", "demo", "capacity", "migrate", *_CONTROL_COMMANDS)
 _DEMO = {"app": "forebay._demo:app", "interface": "wsgi", "factory": False}
@@ -38,9 +38,10 @@ Usage:
   forebay reload [--force]        load the app again, and wait for the result
   forebay stop                    finish the requests, and wait for the exit
   forebay requests                list what is in flight, with stacks
+  forebay clients [--json]        list the clients and user agents that cost most
 
 APP is pkg.mod:attr, pkg.mod, pkg/mod.py or 'pkg.mod:create_app()'.
-The last four act on the server at --control-socket PATH, else on your only one,
+The last five act on the server at --control-socket PATH, else on your only one,
 else on the one started in this directory. When memory has no room for old and new
 workers together, --force ends the old ones first, and requests wait.
 """

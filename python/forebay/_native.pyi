@@ -20,6 +20,9 @@ def log_line(format: str, level: str, message: str) -> bytes:
 def find_certificate_fault(chain: str, key: str) -> str | None:
     """Why the front could not serve TLS with this PEM text."""
 
+def find_roots_fault(roots: str) -> str | None:
+    """Why the front could not trust the authorities in this PEM text."""
+
 def call_uncollected(function: Callable[..., _T], *arguments: object) -> _T:
     """Call a built-in function, with no garbage collection meanwhile."""
 

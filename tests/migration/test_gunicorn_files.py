@@ -227,7 +227,7 @@ def test_other_files_are_not_taken_for_its(write):
         ("bind = 8000", "bind in g.py, line 2 cannot be 8000"),
         ("chdir = 'absent'", "chdir in g.py, line 2 cannot be"),
         ("daemon = True", "daemon in g.py, line 2 cannot be honoured"),
-        ("cert_reqs = 2", "cert_reqs in g.py, line 2 cannot be honoured"),
+        ("cert_reqs = 2", "cert_reqs in g.py, line 2 has no authority"),
         ("secure_scheme_headers = {'a b': 'c'}", "secure_scheme_headers in g.py, line 2 cannot be"),
         ("protocol = 'uwsgi'\nuwsgi_allow_ips = '::1'", "uwsgi_allow_ips in g.py, line 3 cannot"),
         ("proxy_protocol = True\nforwarded_allow_ips = '*'", "line 3 cannot be honoured"),

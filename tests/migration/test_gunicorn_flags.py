@@ -155,7 +155,7 @@ def test_line_means_the_same(line, expected):
         ("--access-logfile --preload", "--access-logfile needs a value"),
         ("--daemon=no", "--daemon takes no value"),
         ("--backlog many", "--backlog cannot be 'many'"),
-        ("--ssl-cert-reqs 2", "does not check clients' certificates"),
+        ("--ssl-cert-reqs 2", "has no authority to check clients by"),
         ("--ssl-keyfile-password secret", "^(?!.*secret).*decrypt it"),
         ("--interface asgi2", "double_to_single_callable"),
         ("--ws-max-size 99999999", "above the limit"),

@@ -20,6 +20,22 @@ def test_certfile_makes_every_address_tls_but_those_that_say_otherwise(workspace
     )
 
 
+def test_domain_brings_its_ports_a_redirect_and_a_state_directory(workspace):
+    usual = workspace.settings("--domain=Bücher.test.", HOME="/home/ada", PORT="8080")
+    own = workspace.settings(
+        "--domain=a.test", "-b:8443", "--no-redirect-to-https", XDG_STATE_HOME="/s"
+    )
+
+    assert (usual.domain, usual.bind) == (("xn--bcher-kva.test",), ("https://:443", ":80"))
+    assert (usual.redirect_to_https, usual.state_dir) == (True, "/home/ada/.local/state/forebay")
+    assert (own.bind, own.redirect_to_https, own.state_dir) == (
+        ("https://:8443",),
+        False,
+        "/s/forebay",
+    )
+    assert workspace.settings().state_dir is None
+
+
 def test_values_are_normalised(workspace):
     workspace.write("a,b/file")
 
@@ -44,6 +60,16 @@ def test_values_are_normalised(workspace):
         ("--bind=https://:443", "give --certfile too"),
         ("--certfile=c --bind=http://:80", "every address begins with http://"),
         ("--certfile=c --bind=http://:80 --bind=:80", "with and without TLS"),
+        ("--domain=https://a.test", "with no scheme, port or path"),
+        ("--domain=*.a.test", "a wildcard needs a DNS challenge"),
+        ("--domain=192.0.2.1", "not an address"),
+        ("--domain=a.test --bind=http://:80", "every address begins with http://"),
+        ("--acme-email=you", "such as you@example.com"),
+        ("--acme-directory=http://a.test/dir", "give an https:// URL"),
+        ("--client-ca=c", "--client-ca is given without --certfile or --domain"),
+        ("--certfile=c --client-cert-optional", "is given without --client-ca"),
+        ("--internal=/protected=none", "give a directory"),
+        ("--internal=/protected=. --static=/media=.", "is in both --static and --internal"),
         ("--static=files", "give URL=DIR"),
         ("--static=static=.", "give URL=DIR"),
         ("--static=/static=none", "give a directory"),
@@ -66,6 +92,17 @@ def test_bad_option_names_its_fix(workspace, flags, fault):
         ('path = "/admin/*"; deny = ["*"]', "with no *"),
         ('path = "/users/<id>"; deny = ["*"]', "with no <"),
         ('path = "/b"; [route.headers]; allow = "10.0.0.0/8"', "move it above the headers"),
+        ('host = "a.test"', "does nothing"),
+        ('host = "a.test:80"; deny = ["*"]', "with no scheme, port or path"),
+        ('host = "a.*"; deny = ["*"]', "a * may only come first"),
+        ('host = "a.test, b.test"; deny = ["*"]', "give several names as a list"),
+        ('host = []; deny = ["*"]', "leave the key out for any host"),
+        ('host = "*.a.test"; redirect = "https://www.a.test"', "would redirect for ever"),
+        ('path = "/b"; rate-limit = 10', 'such as "10/s"'),
+        ('path = "/b"; rate-limit = "0/s"', 'such as "10/s"'),
+        ('path = "/b"; deny-agents = [""]', "parts of a User-Agent"),
+        ('path = "/b"; deny-agents = ["*bot*"]', "with no *"),
+        ('path = "/b"; cache = true', 'such as "5s"'),
         ('path = "/b"; alow = []', "did you mean 'allow'?"),
         ('path = "/b"; workers = 2', "move it above the first [[route]]"),
         ('path = "/b"; allow = ["10.0.0.0/8", "all"]', "for 'all', give an address"),
@@ -95,6 +132,23 @@ def test_bad_route_names_its_place_and_its_fix(workspace, keys, fault):
 
 
 @pytest.mark.parametrize(
+    ("toml", "fault"),
+    [
+        ('route = [{ path = "/b", fallback = "/b/index.html" }]', "which no --static serves"),
+        ('[[certificate]]\nkeyfile = "k"', "certificate 1 of forebay.toml has no certfile"),
+        ('[[certificate]]\ncertfil = "c"', "did you mean 'certfile'?"),
+        ('[[certificate]]\ncertfile = "c"\nworkers = 2', "move it above the first"),
+        ('[certificate]\ncertfile = "c"', "begin each with [[certificate]]"),
+    ],
+)
+def test_bad_table_names_its_fix(workspace, toml, fault):
+    workspace.write("forebay.toml", toml)
+
+    with pytest.raises(SettingsError, match=re.escape(fault)):
+        workspace.settings()
+
+
+@pytest.mark.parametrize(
     ("toml", "fix"),
     [
         ('route = [{ path = "/app/admin", deny = "*" }]', "leave that prefix out"),
@@ -112,9 +166,10 @@ def test_setting_that_will_not_do_what_it_seems_to_gets_a_warning(workspace, tom
 
 
 def test_the_documented_sites_load(workspace):
-    page = (Path(__file__).parents[2] / "docs/edge.md").read_text()
-    for name in ("staticfiles", "media"):
-        workspace.write(f"{name}/file")
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "edge.md").read_text() + (docs / "cache.md").read_text()
+    for name in ("staticfiles", "media", "documents", "dist"):
+        workspace.write(f"{name}/index.html")
     counts = []
 
     for text in re.findall("```toml\n(.*?)```", page, re.DOTALL):
@@ -122,4 +177,4 @@ def test_the_documented_sites_load(workspace):
         workspace.write("forebay.toml", text)
         counts.append(len(workspace.settings().routes))
 
-    assert counts == [3, 3]
+    assert counts == [4, 0, 2, 3, 3, 2]

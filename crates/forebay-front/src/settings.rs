@@ -15,6 +15,15 @@ impl Settings {
         Ok(T::deserialize(self.0.get(name).unwrap_or(&Value::Null))?)
     }
 
+    /// One key of each `[[route]]`, by the route's number.
+    pub(crate) fn of_routes<'a, T: Deserialize<'a>>(
+        &'a self,
+        key: &str,
+    ) -> io::Result<Vec<Option<T>>> {
+        let routes = self.0.get("routes").and_then(Value::as_array).into_iter().flatten();
+        routes.map(|route| Ok(route.get(key).map(T::deserialize).transpose()?)).collect()
+    }
+
     pub(crate) fn seconds(&self, name: &str) -> io::Result<Duration> {
         Duration::try_from_secs_f64(self.get(name)?).map_err(io::Error::other)
     }

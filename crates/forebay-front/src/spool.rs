@@ -56,6 +56,7 @@ impl AsFd for BodyFile {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct FileRange {
     pub(crate) file: Arc<BodyFile>,
     offset: u64,
@@ -65,6 +66,10 @@ pub(crate) struct FileRange {
 impl FileRange {
     pub(crate) fn new(file: Arc<BodyFile>, offset: u64, length: u64) -> Self {
         Self { file, offset, length }
+    }
+
+    pub(crate) fn part(self, offset: u64, length: u64) -> Self {
+        Self { offset: self.offset.saturating_add(offset), length, ..self }
     }
 
     /// Starts reading the next block; `None` if nothing is left.

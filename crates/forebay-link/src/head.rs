@@ -3,6 +3,9 @@
 use crate::MAX_HEAD;
 use crate::wire::{DecodeError, Reader, patch, put_bytes};
 
+/// By these, an app names a file that a server is to send in place of its body.
+pub const ACCEL_REDIRECT: &str = "x-accel-redirect";
+pub const SENDFILE: &str = "x-sendfile";
 const NO_LENGTH: u64 = u64::MAX;
 const LENGTH_AT: usize = 2;
 
@@ -62,6 +65,8 @@ pub struct HeadWriter {
     buffer: Vec<u8>,
     status: u16,
     content_length: Option<u64>,
+    /// Any length that the app gives is then the file's, and not that of its own body.
+    names_a_file: bool,
 }
 
 impl HeadWriter {
@@ -97,7 +102,7 @@ impl HeadWriter {
         buffer.extend_from_slice(&status.to_le_bytes());
         buffer.extend_from_slice(&NO_LENGTH.to_le_bytes());
         put_bytes(&mut buffer, reason);
-        Self { buffer, status, content_length: None }
+        Self { buffer, status, content_length: None, names_a_file: false }
     }
 
     pub fn header(&mut self, name: &[u8], value: &[u8]) -> Result<(), HeadError> {
@@ -111,6 +116,7 @@ impl HeadWriter {
         if name.eq_ignore_ascii_case(b"content-length") {
             let length = parse_digits(value).ok_or_else(|| HeadError::Length(excerpt(value)))?;
             match self.content_length {
+                _ if self.names_a_file => {}
                 Some(first) if first != length => return Err(HeadError::TwoLengths(first, length)),
                 _ => self.set_content_length(length),
             }
@@ -120,8 +126,23 @@ impl HeadWriter {
             }
             put_bytes(&mut self.buffer, name);
             put_bytes(&mut self.buffer, value);
+            if [ACCEL_REDIRECT, SENDFILE].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+            {
+                self.set_content_length(NO_LENGTH);
+                (self.content_length, self.names_a_file) = (None, true);
+            }
         }
         Ok(())
+    }
+
+    /// For a whole file, of which the front can send any part, unless the app has had its own say.
+    pub fn offer_ranges(&mut self) {
+        let has_said = Head::decode(&self.buffer).is_ok_and(|head| {
+            head.headers().flatten().any(|(name, _)| name.eq_ignore_ascii_case(b"accept-ranges"))
+        });
+        if self.status == 200 && !has_said {
+            let _ = self.header(b"Accept-Ranges", b"bytes");
+        }
     }
 
     pub fn status(&self) -> u16 {

@@ -21,11 +21,13 @@ mod window;
 mod wire;
 
 pub use frame::{Encoded, Frame, Piece};
-pub use head::{Head, HeadError, HeadWriter, status_allows_body};
+pub use head::{ACCEL_REDIRECT, Head, HeadError, HeadWriter, SENDFILE, status_allows_body};
 pub use label::label;
 pub use length::BodyLength;
 pub use names::{COMMON_NAMES, Name};
-pub use opening::{Address, Addresses, Body, Opening, OpeningWriter, Protocol, VARIABLE_MARK};
+pub use opening::{
+    Address, Addresses, Body, CLIENT_CERTIFICATE, Opening, OpeningWriter, Protocol, VARIABLE_MARK,
+};
 pub use window::{PIECE_COST, ReceiveWindow, SendWindow, WINDOW};
 pub use wire::DecodeError;
 

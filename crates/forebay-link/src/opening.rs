@@ -5,6 +5,8 @@ use crate::wire::{DecodeError, Reader, patch, put_bytes};
 
 const OTHER_NAME: u8 = u8::MAX;
 pub const VARIABLE_MARK: &str = "=";
+/// The variables that describe a client's certificate begin with this. ASGI gets only those.
+pub const CLIENT_CERTIFICATE: &str = "SSL_CLIENT_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {

@@ -33,9 +33,9 @@ mod _native {
         errors::ClientGone,
         load::Generator,
         process::{
-            call_uncollected, die_when_closed, find_certificate_fault, ignore_stop_signals,
-            is_forked_child, keep_from_children, limit_arenas, log_line, name_process, run_front,
-            signal_thread, trim_until_readable,
+            call_uncollected, die_when_closed, find_certificate_fault, find_roots_fault,
+            ignore_stop_signals, is_forked_child, keep_from_children, limit_arenas, log_line,
+            name_process, run_front, signal_thread, trim_until_readable,
         },
         sensors::{
             cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,

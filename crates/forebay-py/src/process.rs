@@ -62,6 +62,11 @@ pub(crate) fn find_certificate_fault(chain: &str, key: &str) -> Option<String> {
 }
 
 #[pyfunction]
+pub(crate) fn find_roots_fault(roots: &str) -> Option<String> {
+    forebay_front::find_roots_fault(roots)
+}
+
+#[pyfunction]
 pub(crate) fn log_line(format: &str, level: &str, message: &str) -> PyResult<Vec<u8>> {
     forebay_front::log_line(format, level, message)
         .ok_or_else(|| PyValueError::new_err("no such format or level"))

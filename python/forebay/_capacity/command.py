@@ -84,7 +84,9 @@ def _divide_time(seconds: float) -> tuple[float, float]:
 def _warn(settings: Settings, study: Study) -> None:
     for warning in settings.warnings:
         say(f"warning: {warning}")
-    if settings.certfile:
+    if settings.cache or any(it.get("cache") or "rate_limit" in it for it in settings.routes):
+        say("warning: the cache and rate limits are off, so every request reaches the app")
+    if settings.certificate_files or settings.domain:
         say("warning: the load is plain HTTP, so the cost of TLS is left out")
     if settings.wake_socket:
         say("warning: --wake-socket is not used, so only the app itself can wake a parked request")

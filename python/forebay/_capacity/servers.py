@@ -187,6 +187,15 @@ def _kept_apart(settings: Settings, control_socket: str) -> Settings:
         wake_socket=None,
         certfile=None,
         keyfile=None,
+        certificates=(),
+        domain=(),
+        client_ca=None,
+        cache=False,
+        # One client repeats a few URLs, which says nothing of what these would do for real traffic.
+        routes=tuple(
+            {key: value for key, value in route.items() if key not in ("cache", "rate_limit")}
+            for route in settings.routes
+        ),
         redirect_to_https=False,
         proxy_protocol=False,
         pid=None,

@@ -1,4 +1,4 @@
-"""The commands `forebay reload`, `stop`, `requests` and `status`."""
+"""The commands `forebay reload`, `stop`, `requests`, `status` and `clients`."""
 
 import json
 import os
@@ -10,10 +10,11 @@ from forebay._channel import Message
 from forebay._control.connection import Connection
 from forebay._control.discovery import find_server
 from forebay._control.display import format_requests, print_text, printable
-from forebay._control.status_text import format_status
+from forebay._control.status_text import format_clients, format_status
 from forebay._control.wire import MAX_ANSWER, MAX_GREETING
 from forebay._errors import ForebayError
 
+_FORMATS = {"status": format_status, "clients": format_clients}
 _GREETING_PATIENCE = 8.0
 # A script that called `forebay.serve()` may go on to other things.
 _EXIT_PATIENCE = 5.0
@@ -75,9 +76,9 @@ def _read_answer(answer: Message, command: str, as_json: bool) -> tuple[str, int
         if command == "requests" and status == 0:
             table = format_requests(answer["requests"], answer.get("omitted", 0))
             text = f"{table}\n{text}".rstrip()
-        elif command == "status" and status == 0:
-            shown = answer["status"]
-            text = json.dumps(shown, indent=2) if as_json else format_status(shown)
+        elif command in _FORMATS and status == 0:
+            shown = answer[command]
+            text = json.dumps(shown, indent=2) if as_json else _FORMATS[command](shown)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         raise ForebayError("cannot read the answer; use the server's version of forebay") from None
     return text, status

@@ -1,4 +1,4 @@
-"""What `forebay status` prints: the status page, in brief."""
+"""What `forebay status` prints, which is the status page in brief, and `forebay clients`."""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ _MAX_ROUTES = 10
 _MAX_WORKERS = 16
 _MAX_DECISIONS = 5
 _MAX_ROUTE_LENGTH = 60
+_MAX_AGENT_LENGTH = 200
 _RECENT_SECONDS = 60
 _LINE_LENGTH = 80
 _NONE = "-"
@@ -32,10 +33,34 @@ def format_status(status: Message) -> str:
         _routes(status["routes"]),
         _workers(status["workers"]),
         _databases(status.get("databases", ()), status.get("queued_for_database", {})),
+        _certificates(status.get("certificates", ()), status["time"]),
         _decisions(status["decisions"], status["time"]),
         _settings(status["settings"]),
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def format_clients(usage: Message) -> str:
+    if not usage["clients"]:
+        return "no requests in the last minutes"
+
+    def figures(each: Message) -> _Row:
+        return _time(each["app_seconds"]), f"{each['requests']:,}", f"{each['refused']:,}"
+
+    def agent(each: Message, length: int) -> str:
+        return _shorten(printable(each["agent"]), length) or _NONE
+
+    heading = ("IN APP", "REQUESTS", "REFUSED")
+    clients = [
+        (*figures(it), it["address"], agent(it, _MAX_ROUTE_LENGTH)) for it in usage["clients"]
+    ]
+    agents = [(*figures(it), agent(it, _MAX_AGENT_LENGTH)) for it in usage["agents"]]
+    sections = (
+        [f"in the last {_age(usage['seconds'])}, costliest first"],
+        _table([(*heading, "CLIENT", "FIRST SEEN AS"), *clients], numeric=range(3)),
+        _table([(*heading, "USER AGENT"), *agents], numeric=range(3)),
+    )
+    return "\n\n".join("\n".join(lines) for lines in sections)
 
 
 def _figures(status: Message) -> list[str]:
@@ -135,6 +160,19 @@ def _databases(databases: Sequence[Message], queued: Message) -> list[str]:
         ),
         *_more(len(queued) - len(routes), "route"),
     ]
+
+
+def _certificates(certificates: Sequence[Message], now: float) -> list[str]:
+    def until(time: float | None, past: str) -> str:
+        return _NONE if time is None else _age(time - now) if time > now else past
+
+    rows = [
+        (until(it["expires"], "expired"), until(it["next_order"], "now"), it["name"] or _NONE)
+        for it in certificates
+    ]
+    errors = [printable(f"{it['name']}: {it['error']}") for it in certificates if it["error"]]
+    heading = ("EXPIRES IN", "NEXT ORDER", "CERTIFICATE")
+    return [*_table([heading, *rows], numeric=range(2)), *errors] if rows else []
 
 
 def _decisions(decisions: Sequence[Message], now: float) -> list[str]:

@@ -23,7 +23,9 @@ def systemd_layer(environ: Mapping[str, str]) -> Layer:
     return {"bind": Given(binds, "LISTEN_FDS")} if binds else {}
 
 
-def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
+def named_binds(
+    layers: Sequence[Layer], environ: Mapping[str, str], has_domain: bool = False
+) -> Given:
     """The strongest layer that names an address decides between `bind` and `host` with `port`."""
     parts: Layer = {}
     for layer in layers:
@@ -36,6 +38,10 @@ def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
             return layer["bind"]
         parts = own_parts | parts
 
+    if has_domain and "port" not in parts:
+        host = parts["host"].value if "host" in parts else ""
+        usual = [Bind(TcpAddress(host, 443), "https"), Bind(TcpAddress(host, 80), "http")]
+        return Given(usual, "--domain")
     # A platform that sets $PORT reaches the server from outside its container.
     platform_port = environ.get("PORT")
     if platform_port and "port" not in parts:
@@ -45,8 +51,9 @@ def named_binds(layers: Sequence[Layer], environ: Mapping[str, str]) -> Given:
     return Given([Bind(TcpAddress(host, port))], "--port")
 
 
-def normal_forms(given: Given, certfile: Given | None, protocol: str) -> tuple[str, ...]:
-    usual = "https" if certfile and protocol == "http" else protocol
+def normal_forms(given: Given, tls: Given | None, protocol: str) -> tuple[str, ...]:
+    """`tls` is any setting that brings a certificate."""
+    usual = "https" if tls and protocol == "http" else protocol
     if not given.value:
         raise bad_value(given.origin, [], "give at least one address")
     binds: list[Bind] = []
@@ -54,7 +61,7 @@ def normal_forms(given: Given, certfile: Given | None, protocol: str) -> tuple[s
         if isinstance(address, UnixAddress):
             address = UnixAddress(absolute(address.path, given.directory))
         bind = Bind(address, scheme or usual)
-        if bind.scheme == "https" and not certfile:
+        if bind.scheme == "https" and not tls:
             raise bad_value(given.origin, str(bind), "give --certfile too, or an http:// address")
         if isinstance(address, TcpAddress) and address.port == 0:
             binds.append(bind)
@@ -63,10 +70,9 @@ def normal_forms(given: Given, certfile: Given | None, protocol: str) -> tuple[s
             raise SettingsError(f"{given.origin} has {address} {how}; remove one")
         elif bind not in binds:
             binds.append(bind)
-    if certfile and not any(bind.scheme == "https" for bind in binds):
+    if tls and not any(bind.scheme == "https" for bind in binds):
         others = "begins with http://" if usual == "https" else "is without TLS"
         raise SettingsError(
-            f"{certfile.origin} is given, but every address {others}; "
-            "add one that begins with https://"
+            f"{tls.origin} is given, but every address {others}; add one that begins with https://"
         )
     return tuple(map(str, binds))

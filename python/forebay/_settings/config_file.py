@@ -7,6 +7,7 @@ from typing import Any
 
 from forebay._errors import SettingsError
 from forebay._settings.app_spec import names_script
+from forebay._settings.certificates import read_certificates
 from forebay._settings.given import Given, Layer, parse_given
 from forebay._settings.hooks import HOOKS, read_hooks
 from forebay._settings.paths import absolute
@@ -17,7 +18,7 @@ from forebay._settings.text_file import read_text, refuse_leftover
 
 _OWN_FILE = "forebay.toml"
 _PROJECT_FILE = "pyproject.toml"
-_TABLES = ("hooks", "route")
+_TABLES = ("hooks", "route", "certificate")
 _BY_KEY = {name: option for name, option in OPTIONS.items() if name != "config"}
 
 
@@ -126,6 +127,9 @@ def _read_table(table: dict[str, Any], path: str) -> Layer:
         if key == "route":
             layer[key] = Given(read_routes(raw, path), path)
             continue
+        if key == "certificate":
+            layer[key] = Given(read_certificates(raw, path, directory), f"[[{key}]] in {path}")
+            continue
         option = _BY_KEY.get(key.replace("_", "-"))
         if option is None:
             raise SettingsError(f"unknown key {key!r} in {path}; {_fix_for_key(key, raw)}")
@@ -138,8 +142,8 @@ def _read_table(table: dict[str, Any], path: str) -> Layer:
 
 
 def _fix_for_key(key: str, raw: object) -> str:
-    if key == "routes":
-        return "begin each with [[route]]"
+    if key in ("routes", "certificates"):
+        return f"begin each with [[{key[:-1]}]]"
     if isinstance(raw, dict) and raw.keys() & _BY_KEY.keys():
         return f"remove the [{key}] line, since options go at the top level"
     if key.replace("_", "-") in HOOKS:

@@ -1,10 +1,12 @@
 """The settings in effect and where each came from, for the status page. No secret is among them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from forebay._settings.app_spec import parse_app_spec
 from forebay._settings.hooks import HOOKS
-from forebay._settings.model import Settings
+from forebay._settings.model import Mount, Settings
+from forebay._settings.routes import describe_route
 from forebay._settings.table import OPTIONS, Option
 
 _UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
@@ -25,15 +27,18 @@ def describe_settings(settings: Settings) -> list[dict[str, str]]:
         "upstream": _join(
             [f"{name}={_without_path(url)}" for name, url in settings.upstream.items()]
         ),
-        "static": _join([f"{it['url'] or '/'}={it['directory']}" for it in settings.static]),
+        "static": _describe_mounts(settings.static),
+        "internal": _describe_mounts(settings.internal),
+        "acme-email": "hidden" if settings.acme_email else "none",
+        "acme-directory": _without_path(settings.acme_directory),
     }
     values = {
         name: own_way.get(name) or _describe(option, getattr(settings, option.keyword))
         for name, option in (OPTIONS | HOOKS).items()
         if option.keyword in Settings._fields
     }
-    # Its headers and redirect may hold a key.
-    values["route"] = _join([route["path"] or "/" for route in settings.routes])
+    values["route"] = _join([*map(describe_route, settings.routes)])
+    values["certificate"] = _join([it["certfile"] for it in settings.certificates])
     sources = settings.sources
     if settings.web_concurrency:
         values["workers"] = f"auto, at most {settings.web_concurrency}"
@@ -59,6 +64,10 @@ def _describe(option: Option, value: Any) -> str:
         exact = (f"{value // size}{unit}" for unit, size in _UNITS.items() if value % size == 0)
         return next(exact, str(value))
     return "-".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def _describe_mounts(mounts: Sequence[Mount]) -> str:
+    return _join([f"{it['url'] or '/'}={it['directory']}" for it in mounts])
 
 
 def _without_path(url: str) -> str:

@@ -23,7 +23,7 @@ def parse_given(option: Option, raw: object, origin: str, directory: str | None 
     if not option.repeatable:
         return Given(parse_value(option.parse, raw, origin), origin, directory)
     items: list[object]
-    if isinstance(raw, Mapping) and option.name in ("env", "static", "upstream"):
+    if isinstance(raw, Mapping) and option.name in ("env", "static", "internal", "upstream"):
         items = list(raw.items())
     else:
         items = list(raw) if isinstance(raw, list | tuple) else [raw]

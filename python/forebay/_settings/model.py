@@ -8,6 +8,8 @@ Interface = Literal["wsgi", "asgi", "gevent"]
 Count = int | tuple[int, int] | Literal["auto"]
 # The keys of one `[[route]]`, with underscores.
 Route = dict[str, Any]
+# A "url" and a "directory", and perhaps the URLs in it that are "hidden".
+Mount = dict[str, Any]
 
 AUTOMATIC_THREADS = 256
 AUTOMATIC_THREADS_IN_ALL = 2048
@@ -25,14 +27,25 @@ class Settings(NamedTuple):
     socket_owner: str | None
     certfile: str | None
     keyfile: str | None
+    certificates: tuple[dict[str, str], ...]  # Each has a "certfile", and may have a "keyfile".
+    domain: tuple[str, ...]  # In lower case and ASCII, as are the hosts of routes.
+    acme_email: str | None
+    acme_directory: str
+    acme_ca: str | None
+    state_dir: str | None  # Never None with a domain.
+    client_ca: str | None
+    client_cert_optional: bool
     redirect_to_https: bool
     forwarded_allow_ips: tuple[str, ...]  # Networks, and perhaps `edge.NEAREST`.
     scheme_headers: tuple[str, ...]  # Each is `NAME=VALUE`.
     script_name_header: bool
     proxy_protocol: bool
     root_path: str  # Decoded, with no final slash, as is each URL path below.
-    static: tuple[dict[str, str], ...]  # Each has a "url" and a "directory".
+    static: tuple[Mount, ...]
+    internal: tuple[Mount, ...]
     compress: bool
+    cache: bool
+    cache_size: int
     routes: tuple[Route, ...]
     interface: Interface | None
     factory: bool
@@ -95,6 +108,12 @@ class Settings(NamedTuple):
             case int(fewest) | (fewest, _):
                 return fewest
         return 1
+
+    @property
+    def certificate_files(self) -> list[tuple[str, str | None]]:
+        """Each chain with its key. The first is for a host that none is for."""
+        own = [(self.certfile, self.keyfile)] if self.certfile else []
+        return [*own, *((it["certfile"], it.get("keyfile")) for it in self.certificates)]
 
     @property
     def logs_events(self) -> bool:

@@ -1,15 +1,15 @@
-"""The directories and files of `--static`."""
+"""The directories and files of `--static` and `--internal`."""
 
 import os
 from collections.abc import Sequence
 
-from forebay._settings.edge import EVERYONE
+from forebay._errors import SettingsError
 from forebay._settings.given import Given, bad_value
-from forebay._settings.model import Route
+from forebay._settings.model import Mount, Route
 from forebay._settings.paths import absolute, is_under
 
 
-def find_mounts(given: Given | None) -> tuple[dict[str, str], ...]:
+def find_mounts(given: Given | None) -> tuple[Mount, ...]:
     if given is None:
         return ()
     mounts = []
@@ -21,16 +21,56 @@ def find_mounts(given: Given | None) -> tuple[dict[str, str], ...]:
     return tuple(mounts)
 
 
-def guard_key(mounts: Sequence[dict[str, str]], keyfile: str | None) -> list[Route]:
-    """Routes that deny every URL at which the private key would be served."""
-    if keyfile is None:
-        return []
-    folder, name = os.path.split(keyfile)
-    places = {os.path.realpath(keyfile), os.path.join(os.path.realpath(folder), name)}
+def find_internal(given: Given | None) -> tuple[Mount, ...]:
+    if given is None:
+        return ()
+    directories: dict[str, str] = {}
+    for url, name in given.value:
+        if not os.path.isdir(path := absolute(name, given.directory)):
+            raise bad_value(given.origin, name, f"there is no {path}/; give a directory")
+        if directories.setdefault(url, path) != path:
+            raise SettingsError(f"{given.origin} gives {url or '/'} two directories; remove one")
+    return tuple({"url": url, "directory": path} for url, path in directories.items())
+
+
+def urls_of(path: str, mounts: Sequence[Mount]) -> list[str]:
+    """Every URL at which the mounts would serve it."""
+    folder, name = os.path.split(path)
+    places = {os.path.realpath(path), os.path.join(os.path.realpath(folder), name)}
     return [
-        {"path": mount["url"] + place.removeprefix(root), "deny": list(EVERYONE)}
+        mount["url"] + place.removeprefix(root)
         for mount in mounts
         for root in [os.path.realpath(mount["directory"]).rstrip("/")]
         for place in sorted(places)
         if is_under(place, root)
     ]
+
+
+def hide_internal(static: Sequence[Mount], internal: Sequence[Mount]) -> tuple[Mount, ...]:
+    """Their URLs are left to the app, whose view for them may well be at the same place."""
+    mounts = []
+    for mount in static:
+        hidden = [url for it in internal for url in urls_of(it["directory"], [mount])]
+        if mount["url"] in hidden:
+            raise SettingsError(
+                f"{mount['directory']} is in both --static and --internal, so anyone could have "
+                "its files; remove one"
+            )
+        mounts.append(mount | {"hidden": hidden} if hidden else mount)
+    return tuple(mounts)
+
+
+def with_fallback(route: Route, mounts: Sequence[Mount]) -> Route:
+    """Its fallback becomes the URL of a file, or empty if it is off."""
+    if (url := route.get("fallback")) is None:
+        return route | {"fallback": ""} if "fallback" in route else route
+    for page in (url, f"{url}/index.html"):
+        covering = (mount for mount in mounts if is_under(page, mount["url"]))
+        if page and any(
+            os.path.isfile(it["directory"] + page[len(it["url"]) :]) for it in covering
+        ):
+            return route | {"fallback": page}
+    raise SettingsError(
+        f"the route {route['path'] or '/'} has the fallback {url or '/'}, which no --static "
+        "serves; give the URL of a file, such as /app/index.html with --static /app=dist"
+    )

@@ -9,17 +9,29 @@ from forebay._errors import SettingsError
 from forebay._settings.accounts import check_accounts
 from forebay._settings.app_spec import parse_app_spec
 from forebay._settings.binds import named_binds, normal_forms, systemd_layer
+from forebay._settings.certificates import find_tls_traps, tls_fields
 from forebay._settings.config_file import read_config_file
-from forebay._settings.edge import LOOPBACK, SCHEME_HEADERS
+from forebay._settings.edge import EVERYONE, LOOPBACK, SCHEME_HEADERS
 from forebay._settings.env_file import read_env_file
 from forebay._settings.given import Given, Layer, bad_value, parse_given
 from forebay._settings.hooks import HOOKS
 from forebay._settings.model import Settings
-from forebay._settings.mounts import find_mounts, guard_key
+from forebay._settings.mounts import (
+    find_internal,
+    find_mounts,
+    hide_internal,
+    urls_of,
+    with_fallback,
+)
 from forebay._settings.paths import absolute
 from forebay._settings.routes import find_traps
 from forebay._settings.sources import BY_VARIABLE, read_environment, read_web_concurrency
 from forebay._settings.table import CLOUD_RUN_GRACEFUL_TIMEOUT, KUBERNETES_DRAIN_DELAY, OPTIONS
+
+_PATH_OPTIONS = (
+    *("env-file", "pid", "control-socket", "wake-socket"),
+    *("certfile", "keyfile", "client-ca", "acme-ca", "state-dir"),
+)
 
 
 class Imported(NamedTuple):
@@ -57,9 +69,7 @@ def resolve_settings(
     if env_file := chosen.get("env-file"):
         env = _with_env_file(assigned, _path(env_file), env_file.origin, environ)
     check_accounts(chosen.get("user"), chosen.get("group"), chosen.get("socket-owner"))
-    if "keyfile" in chosen and "certfile" not in chosen:
-        raise SettingsError(f"{chosen['keyfile'].origin} is given without --certfile; add it")
-    for name in ("env-file", "pid", "control-socket", "wake-socket", "certfile", "keyfile"):
+    for name in _PATH_OPTIONS:
         if name in chosen:
             fields[OPTIONS[name].keyword] = _path(chosen[name])
     if fields["log_file"]:
@@ -77,22 +87,39 @@ def resolve_settings(
         # The app may well be told where to send its wakes.
         if name in BY_VARIABLE and not (name == "FOREBAY_WAKE_SOCKET" and "wake-socket" in chosen)
     ]
-    routes = tuple(chosen["route"].value) if "route" in chosen else ()
-    mounts = find_mounts(chosen.get("static"))
+    fields |= tls_fields(chosen, fields, environ)
+    keys = [it.get("keyfile") or it["certfile"] for it in (fields, *fields["certificates"])]
+    secrets = [("the private key", key) for key in keys if key]
+    secrets += (
+        [("private keys", os.path.join(fields["state_dir"], "acme"))] if fields["domain"] else []
+    )
+    internal = find_internal(chosen.get("internal"))
+    mounts = hide_internal(find_mounts(chosen.get("static")), internal)
+    routes = (
+        [with_fallback(it, mounts) for it in chosen["route"].value] if "route" in chosen else []
+    )
     warnings += find_traps(routes, [mount["url"] for mount in mounts], fields["root_path"])
-    guards = guard_key(mounts, fields["keyfile"] or fields["certfile"])
-    warnings += [f"denying {guard['path']}, where --static has the private key" for guard in guards]
+    for what, path in secrets:
+        for url in urls_of(path, mounts):
+            routes.append({"path": url, "deny": list(EVERYONE)})
+            warnings.append(f"denying {url or '/'}, where --static has {what}")
+    tls = chosen.get("domain") if fields["domain"] else None
+    tls = (
+        tls or chosen.get("certfile") or (chosen["certificate"] if fields["certificates"] else None)
+    )
+    binds = named_binds(layers, environ, has_domain=bool(fields["domain"]))
     protocol = chosen["protocol"].value
     proxies, schemes = fields["forwarded_allow_ips"], fields["scheme_headers"]
     ceiling, ignored = (None, []) if "workers" in chosen else read_web_concurrency(environ)
     fields.update(
         app=_app(chosen.get("app")),
-        bind=normal_forms(named_binds(layers, environ), chosen.get("certfile"), protocol),
+        bind=normal_forms(binds, tls, protocol),
         forwarded_allow_ips=LOOPBACK if proxies is None else sum(proxies, ()),
         scheme_headers=SCHEME_HEADERS if schemes is None else sum(schemes, ()),
         root_path=fields["root_path"] or "",
         static=mounts,
-        routes=(*routes, *guards),
+        internal=internal,
+        routes=tuple(routes),
         chdir=chdir,
         # As in gunicorn, the flag is relative to --chdir.
         pythonpath=_paths(chosen.get("pythonpath"), chdir),
@@ -106,7 +133,8 @@ def resolve_settings(
         sources=_sources(layers[:-1], environ),
         warnings=(*imported.warnings, *warnings, *ignored),
     )
-    return Settings(**fields)
+    settings = Settings(**fields)
+    return settings._replace(warnings=(*settings.warnings, *find_tls_traps(settings)))
 
 
 def named_file(explicit: Layer, environ: Mapping[str, str]) -> Given | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from forebay._errors import SettingsError
-from forebay._settings import values
+from forebay._settings import hosts, values
 from forebay._settings.edge import EVERYONE, networks, url_path
 from forebay._settings.given import parse_value
 from forebay._settings.model import Route
@@ -15,6 +15,15 @@ from forebay._settings.table import OPTIONS
 from forebay._settings.values import BadValue
 
 _MAX_ROUTES = 1000
+_MAX_AGENTS = 5000
+_PERIODS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86400),
+}
+# These choose the requests, and the rest say what to do with them.
+_SELECTORS = ("host", "path")
 _HEADERS = 'a table such as { X-Frame-Options = "DENY" }'
 _TARGET = "a path such as /news, or a URL such as https://blog.example.com"
 # A wrong value in one of these would break the reply or the connection.
@@ -25,7 +34,7 @@ _OWN_HEADERS = (
 
 
 def _networks(value: object) -> list[str]:
-    items = value if isinstance(value, list) else [value]
+    items = _items(value)
     found: list[str] = []
     for item in items:
         try:
@@ -69,12 +78,57 @@ def _redirect(value: object) -> str:
     return (match[1] or "") + (_rewrite(match[2]) if match[2] else "")
 
 
+def _rate(value: object) -> dict[str, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*r?\s*/\s*([a-z]+)\s*", str(value).lower())
+    if not match or not int(match[1]) or match[2] not in _PERIODS:
+        raise BadValue('give requests for each s, m, h or d, such as "10/s" or "600/m"')
+    return {"requests": int(match[1]), "seconds": _PERIODS[match[2]]}
+
+
+def _agents(value: object) -> list[str]:
+    expected = 'a list of parts of a User-Agent, such as ["examplebot"]'
+    parts = [values.text(it, expected).strip() for it in _items(value)]
+    if not all(part.isascii() and part.isprintable() for part in parts):
+        raise BadValue(f"give {expected}, in plain ASCII")
+    if "*" in "".join(parts):
+        raise BadValue("give plain text, which matches anywhere in the User-Agent, with no *")
+    if len(parts) > _MAX_AGENTS:
+        raise BadValue(f"give at most {_MAX_AGENTS}")
+    return [part.lower() for part in parts]
+
+
+def _hosts(value: object) -> list[str]:
+    if value == []:
+        raise BadValue("give a name, or leave the key out for any host")
+    return list(dict.fromkeys(map(hosts.pattern, _items(value))))
+
+
+def _items(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _cache(value: object) -> float:
+    if value is True:
+        raise BadValue('give how long to keep a reply that names no lifetime, such as "5s"')
+    return 0.0 if value in (False, "off") else values.duration(value)
+
+
+def _fallback(value: object) -> str | None:
+    """None is off. It is checked once the mounts are known."""
+    return None if value in (False, "off") else url_path(value)
+
+
 _KEYS: dict[str, Callable[[object], Any]] = {
+    "host": _hosts,
     "path": url_path,
     "allow": _networks,
     "deny": _networks,
+    "deny-agents": _agents,
+    "rate-limit": _rate,
     "redirect": _redirect,
     "rewrite": _rewrite,
+    "fallback": _fallback,
+    "cache": _cache,
     "headers": _headers,
     "max-concurrency": OPTIONS["max-concurrency"].parse,
     "timeout": OPTIONS["timeout"].parse,
@@ -93,6 +147,12 @@ def read_routes(tables: object, path: str) -> list[Route]:
         _check_route(route, routes, place)
         routes.append(route)
     return routes
+
+
+def describe_route(route: Route) -> str:
+    """Where it applies, and nothing else: its headers and redirect may hold a key."""
+    path: str = route["path"] or "/"
+    return " ".join(host + path for host in route.get("host", [""]))
 
 
 def find_traps(routes: Sequence[Route], static_urls: Sequence[str], root_path: str) -> list[str]:
@@ -121,32 +181,47 @@ def _read_route(table: dict[str, Any], place: str) -> Route:
         if (field := name.replace("-", "_")) in route:
             raise SettingsError(f"{place} has both {name!r} and {field!r}; remove one")
         route[field] = parse_value(_KEYS[name], raw, f"{key} in {place}")
-    return route
+    return {"path": ""} | route if "host" in route else route
 
 
 def _check_route(route: Route, earlier: Sequence[Route], place: str) -> None:
     if "path" not in route:
         raise SettingsError(f'{place} has no path; add one, such as path = "/admin"')
-    if len(route) == 1:
-        raise SettingsError(f"{place} does nothing; add one of {', '.join(list(_KEYS)[1:])}")
+    if route.keys() <= {*_SELECTORS}:
+        actions = (key for key in _KEYS if key not in _SELECTORS)
+        raise SettingsError(f"{place} does nothing; add one of {', '.join(actions)}")
     if "redirect" in route and "rewrite" in route:
         raise SettingsError(f"{place} has both redirect and rewrite; remove one")
     target = route.get("redirect", "")
-    if target.startswith("/") and is_under(url_path(target), route["path"]):
+    if _leads_back(route, target):
         raise SettingsError(
             f"{place} would redirect for ever, as its path covers {target} too; "
             "choose a target outside it"
         )
-    for other in (other for other in earlier if other["path"] == route["path"]):
+    for other in (other for other in earlier if _is_as_strong(other, route)):
         if twice := _exclusive_keys(route) & _exclusive_keys(other):
             raise SettingsError(
                 f"{place} sets {min(twice)}, as an earlier one for that path does; remove one"
             )
 
 
+def _leads_back(route: Route, target: str) -> bool:
+    host, path = "", target
+    if match := re.fullmatch(r"https?://([^/]*)(.*)", target, re.IGNORECASE):
+        host, path = match[1].lower(), match[2] or "/"
+        if not any(hosts.covers(pattern, host) for pattern in route.get("host", ())):
+            return False
+    return path.startswith("/") and is_under(url_path(path), route["path"])
+
+
+def _is_as_strong(one: Route, other: Route) -> bool:
+    shared = {*one.get("host", [None])} & {*other.get("host", [None])}
+    return one["path"] == other["path"] and bool(shared)
+
+
 def _exclusive_keys(route: Route) -> set[str]:
     names = {"redirect": "redirect or rewrite", "rewrite": "redirect or rewrite"}
-    keys = route.keys() - {"path", "allow", "deny", "headers"}
+    keys = route.keys() - {*_SELECTORS, "allow", "deny", "deny_agents", "rate_limit", "headers"}
     return {names.get(key, key.replace("_", "-")) for key in keys} | set(route.get("headers", ()))
 
 

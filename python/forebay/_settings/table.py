@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from forebay._settings import edge, values
+from forebay._settings import edge, hosts, values
 from forebay._settings.access_format import check_access_format
 from forebay._settings.address import parse_admin, parse_bind, parse_host, parse_port
 from forebay._settings.app_spec import check_app
@@ -11,6 +11,7 @@ from forebay._settings.model import AUTOMATIC_THREADS, AUTOMATIC_THREADS_IN_ALL
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8000
+LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory"
 # Cloud Run kills the container 10 seconds after SIGTERM.
 CLOUD_RUN_GRACEFUL_TIMEOUT = "8s"
 # Kubernetes goes on sending traffic for a moment after SIGTERM.
@@ -118,6 +119,39 @@ GROUPS: dict[str, tuple[Option, ...]] = {
     ),
     "TLS": (
         Option(
+            "domain",
+            "NAME",
+            hosts.domain,
+            "get and renew a certificate for this name",
+            "Unless an address is given, it listens on 443 and 80. Giving it accepts the "
+            "authority's terms. See [Automatic HTTPS](edge.md#automatic-https).",
+            separator=",",
+        ),
+        Option("acme-email", "EMAIL", hosts.email, "your address, for the authority"),
+        Option(
+            "acme-directory",
+            "URL",
+            hosts.acme_directory,
+            "the authority's ACME directory",
+            unset="Let's Encrypt",
+        ),
+        Option(
+            "acme-ca",
+            "FILE",
+            values.path,
+            "a PEM root to trust for the authority",
+            unset="the system's",
+        ),
+        Option(
+            "state-dir",
+            "DIR",
+            values.path,
+            "where accounts and certificates are kept",
+            "The default is `$STATE_DIRECTORY`, which systemd sets, or else `forebay` in "
+            "`$XDG_STATE_HOME` or `~/.local/state`. Only `--domain` uses it.",
+            unset="systemd's, else XDG's",
+        ),
+        Option(
             "certfile",
             "FILE",
             values.path,
@@ -126,7 +160,21 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "picked up by itself. See [TLS](edge.md#tls-and-http2).",
         ),
         Option("keyfile", "FILE", values.path, "its private key", unset="in --certfile"),
-        _switch("redirect-to-https", "redirect plain HTTP requests to HTTPS"),
+        Option(
+            "client-ca",
+            "FILE",
+            values.path,
+            "demand a client certificate signed by it",
+            "It is PEM, and may hold several. See "
+            "[Client certificates](edge.md#client-certificates).",
+        ),
+        _switch("client-cert-optional", "also let in clients that show none"),
+        _switch(
+            "redirect-to-https",
+            "redirect plain HTTP requests to HTTPS",
+            unset="on with --domain",
+            negatable=True,
+        ),
     ),
     "Behind a proxy": (
         Option(
@@ -164,7 +212,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "Requests may come with it or without.",
         ),
     ),
-    "Files and compression": (
+    "Files, compression and the cache": (
         Option(
             "static",
             "URL=DIR",
@@ -174,10 +222,32 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "See [Static files](edge.md#static-files).",
             separator=r",(?=\s*/[^,=]*=)",
         ),
+        Option(
+            "internal",
+            "URL=DIR",
+            edge.static_mount,
+            "files that only the app can have sent",
+            "It names them in `X-Accel-Redirect` or `X-Sendfile`. "
+            "See [Protected files](edge.md#protected-files).",
+            separator=r",(?=\s*/[^,=]*=)",
+        ),
         _switch(
             "compress",
             "compress text with zstd, brotli or gzip",
             "See [Compression](edge.md#compression).",
+        ),
+        _switch(
+            "cache",
+            "keep replies that the app marks as shareable",
+            "See [The cache](cache.md).",
+        ),
+        Option(
+            "cache-size",
+            "SIZE",
+            values.size,
+            "memory for them",
+            "At most a twentieth of the memory limit is used.",
+            default="64M",
         ),
     ),
     "App": (

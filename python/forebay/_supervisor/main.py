@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from signal import Signals
+from typing import Any
 
 from forebay import _native
 from forebay._app import describe_interface
@@ -20,7 +21,8 @@ from forebay._supervisor.events import Events, taking_signals
 from forebay._supervisor.front.admin import announce_admin, open_admin
 from forebay._supervisor.front.log_outlets import log_outlets
 from forebay._supervisor.front.process import Front, Inheritance
-from forebay._supervisor.front.renewal import Renewal
+from forebay._supervisor.front.renewal import Renewal, read_tls_files
+from forebay._supervisor.front.state_directory import make_for_user, open_state_directory
 from forebay._supervisor.front.wake_sockets import WakeSockets, wake_sockets
 from forebay._supervisor.host.identity import drop_privileges, socket_access
 from forebay._supervisor.host.pid_file import pid_file
@@ -51,7 +53,7 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
     open_standard_streams()
     with without_patches(), ExitStack() as stack:
         outlets = stack.enter_context(log_outlets(settings))
-        renewal = Renewal(settings.certfile, settings.keyfile) if settings.certfile else None
+        renewals = read_tls_files(settings)
         listeners = open_listeners(settings.bind, socket_access(settings))
         for listener in listeners:
             stack.callback(listener.close)
@@ -64,7 +66,9 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
         code = stack.enter_context(closing(OwnCode()))
         systemd = stack.enter_context(closing(Systemd()))
         extension = load_extension(settings)
+        make_for_user(settings)
         drop_privileges(settings)
+        warnings = [*settings.warnings, *open_state_directory(settings)]
         stack.enter_context(outlets.capturing())
         if alongside:
             stack.enter_context(alongside(listeners, admin))
@@ -73,7 +77,7 @@ def supervise(settings: Settings, alongside: Alongside | None = None) -> None:
         inheritance = Inheritance(listeners, admin, wakes.for_the_front, databases, outlets)
         supervisor = _Supervisor(settings, inheritance, wakes, events, code, systemd, extension)
         stack.callback(supervisor.end)
-        supervisor.serve([*settings.warnings, *filter(None, [control.warning])], renewal)
+        supervisor.serve([*warnings, *filter(None, [control.warning])], renewals)
         supervisor.linger()
         supervisor.drain()
 
@@ -126,8 +130,8 @@ class _Supervisor:
         self._was_interrupted = False
         self._is_urgent = False
 
-    def serve(self, warnings: Sequence[str], renewal: Renewal | None) -> None:
-        if renewal:
+    def serve(self, warnings: Sequence[str], renewals: Sequence[Renewal[Any]]) -> None:
+        for renewal in renewals:
             renewal.start(self._front, self._events)
         for warning in warnings:
             self._front.log("warning", warning)
@@ -194,8 +198,8 @@ class _Supervisor:
             self._reloader.reload("forebay reload", command["force"], caller)
         elif command["type"] == "requests":
             list_with_stacks(self._front, self._pool.find, answer_with)
-        elif command["type"] == "status":
-            self._front.ask("status", lambda status: answer_with(status and {"status": status}))
+        elif (topic := command["type"]) in ("status", "clients"):
+            self._front.ask(topic, lambda answer: answer_with(answer and {topic: answer}))
         else:
             self._stop_cause = self._stop_cause or "forebay stop"
             self._stop_callers = [it for it in (*self._stop_callers, caller) if it.is_connected]

@@ -55,7 +55,9 @@ def test_service_that_hangs_is_named_although_its_uploads_were_slow(serve_asgi, 
     uploads = [server.connect(head("POST", "/", "Content-Length: 2") + b"a") for _ in range(8)]
     journal.wait("entered", 8)
     began = status(server)["uptime_seconds"]
-    assert wait_for_status(server, lambda it: it["uptime_seconds"] > began + 3)["bottleneck"] == "none"
+    assert (
+        wait_for_status(server, lambda it: it["uptime_seconds"] > began + 3)["bottleneck"] == "none"
+    )
 
     for upload in uploads:
         upload.sendall(b"b")

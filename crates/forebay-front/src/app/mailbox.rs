@@ -172,6 +172,15 @@ impl Mailbox {
         }
     }
 
+    /// The body, if it is one file. That is known with its first part.
+    pub(super) fn poll_whole_file(&mut self, context: &Context<'_>) -> Poll<Option<FileRange>> {
+        match (self.output.front(), self.output.len(), self.outcome) {
+            (None, _, None) => register(&mut self.reply_waker, context),
+            (Some(Part::File(file)), 1, Some(Ok(()))) => Poll::Ready(Some(file.clone())),
+            _ => Poll::Ready(None),
+        }
+    }
+
     /// `None` once a complete reply has all been taken.
     pub(super) fn poll_part(
         &mut self,

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::io;
 
 use forebay_http1::target;
-use forebay_link::{OpeningWriter, Protocol};
+use forebay_link::{CLIENT_CERTIFICATE, OpeningWriter, Protocol};
 use http::header::{COOKIE, HeaderName, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderMap, Version};
@@ -54,7 +54,12 @@ impl Encoder {
             (Some(own), _) => {
                 own.headers.iter().for_each(|(name, value)| writer.header(name, value))
             }
-            (None, Interface::Asgi) => write_for_scope(parts, &mut writer),
+            (None, Interface::Asgi) => {
+                write_for_scope(parts, &mut writer);
+                let variables = peer.variables.as_deref().unwrap_or_default().iter();
+                let own = variables.filter(|(name, _)| name.starts_with(CLIENT_CERTIFICATE));
+                own.for_each(|(name, value)| writer.variable(name, value));
+            }
             (None, Interface::Wsgi) => {
                 self.write_for_environ(peer, &parts.headers, &mut writer);
                 for (name, value) in peer.variables.as_deref().unwrap_or_default() {

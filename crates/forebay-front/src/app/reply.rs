@@ -17,6 +17,7 @@ use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::file::FileSender;
 use crate::message::refusal::Refusal;
 use crate::message::response::{AppError, Response};
+use crate::spool::FileRange;
 
 /// It uses the room of the request's header map, which must be empty.
 #[inline]
@@ -94,6 +95,10 @@ impl Chunks for Stream {
 
     fn length(&self) -> Option<u64> {
         self.length
+    }
+
+    fn poll_file(&mut self, context: &mut Context<'_>) -> Poll<Option<FileRange>> {
+        self.exchange.mailbox().poll_whole_file(context)
     }
 }
 

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 
 use super::refusal::Refusal;
+use crate::spool::FileRange;
 
 /// `None` at the end. An error means that the body is cut off.
 pub(crate) type Chunk = Result<Option<Bytes>, Refusal>;
@@ -20,6 +21,10 @@ pub(crate) trait Chunks {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk>;
     /// Of all its chunks, if that is known before the first.
     fn length(&self) -> Option<u64>;
+    /// Takes the body, if all of it turns out to be in one file.
+    fn poll_file(&mut self, _: &mut Context<'_>) -> Poll<Option<FileRange>> {
+        Poll::Ready(None)
+    }
 }
 
 impl Default for Body {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use forebay_link::{ACCEL_REDIRECT, SENDFILE};
 use http::header::{AsHeaderName, CONNECTION, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -58,8 +59,18 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 }
 
 pub(crate) fn drop_reserved(headers: &mut HeaderMap) {
-    let names: Vec<_> = headers.keys().filter(|it| is_reserved(it.as_str())).cloned().collect();
+    remove_where(headers, is_reserved);
+}
+
+pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
+    let names: Vec<_> = headers.keys().filter(|it| is_unwanted(it.as_str())).cloned().collect();
     names.iter().for_each(|name| _ = headers.remove(name));
+}
+
+/// Whether the reply stands for a file that a server is to send in its place.
+#[inline]
+pub(crate) fn names_a_file(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| matches!(name.as_str(), ACCEL_REDIRECT | SENDFILE))
 }
 
 /// 32 hexadecimal digits.

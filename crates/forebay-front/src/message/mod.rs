@@ -2,8 +2,10 @@
 
 pub(crate) mod body;
 pub(crate) mod coding;
+pub(crate) mod conditions;
 pub(crate) mod file;
 pub(crate) mod headers;
+pub(crate) mod host;
 pub(crate) mod path;
 pub(crate) mod peer;
 pub(crate) mod read_ahead;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 use super::coding::Coding;
 
@@ -27,7 +27,11 @@ pub(crate) struct Path {
 
 impl Path {
     pub(crate) fn new(raw: &str, root: &str) -> Self {
-        let decoded: Cow<[u8]> = percent_decode_str(raw).into();
+        Self::of_bytes(raw.as_bytes(), root)
+    }
+
+    pub(crate) fn of_bytes(raw: &[u8], root: &str) -> Self {
+        let decoded: Cow<[u8]> = percent_decode(raw).into();
         let segments = || decoded.split(|byte| *byte == b'/');
         let mut normal = Vec::with_capacity(decoded.len());
         for segment in segments() {
@@ -139,7 +143,7 @@ mod tests {
         fn no_spelling_slips_past_an_access_rule(raw in spellings(), root in "(/app)?") {
             let path = Path::new(&raw, &root);
             let sent = if path.is_ambiguous { format!("{root}{}", path.moved("", "")) } else { raw };
-            let decoded: Vec<u8> = percent_decode_str(&sent).collect();
+            let decoded: Vec<u8> = percent_decode(sent.as_bytes()).collect();
             let seen = strip(&decoded, &root).unwrap_or(&decoded).split(|byte| *byte == b'/');
             let seen: Vec<_> = seen.filter(|segment| !matches!(*segment, b"" | b".")).collect();
 

@@ -54,8 +54,9 @@ impl Proxies {
     }
 }
 
-type Variables = Rc<[(String, Vec<u8>)]>;
+pub(crate) type Variables = Rc<[(String, Vec<u8>)]>;
 
+#[derive(Clone)]
 pub(crate) struct Peer {
     /// `None` on a Unix socket.
     pub(crate) ip: Option<IpAddr>,
@@ -67,10 +68,12 @@ pub(crate) struct Peer {
     pub(crate) is_secure: bool,
     /// A proxy has given its address.
     pub(crate) is_named: bool,
+    /// That proxy has read the request, and will read the reply, as one that sends a PROXY header may not.
+    pub(crate) is_behind_a_web_server: bool,
     /// It is a proxy that has named its client in a way that cannot be read.
     pub(crate) hides_its_client: bool,
     pub(crate) addresses: Addresses,
-    /// What a proxy that speaks uwsgi has for the environ.
+    /// For the environ: what a proxy that speaks uwsgi has, or what its certificate says.
     pub(crate) variables: Option<Variables>,
     /// What a proxy has given in place of `--root-path`.
     pub(crate) root_path: Option<Box<str>>,
@@ -105,6 +108,7 @@ impl Peer {
             port,
             is_secure,
             is_named: false,
+            is_behind_a_web_server: false,
             hides_its_client: false,
             addresses,
             variables: None,

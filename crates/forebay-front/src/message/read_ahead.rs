@@ -16,12 +16,21 @@ const BODY_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Fails if the body does so soon. Returns whether it has shown itself longer than one piece.
 pub(crate) async fn read_ahead(body: &mut Body) -> Result<bool, Refusal> {
+    read_start(body, MAX_PIECE, BODY_PATIENCE).await
+}
+
+/// The same within other limits. A body that ends within them becomes whole.
+pub(crate) async fn read_start(
+    body: &mut Body,
+    most: usize,
+    patience: Duration,
+) -> Result<bool, Refusal> {
     if !body.is_stream() {
         return Ok(false);
     }
     let mut start = Vec::new();
-    let read = read(body, MAX_PIECE, |bytes| start.extend(bytes));
-    let has_ended = timeout(BODY_PATIENCE, read).await.ok().transpose()?;
+    let read = read(body, most, |bytes| start.extend(bytes));
+    let has_ended = timeout(patience, read).await.ok().transpose()?;
     match has_ended == Some(true) {
         true => *body = Body::Whole(start.into()),
         false => body.wrap(|rest| ReadAhead { start: start.into(), rest }),

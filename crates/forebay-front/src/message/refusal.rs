@@ -27,6 +27,10 @@ pub(crate) enum Refusal {
     UrlTooLong,
     #[error("a route's allow or deny keeps it out")]
     Forbidden,
+    #[error("a route's deny-agents keeps it out")]
+    DeniedAgent,
+    #[error("it is over a route's rate-limit")]
+    RateLimited,
 
     // The app's.
     #[error("the app did not finish its reply")]
@@ -35,6 +39,10 @@ pub(crate) enum Refusal {
     AppBroken,
     #[error("the app did not begin its reply within --timeout, or its route's")]
     TimedOut,
+    #[error("the app named a file that no --internal covers")]
+    NoInternalMount,
+    #[error("the app named a file that is not there")]
+    NoSuchFile,
     #[error("it was still parked at its timeout")]
     ParkedTooLong,
     #[error("it was still parked after the last try that --park-compat makes")]
@@ -125,6 +133,11 @@ impl Refusal {
         SHED_REASONS.iter().find(|(refusal, _)| *refusal == self).map(|(_, reason)| *reason)
     }
 
+    /// Whether a rule has kept this client out, and would have let another in.
+    pub(crate) fn is_for_the_client(self) -> bool {
+        matches!(self, Self::Forbidden | Self::DeniedAgent | Self::RateLimited)
+    }
+
     /// Its status, its level in the log, and the kind by which repeats of it are limited there.
     fn facts(self) -> (u16, Level, Option<&'static str>) {
         use Refusal::*;
@@ -135,7 +148,10 @@ impl Refusal {
             BodyTooLarge | SpoolTooSmall => (413, Level::Warning, Some("body size")),
             HeadTooLarge => (431, Level::Warning, Some("head size")),
             UrlTooLong => (414, Level::Warning, Some("head size")),
-            Forbidden => (403, Level::Info, Some("forbidden")),
+            Forbidden | DeniedAgent => (403, Level::Info, Some("forbidden")),
+            RateLimited => (429, Level::Info, Some("rate limit")),
+            NoSuchFile => (404, Level::Warning, Some("internal")),
+            NoInternalMount => (500, Level::Error, Some("internal")),
             AppFailed | AppBroken | FileUnreadable => (500, Level::Error, None),
             TimedOut => (504, Level::Error, None),
             // Thousands can be waiting for the same thing.

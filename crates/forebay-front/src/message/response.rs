@@ -6,7 +6,7 @@ use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER, SEC_WEBSOCKET_VERSION};
 use http::{HeaderValue, Method, StatusCode};
 
 use super::body::Body;
-use super::refusal::Refusal;
+use super::refusal::{Cause, Refusal};
 
 pub(crate) type Response = http::Response<Body>;
 
@@ -65,6 +65,13 @@ pub(crate) fn refuse(refusal: Refusal) -> Response {
     if refusal == Refusal::WebSocketVersion {
         add(SEC_WEBSOCKET_VERSION, "13");
     }
+    response
+}
+
+/// `cause` takes the place of the refusal's own words in the log.
+pub(crate) fn refuse_because(refusal: Refusal, cause: String) -> Response {
+    let mut response = refuse(refusal);
+    response.extensions_mut().insert(Cause(cause));
     response
 }
 

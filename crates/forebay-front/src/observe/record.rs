@@ -11,7 +11,8 @@ use http::{Method, StatusCode};
 use super::access::entry::Ending;
 use super::access::{AccessLine, AccessLog};
 use super::metrics::Metrics;
-use super::metrics::routes::{OTHER, STATIC};
+use super::metrics::routes::{CACHE, OTHER, STATIC, is_the_fronts};
+use super::metrics::usage::Account;
 use crate::clock;
 use crate::log::{Level, Log};
 use crate::message::body::{Body, Chunk, Chunks};
@@ -41,6 +42,7 @@ struct Record {
     refusal: Option<Refusal>,
     bytes: u64,
     handler: Handler,
+    account: Account,
     line: Option<AccessLine>,
 }
 
@@ -76,6 +78,11 @@ impl Stage for Rc<Recorder> {
             refusal: Some(Refusal::Departed),
             bytes: 0,
             handler: Handler::Nobody,
+            account: self
+                .metrics
+                .borrow_mut()
+                .usage
+                .handle_request(&request.peer, &request.parts.headers),
             line: self.access_log.as_ref().map(|log| log.begin(&mut request.parts, &request.peer)),
         };
         let mut response = {
@@ -102,7 +109,7 @@ impl Record {
                 log.write(Level::Error, format_args!("{label} got {status} from the app"));
             }
             None => {}
-            Some(refusal @ Refusal::Forbidden) => {
+            Some(refusal) if refusal.is_for_the_client() => {
                 refusal.log(log, &format_args!("{} from {}", request.label, request.peer), cause());
             }
             Some(refusal) => refusal.log(log, &request.label, cause()),
@@ -122,7 +129,7 @@ impl Record {
                 // It has no end to wait for, and its length would pass for latency.
                 if is_event_stream(response.headers()) {
                     let now = clock::now();
-                    self.count(self.timing(now).as_ref(), now);
+                    self.count(self.handler.timing(now).as_ref(), now);
                 }
                 response.body_mut().wrap(|body| Recorded { body, record: self });
             }
@@ -130,18 +137,10 @@ impl Record {
     }
 
     #[inline]
-    fn timing(&self, now: Instant) -> Option<Timing> {
-        match &self.handler {
-            Handler::Nobody | Handler::Probe | Handler::Site => None,
-            Handler::App(work) => Some(work.timing(now)),
-            Handler::AppEarlier(timing) => Some(Timing::clone(timing)),
-        }
-    }
-
-    #[inline]
     fn route<'a>(&self, timing: Option<&'a Timing>) -> &'a str {
         match self.handler {
             Handler::Site => STATIC,
+            Handler::Cache => CACHE,
             _ => timing.and_then(|timing| timing.route.as_deref()).unwrap_or(OTHER),
         }
     }
@@ -154,11 +153,16 @@ impl Record {
         let metrics = &mut *self.recorder.metrics.borrow_mut();
         let has_run = timing.is_some_and(|timing| timing.app.is_some());
         let route = self.route(timing);
-        let is_known = route == STATIC || (has_run && route != OTHER);
+        let is_known = is_the_fronts(route) || (has_run && route != OTHER);
         metrics.routes.add(route, self.status, is_known);
         metrics.errors += u64::from(self.status >= 500);
         metrics.duration.add(now.saturating_duration_since(self.arrived));
         timing.into_iter().for_each(|timing| metrics.queue.add(timing.queue));
+        let in_app = timing.and_then(|timing| timing.app).map(|(_, time)| time);
+        self.account.charge(
+            in_app.unwrap_or_default(),
+            self.refusal.is_some_and(Refusal::is_for_the_client),
+        );
         let gave_up_queueing = timing.is_some() && !has_run;
         let refusal = self.refusal.filter(|it| *it != Refusal::Departed || gave_up_queueing);
         if let Some(reason) = refusal.and_then(Refusal::shed_reason) {
@@ -174,7 +178,7 @@ impl Drop for Record {
             return;
         }
         let now = clock::now();
-        let timing = self.timing(now);
+        let timing = self.handler.timing(now);
         self.count(timing.as_ref(), now);
         if let (Some(line), Some(log)) = (&self.line, &self.recorder.access_log) {
             let (queue, app) = timing.as_ref().map(|it| (it.queue, it.app)).unwrap_or_default();

@@ -17,6 +17,7 @@ use stop::Stop;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::JoinSet;
 
+use crate::acme::Method;
 use crate::app::loading::Interface;
 use crate::app::sensing::databases::Databases;
 use crate::app::tasks::enrol;
@@ -28,8 +29,9 @@ use crate::observe::admin::status::status;
 use crate::panics::exit_on_panic;
 use crate::settings::Settings;
 use crate::site::parking::wakes::listen_for_wakes;
-use crate::transport::listener::Listener;
-use crate::transport::tls;
+use crate::transport::certificate::Certificate;
+use crate::transport::listener::{Listener, Scheme};
+use crate::transport::tls::Source;
 
 /// The supervisor and the front must be the same release.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -124,8 +126,20 @@ impl Server {
                     shared.log.write(Level::Error, format_args!("cannot reopen the log: {error}"))
                 }
             },
-            Order::Certificate { chain, key } => {
-                clients.tls.replace(Some(tls::configure(&chain, &key).map_err(io::Error::other)?));
+            Order::Certificate { number, chain, key } => {
+                let certificate = Certificate::parse(&chain, &key).map_err(io::Error::other)?;
+                clients.tls.borrow_mut().set_certificate(Source::File(number), certificate);
+            }
+            Order::ClientRoots { roots } => {
+                let is_optional = settings.get("client_cert_optional")?;
+                clients
+                    .tls
+                    .borrow_mut()
+                    .set_client_roots(&roots, is_optional)
+                    .map_err(io::Error::other)?;
+            }
+            Order::AcmeRoots { roots } => {
+                _ = shared.acme.as_ref().map(|it| it.roots.replace(Some(roots)))
             }
             Order::Wakes => listen_for_wakes(&shared.parked, supervisor.take_descriptor()?)?,
             Order::Databases => {
@@ -149,7 +163,9 @@ impl Server {
                     self.workers.spawn_local(attend);
                 }
             }
+            Order::Reloaded { old_pids } => shared.cached.handle_reload(old_pids),
             Order::Exited { pid } => workers.with(|dispatcher, now| {
+                shared.cached.handle_worker_exited(pid);
                 dispatcher.handle_worker_lost(WorkerId(pid), now);
                 dispatcher.scheduler_mut().handle_worker_exited(WorkerId(pid), now);
             }),
@@ -176,6 +192,16 @@ impl Server {
                     settings.set("https_port", port);
                 }
                 parts.swap_site(settings)?;
+                if let Some(acme) = shared.acme.clone().filter(|_| !self.bound.is_empty()) {
+                    let has_plain = self.bound.iter().any(|it| it.scheme != Scheme::Https);
+                    acme.start(
+                        has_plain
+                            .then_some(Method::Http)
+                            .into_iter()
+                            .chain([Method::Tls])
+                            .collect(),
+                    );
+                }
                 for listener in self.bound.drain(..) {
                     self.listeners.spawn_local(listener.accept_until_draining(clients.clone()));
                 }
@@ -207,6 +233,7 @@ fn answer(parts: &Parts, question: Question) -> serde_json::Value {
     let parked = &parts.shared.parked;
     let listing = match question {
         Question::Status => return status(&parts.monitor),
+        Question::Clients => return parts.shared.metrics.borrow().usage.report(),
         Question::Nothing => Listing::default(),
         Question::InFlight => {
             let mut listing = parts.workers.dispatcher().list(clock::now());

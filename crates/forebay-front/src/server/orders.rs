@@ -15,7 +15,7 @@ use crate::settings::{Settings, some_seconds};
 use crate::transport::listener::Scheme;
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
+#[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Order {
     /// Comes first, and once, with a descriptor for each of the files.
     Start {
@@ -39,8 +39,18 @@ pub(super) enum Order {
     },
     /// Both are PEM text that has been checked. New connections get it.
     Certificate {
+        /// Its place in the settings.
+        number: usize,
         chain: String,
         key: String,
+    },
+    /// Those of `--client-ca`, likewise.
+    ClientRoots {
+        roots: String,
+    },
+    /// Those of `--acme-ca`.
+    AcmeRoots {
+        roots: String,
     },
     /// With a datagram socket on which wakes arrive.
     Wakes,
@@ -67,6 +77,10 @@ pub(super) enum Order {
     Outdated {
         pids: Vec<u32>,
         has_old_code: bool,
+    },
+    /// New code has taken over, from all workers but these.
+    Reloaded {
+        old_pids: Vec<u32>,
     },
     /// `reserved` is the memory that a reload needs, while one is loading.
     Starts {
@@ -119,6 +133,7 @@ pub(super) enum Question {
     Nothing,
     InFlight,
     Status,
+    Clients,
     /// How many are parked, as the number omitted. They are all refused, for the stop is out of time.
     LastParked,
     /// What the worker with this pid, which has died, took with it.

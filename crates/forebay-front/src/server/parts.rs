@@ -8,6 +8,7 @@ use forebay_sched::{Decision, Topic};
 use tokio::task::spawn_local;
 
 use super::reports::Reporter;
+use crate::acme::Acme;
 use crate::app::sensing::budgets::watch_budgets;
 use crate::app::tasks;
 use crate::app::trimming::trim_after_peaks;
@@ -19,6 +20,7 @@ use crate::observe::admin::monitor::Monitor;
 use crate::observe::health::Health;
 use crate::observe::metrics::{Metrics, keep_history};
 use crate::settings::Settings;
+use crate::site::cache::store::Store;
 use crate::site::parking::registry::Registry;
 use crate::site::{self, Shared};
 use crate::spares::Spares;
@@ -52,14 +54,17 @@ impl Parts {
         let (loading, is_stopping) = Default::default();
         let health = Health { workers: workers.clone(), loading, is_stopping };
         let parked = Rc::new(Registry::new(settings.get("max_parked")?, max_connections()));
+        let (tls, cached) = (Rc::default(), Store::new(settings.get("cache_size")?));
         let shared = Shared {
+            acme: Acme::new(settings, &tls, log)?,
+            cached: cached.clone(),
             log: log.clone(),
             metrics: Rc::new(Metrics::new().into()),
             health: health.into(),
             parked: parked.clone(),
             spool: Rc::new(Spool::new(settings.get("max_spool_size")?, log.clone())),
         };
-        let clients = Clients::new(site::join(settings, &shared)?, log.clone());
+        let clients = Clients::new(site::join(settings, &shared)?, tls, log.clone());
         let monitor = Rc::new(Monitor {
             about: settings.get("about")?,
             findings: RefCell::default(),
@@ -68,6 +73,8 @@ impl Parts {
             health: shared.health.clone(),
             clients: clients.clone(),
             count_parked: Box::new(move || parked.len()),
+            count_cached_bytes: Box::new(move || cached.bytes()),
+            acme: shared.acme.clone(),
             log: log.clone(),
         });
 

@@ -1,5 +1,7 @@
 //! The stages that a request passes on its way to the app, one to a folder.
 
+pub(crate) mod cache;
+mod challenges;
 mod checks;
 mod compression;
 mod files;
@@ -10,11 +12,14 @@ pub(crate) mod parking;
 mod probe;
 mod room;
 mod rules;
+mod sendfile;
+mod throttle;
 
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+use crate::acme::Acme;
 use crate::app::App;
 use crate::log::Log;
 use crate::observe::health::Health;
@@ -32,6 +37,8 @@ pub(crate) struct Shared {
     pub(crate) health: Rc<Health>,
     pub(crate) parked: Rc<parking::registry::Registry>,
     pub(crate) spool: Rc<Spool>,
+    pub(crate) cached: Rc<cache::store::Store>,
+    pub(crate) acme: Option<Rc<Acme>>,
 }
 
 macro_rules! chain {
@@ -42,20 +49,28 @@ macro_rules! chain {
 /// A request passes them from the top down, and its reply from the bottom up. A stage that the
 /// settings leave off is `None`.
 pub(crate) fn join(settings: &Settings, shared: &Shared) -> io::Result<Site> {
-    let Shared { log, metrics, health, parked, spool } = shared;
+    let Shared { log, metrics, health, parked, spool, cached, acme } = shared;
+    // The cache can also call these by itself.
+    let behind_the_cache = Rc::new(chain![
+        outage::Outage::new(settings, &health.loading)?,
+        sendfile::Sendfile::new(settings, log)?,
+        parking::Parking::new(settings, parked, log, rules::Rules::new(settings)?)?,
+        App::new(settings, &health.workers, &health.loading, spool)?,
+    ]);
     let stages = chain![
         forwarding::Forwarding::new(settings, log)?,
         Recorder::new(settings, metrics, log)?,
         compression::Compression::new(settings)?,
         checks::Checks,
         probe::Probe::new(settings, health)?,
+        acme.clone().map(challenges::Challenges),
         https::HttpsRedirect::new(settings)?,
         rules::Rules::new(settings)?,
+        throttle::Throttle::new(settings)?,
         room::Room,
         files::Files::new(settings, log)?,
-        outage::Outage::new(settings, &health.loading)?,
-        parking::Parking::new(settings, parked, log, rules::Rules::new(settings)?)?,
-        App::new(settings, &health.workers, &health.loading, spool)?,
+        cache::Cache::new(settings, cached, &behind_the_cache, log)?,
+        behind_the_cache,
     ];
     Site::new(settings, stages)
 }

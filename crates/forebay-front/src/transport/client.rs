@@ -2,21 +2,27 @@
 //! connection is another, beside the one that stands for the connection itself.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io;
+use std::os::unix::net::UnixDatagram;
 use std::rc::Rc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use bytes::Bytes;
+use forebay_dispatch::{HALF_CLOSED_PATIENCE, LATE_FIN};
 use forebay_http1::Filter;
 use forebay_sys::prefetch;
 use futures_util::future::LocalBoxFuture;
 use h2::FlowControl;
+use tokio::time::sleep;
 
 use super::activity::{Activity, Verdict};
-use super::socket::Hangup;
+use super::socket::{Hangup, Socket};
 use super::wire::Wire;
 use super::work::Work;
-use crate::budget;
 use crate::message::peer::Peer;
+use crate::{budget, clock};
 
 /// Takes the connection over, with what has been read beyond the request.
 pub(crate) type Upgrade = Box<dyn FnOnce(Rc<Client>, Bytes) -> LocalBoxFuture<'static, ()>>;
@@ -92,6 +98,13 @@ impl Client {
         })
     }
 
+    /// For a request that nobody waits for. It is like a stream that is never reset, on a socket
+    /// that leads nowhere, as it must not keep a real connection open.
+    pub(crate) fn unconnected(peer: Rc<Peer>) -> io::Result<Rc<Self>> {
+        let socket = UnixDatagram::unbound()?.into();
+        Ok(Self::new(Wire::new(Socket::new(socket)?), peer, Some(Flow::default())))
+    }
+
     pub(crate) fn peer(&self) -> Rc<Peer> {
         self.peer.borrow().clone()
     }
@@ -108,6 +121,17 @@ impl Client {
     /// A stream needs no asking: its task ends when it is reset.
     pub(crate) fn check_hangup(&self, context: &mut Context<'_>) -> Option<Hangup> {
         self.flow.is_none().then(|| self.wire.socket.check_hangup(context))?
+    }
+
+    /// For a request that a stage is holding. A FIN is judged as it is in the queue, unless it `is_late`.
+    pub(crate) async fn departure(&self, arrived: Instant, is_late: impl Fn() -> bool) {
+        let hangup =
+            poll_fn(|context| self.check_hangup(context).map_or(Poll::Pending, Poll::Ready));
+        let is_half_closed = hangup.await == Hangup::HalfClosed;
+        let age = clock::now().saturating_duration_since(arrived);
+        if is_half_closed && age < LATE_FIN && !is_late() {
+            sleep(HALF_CLOSED_PATIENCE - age).await;
+        }
     }
 
     /// For a reply to HTTP/1.0 that only the manner of closing can mark as cut off.

@@ -2,16 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Instant;
 
-use rustls::ServerConfig;
 use slab::Slab;
 use tokio::sync::watch;
 
 use super::activity::Verdict;
 use super::client::Client;
 use super::site::Site;
+use super::tls::Tls;
 use crate::log::Log;
 
 pub(crate) struct Clients {
@@ -21,7 +20,7 @@ pub(crate) struct Clients {
     /// When a connection last had to wait for a descriptor that no idle one could give up.
     pub(crate) ran_out_at: Cell<Option<Instant>>,
     pub(crate) site: RefCell<Rc<Site>>,
-    pub(crate) tls: RefCell<Option<Arc<ServerConfig>>>,
+    pub(crate) tls: Rc<RefCell<Tls>>,
     /// No connection is kept alive. It comes before draining, or with it.
     pub(crate) is_leaving: Cell<bool>,
     pub(super) is_draining: watch::Sender<bool>,
@@ -29,13 +28,13 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub(crate) fn new(site: Site, log: Log) -> Rc<Self> {
+    pub(crate) fn new(site: Site, tls: Rc<RefCell<Tls>>, log: Log) -> Rc<Self> {
         Rc::new(Self {
             all: RefCell::default(),
             connections: Cell::new(0),
             ran_out_at: Cell::new(None),
             site: RefCell::new(site.into()),
-            tls: RefCell::default(),
+            tls,
             is_leaving: Cell::new(false),
             is_draining: watch::Sender::new(false),
             log,

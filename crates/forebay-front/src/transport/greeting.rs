@@ -110,6 +110,7 @@ impl Greeting<'_> {
             self.client.peer().client(request.client, request.client_port, request.is_secure);
         // Or a deny rule could be passed by a site that takes the address from a header.
         peer.hides_its_client = request.client.is_none();
+        peer.is_behind_a_web_server = true;
         peer.variables = Some(request.variables.into());
         self.client.peer.replace(Rc::new(peer));
         self.input.splice(..length, request.head);
@@ -127,7 +128,7 @@ impl Greeting<'_> {
         let Self { clients, client, input } = self;
         client.wire.socket.put_back(input);
         client.activity.handle_head_begun();
-        let config = clients.tls.borrow().clone()?;
+        let config = clients.tls.borrow_mut().config()?;
         let version = client.wire.handshake(config).await.inspect_err(|error| {
             if error.kind() == ErrorKind::InvalidData {
                 let message =
@@ -136,6 +137,9 @@ impl Greeting<'_> {
             }
         });
         client.activity.handle_handshake_done();
+        if let variables @ Some(_) = client.wire.describe_client() {
+            Rc::make_mut(&mut client.peer.borrow_mut()).variables = variables;
+        }
         version.ok()
     }
 

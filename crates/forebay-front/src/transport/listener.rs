@@ -43,7 +43,7 @@ pub(crate) struct Listener {
     socket: Watched,
     /// `None` if it listens on every address, so that each connection must be asked.
     local: Option<Rc<LocalEnd>>,
-    scheme: Scheme,
+    pub(crate) scheme: Scheme,
     max_clients: usize,
     spares: Rc<Spares>,
     /// If it is a TCP listener with TLS.

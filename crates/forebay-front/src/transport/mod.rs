@@ -2,10 +2,12 @@
 
 pub(crate) mod activity;
 mod answer;
+pub(crate) mod certificate;
 pub(crate) mod client;
 pub(crate) mod clients;
 mod connection;
 mod delivery;
+pub(crate) mod discard;
 mod greeting;
 mod http1;
 mod http2;

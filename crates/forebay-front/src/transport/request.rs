@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::rc::Rc;
+use std::time::Instant;
 
 use forebay_dispatch::Limits;
 use forebay_http1::target;
@@ -25,10 +26,27 @@ pub(crate) struct Request {
     /// What its connection has found wrong with it.
     pub(crate) fault: Option<Refusal>,
     pub(crate) limits: Limits,
+    pub(crate) routes: Routes,
     pub(crate) handler: Handler,
     /// Once the app has answered: the head, as the app got it.
     pub(crate) opening: Vec<u8>,
     pub(crate) internal: Option<Box<Internal>>,
+}
+
+/// The numbers of the `[[route]]` tables that it has met, before and after any rewrite.
+#[derive(Default)]
+pub(crate) struct Routes {
+    /// The one that wins is last.
+    pub(crate) covering: Vec<usize>,
+    /// Also those whose paths it only resembles, for rules that keep clients out.
+    pub(crate) guarding: Vec<usize>,
+}
+
+impl Routes {
+    /// Of those that set it. `values` has one key of each route.
+    pub(crate) fn strongest<'a, T>(&self, values: &'a [Option<T>]) -> Option<&'a T> {
+        self.covering.iter().rev().find_map(|route| values.get(*route)?.as_ref())
+    }
 }
 
 /// Who has had the request.
@@ -40,9 +58,21 @@ pub(crate) enum Handler {
     Probe,
     /// A stage has answered with a file or a redirect.
     Site,
+    Cache,
     App(Rc<dyn Work>),
     /// The app has done its part, and any further wait is not its time.
     AppEarlier(Box<Timing>),
+}
+
+impl Handler {
+    #[inline]
+    pub(crate) fn timing(&self, now: Instant) -> Option<Timing> {
+        match self {
+            Self::Nobody | Self::Probe | Self::Site | Self::Cache => None,
+            Self::App(work) => Some(work.timing(now)),
+            Self::AppEarlier(timing) => Some(Timing::clone(timing)),
+        }
+    }
 }
 
 /// For a request that a stage makes of the app on its client's behalf.
@@ -66,6 +96,7 @@ impl Request {
             peer: client.peer(),
             fault: None,
             limits: Limits::default(),
+            routes: Routes::default(),
             handler: Handler::Nobody,
             opening: Vec::new(),
             internal: None,

@@ -1,5 +1,7 @@
 //! How requests are answered: by a chain of stages, each of which knows only the next.
 
+use std::rc::Rc;
+
 use super::request::Request;
 use crate::message::response::Response;
 
@@ -18,6 +20,13 @@ impl<S: Stage, N: Service> Service for Chain<S, N> {
     #[inline]
     fn call(&self, request: &mut Request) -> impl Future<Output = Response> {
         self.0.respond(request, &self.1)
+    }
+}
+
+impl<N: Service> Service for Rc<N> {
+    #[inline]
+    fn call(&self, request: &mut Request) -> impl Future<Output = Response> {
+        N::call(self, request)
     }
 }
 

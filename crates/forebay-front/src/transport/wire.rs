@@ -13,8 +13,10 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::certificate::describe_client;
 use super::socket::Socket;
 use super::tls::HTTP2;
+use crate::message::peer::Variables;
 
 pub(crate) struct Wire {
     pub(crate) socket: Socket,
@@ -41,6 +43,11 @@ impl Wire {
         self.tls.get_or_init(|| Box::new(tls.into()));
         self.is_in_handshake.set(false);
         Ok(if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 })
+    }
+
+    /// If it has shown a certificate.
+    pub(super) fn describe_client(&self) -> Option<Variables> {
+        self.tls.get()?.borrow().get_ref().1.peer_certificates()?.first().map(describe_client)
     }
 
     /// Passes up to `limit` bytes to `deliver`; none at the end of the input.

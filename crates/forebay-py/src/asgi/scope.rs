@@ -1,6 +1,6 @@
 //! Makes each request's scope from a copy of one that already has its keys.
 
-use forebay_link::{Address, COMMON_NAMES, Name, Opening, Protocol};
+use forebay_link::{Address, COMMON_NAMES, Name, Opening, Protocol, VARIABLE_MARK};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
@@ -94,7 +94,7 @@ impl Scopes {
         scope.set_item(intern!(py, "path"), String::from_utf8_lossy(opening.path))?;
         scope.set_item(intern!(py, "raw_path"), PyBytes::new(py, opening.raw_path))?;
         scope.set_item(intern!(py, "query_string"), PyBytes::new(py, opening.query))?;
-        scope.set_item(intern!(py, "headers"), self.headers(py, opening)?)?;
+        scope.set_item(intern!(py, "headers"), self.headers(&scope, opening)?)?;
         let client = Address { port: opening.client.port.or(Some(0)), ..opening.client };
         let client = (!client.host.is_empty()).then(|| address(py, client)).transpose()?;
         scope.set_item(intern!(py, "client"), client)?;
@@ -104,12 +104,20 @@ impl Scopes {
     }
 
     #[inline]
-    fn headers<'py>(&self, py: Python<'py>, opening: &Opening<'_>) -> PyResult<Bound<'py, PyList>> {
-        let mut pairs = Vec::with_capacity(32);
+    fn headers<'py>(
+        &self,
+        scope: &Bound<'py, PyDict>,
+        opening: &Opening<'_>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (py, mut pairs) = (scope.py(), Vec::with_capacity(32));
         for header in opening.headers() {
             let (name, value) = header.map_err(bad_frame)?;
             pairs.push(match name {
                 Name::Common(id) if !name.is_private() => self.common_pair(py, id.into(), value)?,
+                Name::Other(name) if name.starts_with(VARIABLE_MARK.as_bytes()) => {
+                    add_to_tls_extension(scope, name, value)?;
+                    continue;
+                }
                 _ => (PyBytes::new(py, name.as_bytes()), PyBytes::new(py, value))
                     .into_pyobject(py)?,
             });
@@ -150,6 +158,32 @@ impl Scopes {
 #[inline]
 fn address<'py>(py: Python<'py>, address: Address<'_>) -> PyResult<Bound<'py, PyTuple>> {
     (String::from_utf8_lossy(address.host), address.port).into_pyobject(py)
+}
+
+/// `variable` describes the client's certificate, under its name in a WSGI environ.
+#[cold]
+fn add_to_tls_extension(scope: &Bound<'_, PyDict>, variable: &[u8], value: &[u8]) -> PyResult<()> {
+    let (py, extensions) = (scope.py(), scope.as_any().get_item("extensions")?);
+    if !extensions.contains("tls")? {
+        let tls = PyDict::new(py);
+        for key in
+            ["server_cert", "client_cert_name", "client_cert_error", "tls_version", "cipher_suite"]
+        {
+            tls.set_item(key, py.None())?;
+        }
+        tls.set_item("client_cert_chain", PyList::empty(py))?;
+        extensions.set_item("tls", tls)?;
+    }
+    let (tls, text) = (extensions.get_item("tls")?, String::from_utf8_lossy(value));
+    match variable {
+        _ if value.is_empty() => Ok(()),
+        b"=SSL_CLIENT_S_DN" => tls.set_item("client_cert_name", text),
+        b"=SSL_CLIENT_CERT" => tls.set_item("client_cert_chain", [text]),
+        b"=SSL_CLIENT_VERIFY" if value.starts_with(b"FAILED") => {
+            tls.set_item("client_cert_error", text)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn add_websocket_keys(scope: &Bound<'_, PyDict>, opening: &Opening<'_>) -> PyResult<()> {

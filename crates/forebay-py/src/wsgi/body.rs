@@ -72,6 +72,11 @@ fn send_stream(reply: &SharedReply, body: &Bound<'_, PyAny>) -> PyResult<()> {
 
 fn send_file(reply: &SharedReply, wrapper: &Bound<'_, PyAny>) -> PyResult<bool> {
     let py = wrapper.py();
+    // A pipe, or the like, may give other bytes each time.
+    if wrapper.call_method0(intern!(py, "seekable")).and_then(|it| it.is_truthy()).unwrap_or(false)
+    {
+        reply.lock(py)?.offer_ranges();
+    }
     let range: Option<(RawFd, u64, u64)> =
         wrapper.call_method0(intern!(py, "file_range"))?.extract()?;
     let Some((file @ 0.., offset, size)) = range else { return Ok(false) };

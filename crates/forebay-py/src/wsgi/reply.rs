@@ -77,6 +77,12 @@ impl Reply {
         }
     }
 
+    pub(super) fn offer_ranges(&mut self) {
+        if let Stage::Held(head) = &mut self.stage {
+            head.offer_ranges();
+        }
+    }
+
     /// Sends the head first, even if `chunk` is empty. `is_buffered` promises that the next chunk
     /// follows with no app code between.
     #[inline]

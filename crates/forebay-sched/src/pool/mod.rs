@@ -99,7 +99,13 @@ impl Pool {
     }
 
     /// What workers that are starting or young have yet to take. Their sizes show it too late.
-    pub(crate) fn promised_memory(&self, policy: &Policy, workers: &[Worker], can_start: bool, now: Instant) -> u64 {
+    pub(crate) fn promised_memory(
+        &self,
+        policy: &Policy,
+        workers: &[Worker],
+        can_start: bool,
+        now: Instant,
+    ) -> u64 {
         let size = match policy.is_preloaded {
             true => self.planned_size.min(policy.app_size),
             false => policy.app_size,

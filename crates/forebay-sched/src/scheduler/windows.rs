@@ -123,7 +123,8 @@ impl Scheduler {
                 &mut self.routes,
             );
         }
-        let promised = self.pool.promised_memory(&self.policy, &self.workers, !self.starts.is_failing, now);
+        let promised =
+            self.pool.promised_memory(&self.policy, &self.workers, !self.starts.is_failing, now);
         let memory = self.pool.memory.latest().map(|it| (it.limit, it.used + promised));
         let (change, kept) = self.memory.handle_window(now, seconds, memory, &mut self.routes);
         self.pool.memory.handle_growth(seconds, change, kept);

@@ -48,7 +48,7 @@ _ADVICE = {
         "write a route for each plain path, or do it in the app"
     ),
     r"sslcertificatechainfile": "append that file to the one in certfile",
-    r"ssl(verify|require|ca).*": "client certificates and conditions on TLS need a proxy in front",
+    r"ssl(verify|require|ca).*": "give --client-ca; other conditions on TLS need a proxy in front",
     r"wsgiscriptalias": "one forebay serves one app, so run another for this one",
     r"(set|pass)env": "mod_wsgi put it in each request's environ, while env sets os.environ",
     r"header": "a route can only set a fixed value, for the site or a plain <Location>",

@@ -6,7 +6,6 @@ from forebay._compat.gunicorn.source import Setting
 from forebay._compat.gunicorn.worker_classes import name_of
 
 _STRICT = "forebay parses HTTP strictly; fix the client or put a proxy in front, and remove it"
-_CLIENT_CERTIFICATES = "forebay does not check clients' certificates; end TLS at a proxy that does"
 _PASTE = "forebay does not read Paste files; serve a module that calls paste.deploy.loadapp"
 _UNDERSCORES = "name each such header with --underscore-headers, or give a prefix as --root-path"
 
@@ -21,8 +20,6 @@ _REFUSED = {
     "statsd_host": "forebay does not send to StatsD; remove it, and scrape /metrics on --admin",
     "paste": _PASTE,
     "raw_paste_global_conf": _PASTE,
-    "cert_reqs": _CLIENT_CERTIFICATES,
-    "ssl_cert_reqs": _CLIENT_CERTIFICATES,
     "ssl_keyfile_password": "forebay reads only a plain key; decrypt it with 'openssl pkey'",
     "permit_obsolete_folding": _STRICT,
     "strip_header_spaces": _STRICT,

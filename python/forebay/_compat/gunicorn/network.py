@@ -19,6 +19,7 @@ from forebay._settings.values import BadValue
 
 _USUAL_HEAD = values.size(OPTIONS["max-header-size"].default)
 _SMALLEST_HEAD, _LARGEST_HEAD = 1024, 1024 * 1024
+_CERT_OPTIONAL, _CERT_REQUIRED = 1, 2
 _LARGEST_MESSAGE = 16 * 1024 * 1024
 
 
@@ -27,6 +28,7 @@ def translate_network(reading: Reading) -> None:
     for name in ("certfile", "keyfile"):
         reading.copy_path(name, name)
         reading.copy_path(f"ssl_{name}", name)
+    _client_certificates(reading)
     reading.copy("timeout_keep_alive", "keep-alive", "s")
     _proxies(reading)
     _scheme_headers(reading)
@@ -34,6 +36,26 @@ def translate_network(reading: Reading) -> None:
     _head_size(reading)
     _message_size(reading)
     _reply_headers(reading)
+
+
+def _client_certificates(reading: Reading) -> None:
+    """The numbers are those of `ssl.VerifyMode`. Without TLS, both servers ignore them."""
+    has_tls = any(reading.effective("certfile", it) for it in ("certfile", "ssl_certfile"))
+    for prefix in ("", "ssl_"):
+        if not reading.value(f"{prefix}cert_reqs") or not (
+            mode := reading.take(f"{prefix}cert_reqs")
+        ):
+            continue
+        if mode.value not in (_CERT_OPTIONAL, _CERT_REQUIRED):
+            reading.refuse(mode, "is not 0, 1 or 2; give 2 to demand a certificate")
+        elif not reading.effective("client-ca", f"{prefix}ca_certs"):
+            reading.refuse(mode, "has no authority to check clients by; add --client-ca FILE")
+        elif not has_tls and "domain" not in reading.own:
+            reading.note(mode, "is not used, as there is no certificate and so no TLS")
+        else:
+            reading.copy_path(f"{prefix}ca_certs", "client-ca")
+            if mode.value == _CERT_OPTIONAL:
+                reading.set("client-cert-optional", True, mode)
 
 
 def _addresses(reading: Reading) -> None:

@@ -129,8 +129,11 @@ class Front:
             },
         )
 
-    def use_certificate(self, certificate: Certificate) -> None:
-        self._order_for_good("certificate", **certificate._asdict())
+    def use_certificate(self, number: int, certificate: Certificate) -> None:
+        self._order_for_good(f"certificate {number}", number=number, **certificate._asdict())
+
+    def use_roots(self, purpose: str, roots: str) -> None:
+        self._order_for_good(f"{purpose}_roots", roots=roots)
 
     def accept(self, interface: Interface | None) -> None:
         self._order_for_good("accept", interface="wsgi" if interface == "gevent" else interface)
@@ -186,9 +189,10 @@ class Front:
         return self._channel.fileno() >= 0 and self._channel.has_room()
 
     def _order_for_good(self, kind: str, **fields: object) -> None:
+        """Where several of a kind stand together, a second word tells them apart."""
         if self._standing.get(kind) != fields:
             self._standing[kind] = fields
-            self.order(kind, (), **fields)
+            self.order(kind.split()[0], (), **fields)
 
     def _settle(self, number: int, listing: Message | None) -> None:
         if on_answer := self._questions.pop(number, None):
@@ -215,7 +219,7 @@ class Front:
             self.order("wakes", [descriptor])
         self.order("databases", [databases])
         for kind, fields in self._standing.items():
-            self.order(kind, (), **fields)
+            self.order(kind.split()[0], (), **fields)
 
     def _close_channel(self) -> None:
         self._events.unwatch(self._channel.fileno())

@@ -83,6 +83,7 @@ class Pool:
         self._send_plan(generation)
         ready, old = generation.within(State.READY), self.outdated()
         self.retire(old if is_whole else old[: len(ready)], awaits_streams=is_whole)
+        self._front.order("reloaded", old_pids=[worker.pid for worker in old])
         for worker in ready:
             self._hand_over(worker)
         if pids := [worker.pid for worker in self.outdated()]:

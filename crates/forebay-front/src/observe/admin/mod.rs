@@ -1,5 +1,6 @@
 //! The read-only port for operators, Prometheus and probes. Nothing here needs a worker.
 
+mod certificates;
 pub(crate) mod monitor;
 mod prometheus;
 pub(crate) mod status;

@@ -8,6 +8,7 @@ use forebay_dispatch::Survey;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::acme::Acme;
 use crate::clock;
 use crate::log::Log;
 use crate::observe::health::Health;
@@ -27,6 +28,8 @@ pub(crate) struct Monitor {
     pub(crate) health: Rc<Health>,
     pub(crate) clients: Rc<Clients>,
     pub(crate) count_parked: Box<dyn Fn() -> usize>,
+    pub(crate) count_cached_bytes: Box<dyn Fn() -> usize>,
+    pub(crate) acme: Option<Rc<Acme>>,
     pub(crate) log: Log,
 }
 

@@ -8,6 +8,7 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily};
 use prometheus::{Encoder, TextEncoder};
 
+use super::certificates::{CertificateState, certificates};
 use super::monitor::Monitor;
 use super::summary::{CAUSES, cause};
 use crate::budget;
@@ -60,6 +61,7 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
         ("max_connections", "The most connections that ulimit -n allows.", max_connections()),
         ("buffer_bytes", "Memory that the front holds for clients.", budget::held() as usize),
         ("buffer_limit_bytes", "The most that it may hold.", budget::limit() as usize),
+        ("cache_bytes", "Memory that stored replies take.", (monitor.count_cached_bytes)()),
     ] {
         add(GAUGE, name, help, vec![gauge(&[], value as f64)]);
     }
@@ -78,6 +80,25 @@ pub(super) fn render(monitor: &Monitor) -> Option<Vec<u8>> {
     add(GAUGE, "database_queued", "Requests kept in the queue for want of a connection.", queued);
     let used = survey.memory.iter().map(|(used, _)| gauge(&[], *used as f64)).collect();
     add(GAUGE, "memory_bytes", "Proportional set size of all the server's processes.", used);
+    let mut certificates = certificates(monitor);
+    // Two files may begin with one name, and the earlier expiry is what matters.
+    certificates.sort_by_key(|it| (it.source, it.name.clone(), it.expires));
+    certificates.dedup_by_key(|it| (it.source, it.name.clone()));
+    let by_certificate = |value: fn(&CertificateState) -> u64| {
+        let series = |it: &CertificateState| {
+            gauge(&[("name", &it.name), ("source", it.source)], value(it) as f64)
+        };
+        certificates.iter().map(series).collect()
+    };
+    let help = "When a certificate expires, or 0 if there is none yet.";
+    add(
+        GAUGE,
+        "certificate_expiry_timestamp_seconds",
+        help,
+        by_certificate(|it| it.expires.unwrap_or(0)),
+    );
+    let help = "Tries in a row to get it that have failed.";
+    add(GAUGE, "certificate_failures", help, by_certificate(|it| it.failures as u64));
     let Tallies { worker_exits, reloads, cut_off } = &metrics.tallies;
     let help = "Workers that have ended.";
     add(COUNTER, "worker_exits_total", help, counters("reason", worker_exits));

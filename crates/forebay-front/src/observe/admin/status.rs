@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::monitor::Monitor;
-use super::summary;
+use super::{certificates, summary};
 use crate::budget;
 use crate::observe::metrics::Metrics;
 use crate::observe::metrics::history::unix_time;
@@ -15,7 +15,7 @@ use crate::observe::scarcity::Scarcity;
 use crate::transport::listener::max_connections;
 
 const RECENT_SECONDS: usize = 10;
-const MAX_ROUTES_SHOWN: usize = 258;
+const MAX_ROUTES_SHOWN: usize = 259;
 
 #[derive(Default, Serialize)]
 struct Route {
@@ -44,6 +44,13 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
         Some(scarcity) if obstacle.is_none() => scarcity.sentence(summary),
         _ => summary,
     };
+    let certificates = certificates::certificates(monitor);
+    let summary = match certificates::warning(&certificates) {
+        Some(warning) => {
+            format!("{warning} {}", summary.replacen("Healthy", "Otherwise healthy", 1))
+        }
+        None => summary,
+    };
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "app": about.app,
@@ -68,6 +75,8 @@ pub(crate) fn status(monitor: &Monitor) -> Value {
         "connections": monitor.clients.connections.get(),
         "max_connections": max_connections(),
         "buffers": {"used_bytes": budget::held(), "limit_bytes": budget::limit()},
+        "cache": {"used_bytes": (monitor.count_cached_bytes)()},
+        "certificates": certificates,
         "cpu": {"used_cores": rounded(survey.saturation.used_cores), "limit_cores": survey.cores},
         "memory": survey.memory.map(|(used, limit)| json!({"used_bytes": used, "limit_bytes": limit})),
         "history": metrics.history,

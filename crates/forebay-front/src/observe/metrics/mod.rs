@@ -3,6 +3,7 @@
 pub(super) mod histogram;
 pub(super) mod history;
 pub(super) mod routes;
+pub(super) mod usage;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use history::{History, Totals};
 use routes::RouteCounts;
 use serde::Deserialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use usage::Usage;
 
 use crate::app::workers::Workers;
 use crate::message::refusal::SHED_REASONS;
@@ -31,6 +33,7 @@ pub(crate) struct Metrics {
     pub(crate) shed: BTreeMap<&'static str, u64>,
     pub(crate) history: History,
     pub(crate) tallies: Tallies,
+    pub(crate) usage: Usage,
 }
 
 /// What the supervisor counts, by label.
@@ -60,13 +63,15 @@ pub(crate) async fn keep_history(
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         seconds.tick().await;
-        let Metrics { routes, errors, duration, queue, history, .. } = &mut *metrics.borrow_mut();
+        let Metrics { routes, errors, duration, queue, history, usage, .. } =
+            &mut *metrics.borrow_mut();
         let (duration, queue) = (duration.clone(), queue.clone());
         let now = Totals { at: Instant::now(), duration, queue, errors: *errors };
         let saturation = workers.dispatcher().scheduler().saturation().value;
         let saturation = Scarcity::beyond(saturation, &clients).map_or(saturation, |it| it.value);
         history::add(history, &before, &now, saturation);
         routes.end_second();
+        usage.end_second();
         before = now;
     }
 }

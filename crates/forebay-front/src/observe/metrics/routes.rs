@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) const OTHER: &str = "other";
 pub(crate) const STATIC: &str = "static";
+pub(crate) const CACHE: &str = "cache";
 const MAX_ROUTES: usize = 256;
 /// For each route. Further ones count under [`OTHER`], where HTTP's three digits are the bound.
 const MAX_STATUSES: usize = 16;
@@ -18,6 +19,11 @@ const RARE: u64 = 2;
 /// An app gives these to requests that are for no route of its own.
 const FOR_NO_ROUTE: [u16; 3] = [400, 404, 405];
 const RATE_SECONDS: usize = 10;
+
+/// Whether the label is for replies that the front has without the app.
+pub(crate) fn is_the_fronts(route: &str) -> bool {
+    route == STATIC || route == CACHE
+}
 
 #[derive(Default)]
 pub(crate) struct Counts {
@@ -86,13 +92,13 @@ impl RouteCounts {
 
     #[cold]
     fn add_label(&mut self, route: &str, status: u16) -> bool {
-        if route != STATIC {
+        if !is_the_fronts(route) {
             if route == OTHER_ROUTES || FOR_NO_ROUTE.contains(&status) {
                 return false;
             }
             if self.named.len() >= MAX_ROUTES && std::mem::take(&mut self.may_have_rare) {
                 let is_rare =
-                    |name: &Rc<str>, it: &mut Counts| it.total() <= RARE && &**name != STATIC;
+                    |name: &Rc<str>, it: &mut Counts| it.total() <= RARE && !is_the_fronts(name);
                 for (status, count) in self.named.extract_if(is_rare).flat_map(|it| it.1.by_status)
                 {
                     self.other.add(status, count, usize::MAX);

@@ -6,19 +6,19 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use bytes::Bytes;
 use forebay_sys::open_beneath;
 use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, LAST_MODIFIED, VARY,
 };
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 
 use super::names;
 use crate::message::coding::{Accepted, Coding};
+use crate::message::conditions::Content;
+use crate::message::file::media_type;
 use crate::message::headers::{http_date, present_date};
-use crate::spool::BodyFile;
+use crate::spool::{BodyFile, FileRange};
 
 /// A larger file is sent from the disk.
 const MAX_READ: u64 = 128 * 1024;
@@ -46,16 +46,8 @@ impl Stamp {
     }
 }
 
-pub(super) enum Content {
-    Read(Bytes),
-    Open(Arc<BodyFile>),
-}
-
 pub(super) struct Asset {
     pub(super) content: Content,
-    pub(super) size: u64,
-    /// In seconds since 1970.
-    pub(super) modified: u64,
     pub(super) headers: HeaderMap,
     stamp: Stamp,
     /// The compressed copy, if that is the content.
@@ -90,7 +82,7 @@ impl Asset {
             file.read_exact_at(&mut bytes, 0)?;
             Content::Read(bytes.into())
         } else {
-            Content::Open(BodyFile::outside_the_spool(file))
+            Content::Open(FileRange::new(BodyFile::outside_the_spool(file), 0, size))
         };
         // With no inode in it, replicas of one image agree. Some builds give all files one time.
         let mut hasher = DefaultHasher::new();
@@ -104,7 +96,7 @@ impl Asset {
 
         let name = path.file_name().unwrap_or_default().as_bytes();
         let mut headers = HeaderMap::with_capacity(8);
-        headers.insert(CONTENT_TYPE, names::content_type(name));
+        headers.insert(CONTENT_TYPE, media_type(name));
         headers.insert(CACHE_CONTROL, names::cache_control(name));
         headers.extend(HeaderValue::try_from(tag).map(|tag| (ETAG, tag)));
         headers.insert(LAST_MODIFIED, http_date(modified));
@@ -113,7 +105,7 @@ impl Asset {
         let coding = coding.or(name.ends_with(b".svgz").then_some(Coding::Gzip));
         headers.extend(coding.map(|coding| (CONTENT_ENCODING, coding.header())));
         let copy = copy.map(|path| (path, Stamp::of(&metadata)));
-        Ok(Self { content, size, modified, headers, stamp: Stamp::of(&original), copy })
+        Ok(Self { content, headers, stamp: Stamp::of(&original), copy })
     }
 
     /// `stamp` is that of the uncompressed file, as it is now.
@@ -122,11 +114,5 @@ impl Asset {
             Stamp::of_path(path).is_ok_and(|now| now == Some(*stamp))
         };
         stamp == Some(self.stamp) && self.copy.as_ref().is_none_or(is_unchanged)
-    }
-
-    /// Those that RFC 9110 §15.4.5 wants in a 304.
-    pub(super) fn headers_for_caches(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
-        let with_value = |name| self.headers.get(&name).cloned().map(|value| (name, value));
-        [CACHE_CONTROL, ETAG, VARY].into_iter().filter_map(with_value)
     }
 }

@@ -1,10 +1,9 @@
-//! Serves the files of `--static`.
+//! Serves the files of `--static`, and under a route's `fallback` the pages of a single-page app.
 //!
 //! Each request costs the front's thread one `stat`, which tells a miss at once and shows whether a
 //! copy in memory is still good. Opening and reading are left to the helper threads.
 
 mod asset;
-mod conditions;
 mod names;
 
 use std::cell::RefCell;
@@ -15,27 +14,25 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use asset::{Asset, Content, Stamp};
-use conditions::Answer;
+use asset::{Asset, Stamp};
 use forebay_http1::target;
-use http::header::{ALLOW, CONTENT_LENGTH, CONTENT_RANGE};
+use http::header::{ACCEPT, ALLOW, CACHE_CONTROL, UPGRADE, VARY};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use rustc_hash::FxHashMap;
-use rustix::io::Errno;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
 use crate::budget::{self, Pressure};
 use crate::log::{Level, Log};
-use crate::message::body::Body;
 use crate::message::coding::Accepted;
-use crate::message::file::FileSender;
-use crate::message::path::Path;
+use crate::message::conditions::{self, Content};
+use crate::message::file::is_out_of_resources;
+use crate::message::headers::list;
+use crate::message::path::{Path, encode};
 use crate::message::refusal::Refusal;
-use crate::message::response::{Response, empty, refuse};
+use crate::message::response::{Response, empty, redirect, refuse};
 use crate::settings::Settings;
-use crate::spool::FileRange;
 use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
 
@@ -51,12 +48,16 @@ struct Mount {
     url: String,
     /// Or one file, which is served at that very URL.
     directory: PathBuf,
+    /// The URLs of the directories of `--internal` that lie in it.
+    #[serde(default)]
+    hidden: Vec<String>,
 }
 
 impl Mount {
     /// The directory that symlinks may not leave, and the file.
     fn locate(&self, path: &Path) -> Option<(&std::path::Path, PathBuf)> {
         match path.under(&self.url)? {
+            _ if self.hidden.iter().any(|url| path.resembles(url)) => None,
             [] if self.url.is_empty() || !path.ends_with_slash => {
                 Some(("/".as_ref(), self.directory.clone()))
             }
@@ -74,6 +75,8 @@ type Key = (usize, PathBuf, Accepted);
 pub(super) struct Files {
     mounts: Vec<Mount>,
     root_path: String,
+    /// By route: the decoded URL of a file, or empty for none.
+    fallbacks: Vec<Option<String>>,
     cache: RefCell<Cache>,
     log: Log,
 }
@@ -87,28 +90,69 @@ struct Cache {
 
 impl Stage for Files {
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
-        let Request { parts, peer, .. } = &*request;
-        let path = Path::new(target::path(parts), peer.root_path(&self.root_path));
-        let mounts = self.mounts.iter().filter(|_| target::path(parts) != "*");
-        for (root, file) in mounts.filter_map(|mount| mount.locate(&path)) {
-            match self.find(root, file, Accepted::of(&parts.headers)).await {
-                Ok(None) => {}
-                Ok(Some(asset)) => {
-                    request.handler = Handler::Site;
-                    return respond(&request.parts, &asset);
-                }
-                Err(refusal) => return refuse(refusal),
+        match self.answer(request).await {
+            Ok(None) => next.call(request).await,
+            Ok(Some(response)) => {
+                request.handler = Handler::Site;
+                response
             }
+            Err(refusal) => refuse(refusal),
         }
-        next.call(request).await
     }
 }
 
 impl Files {
     pub(super) fn new(settings: &Settings, log: &Log) -> io::Result<Option<Self>> {
         let (mounts, root_path) = (settings.get("static")?, settings.get("root_path")?);
-        let files = Self { mounts, root_path, cache: RefCell::default(), log: log.clone() };
+        let fallbacks = settings.of_routes("fallback")?;
+        let files =
+            Self { mounts, root_path, fallbacks, cache: RefCell::default(), log: log.clone() };
         Ok(Some(files).filter(|files| !files.mounts.is_empty()))
+    }
+
+    async fn answer(&self, request: &Request) -> Result<Option<Response>, Refusal> {
+        let Request { parts, peer, routes, .. } = request;
+        let (raw_path, root_path) = (target::path(parts), peer.root_path(&self.root_path));
+        if raw_path == "*" {
+            return Ok(None);
+        }
+        let path = Path::new(raw_path, root_path);
+        if let Some(asset) = self.look_up(&path, parts).await? {
+            return Ok(Some(respond(parts, &asset)));
+        }
+        let is_read = matches!(parts.method, Method::GET | Method::HEAD)
+            && !parts.headers.contains_key(UPGRADE);
+        let fallback = routes.strongest(&self.fallbacks).filter(|url| is_read && !url.is_empty());
+        let Some(fallback) = fallback else { return Ok(None) };
+        let folder = path.moved("", "");
+        let index = Path::new(&format!("{folder}/index.html"), "");
+        let page = match self.look_up(&index, parts).await? {
+            // Its relative links need the slash, which those of the fallback cannot count on.
+            Some(_) if !path.ends_with_slash && index.under(fallback).is_none() => {
+                let url = format!("{}{folder}/", encode(root_path.as_bytes()));
+                return Ok(Some(redirect(&parts.method, url, target::query(parts))));
+            }
+            None if wants_a_page(parts, &folder) => {
+                self.look_up(&Path::new(&encode(fallback.as_bytes()), ""), parts).await?
+            }
+            index => index,
+        };
+        Ok(page.map(|page| {
+            let mut response = respond(parts, &page);
+            // It names the scripts of one release, and the same URL may also be the app's.
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+            response.headers_mut().append(VARY, HeaderValue::from_static("Accept"));
+            response
+        }))
+    }
+
+    async fn look_up(&self, path: &Path, parts: &Parts) -> Result<Option<Rc<Asset>>, Refusal> {
+        for (root, file) in self.mounts.iter().filter_map(|mount| mount.locate(path)) {
+            if let Some(asset) = self.find(root, file, Accepted::of(&parts.headers)).await? {
+                return Ok(Some(asset));
+            }
+        }
+        Ok(None)
     }
 
     /// `None` if there is no such file to serve.
@@ -133,14 +177,10 @@ impl Files {
             Ok(asset) => return Ok(Some(self.cache.borrow_mut().keep(key, asset))),
             Err(error) => error,
         };
-        let cause = match (error.kind(), Errno::from_io_error(&error)) {
-            (_, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
-                return Err(Refusal::NoResources);
-            }
-            (ErrorKind::NotFound, _) => return Ok(None),
-            (ErrorKind::CrossesDevices, _) => {
-                "a symlink leads out of its --static directory".into()
-            }
+        let cause = match error.kind() {
+            _ if is_out_of_resources(&error) => return Err(Refusal::NoResources),
+            ErrorKind::NotFound => return Ok(None),
+            ErrorKind::CrossesDevices => "a symlink leads out of its --static directory".into(),
             _ => error.to_string(),
         };
         let message = format_args!("left {} to the app: {cause}", key.1.display());
@@ -158,57 +198,37 @@ impl Cache {
     }
 
     fn keep(&mut self, key: Key, asset: Asset) -> Rc<Asset> {
-        let (cost, asset) = (asset.size + ENTRY_COST, Rc::new(asset));
+        let (cost, asset) = (asset.content.size() + ENTRY_COST, Rc::new(asset));
         if matches!(asset.content, Content::Read(_))
             && self.bytes + cost <= MAX_CACHED_BYTES
             && budget::pressure() == Pressure::None
         {
             self.since.get_or_insert_with(Instant::now);
             let replaced = self.assets.insert(key, asset.clone());
-            self.bytes = self.bytes + cost - replaced.map_or(0, |it| it.size + ENTRY_COST);
+            self.bytes =
+                self.bytes + cost - replaced.map_or(0, |it| it.content.size() + ENTRY_COST);
         }
         asset
     }
 }
 
+/// A browser names HTML when it goes to a page. A client that names nothing is judged by the URL, so
+/// that a missing script is not answered with a page.
+fn wants_a_page(parts: &Parts, path: &str) -> bool {
+    let kinds =
+        || list(&parts.headers, ACCEPT).filter_map(|it| it.split(|byte| *byte == b';').next());
+    let has_extension = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
+    kinds().any(|kind| kind.eq_ignore_ascii_case(b"text/html"))
+        || (kinds().all(|kind| kind == b"*/*") && !has_extension)
+}
+
 fn respond(parts: &Parts, asset: &Asset) -> Response {
-    let with = |status, name, value: String| {
-        let mut response = empty(status);
-        response.headers_mut().extend(HeaderValue::try_from(value).map(|value| (name, value)));
-        response
-    };
     if !matches!(parts.method, Method::GET | Method::HEAD) {
-        return with(StatusCode::METHOD_NOT_ALLOWED, ALLOW, "GET, HEAD".into());
+        let mut response = empty(StatusCode::METHOD_NOT_ALLOWED);
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return response;
     }
-    let (mut response, offset, length) = match conditions::judge(parts, asset) {
-        Answer::Whole => (empty(StatusCode::OK), 0, asset.size),
-        Answer::Part { first, last } => {
-            let range = format!("bytes {first}-{last}/{}", asset.size);
-            (with(StatusCode::PARTIAL_CONTENT, CONTENT_RANGE, range), first, last - first + 1)
-        }
-        Answer::NotModified => {
-            let mut response = empty(StatusCode::NOT_MODIFIED);
-            response.headers_mut().extend(asset.headers_for_caches());
-            return response;
-        }
-        Answer::Changed => return empty(StatusCode::PRECONDITION_FAILED),
-        Answer::OutOfRange => {
-            let range = format!("bytes */{}", asset.size);
-            return with(StatusCode::RANGE_NOT_SATISFIABLE, CONTENT_RANGE, range);
-        }
-    };
-    let own = std::mem::replace(response.headers_mut(), asset.headers.clone());
-    response.headers_mut().extend(own);
-    match (&parts.method, &asset.content) {
-        (&Method::HEAD, _) => _ = response.headers_mut().insert(CONTENT_LENGTH, length.into()),
-        (_, Content::Read(bytes)) => {
-            let part = bytes.slice(offset as usize..(offset + length) as usize);
-            *response.body_mut() = Body::Whole(part);
-        }
-        (_, Content::Open(file)) => {
-            let sender = FileSender::new(FileRange::new(file.clone(), offset, length));
-            *response.body_mut() = Body::Stream(Box::new(sender));
-        }
-    }
-    response
+    let mut whole = Response::default();
+    *whole.headers_mut() = asset.headers.clone();
+    conditions::fit(&parts.method, &parts.headers, whole, asset.content.clone())
 }

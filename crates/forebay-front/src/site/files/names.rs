@@ -2,32 +2,11 @@
 
 use http::HeaderValue;
 
-const BINARY: &str = "application/octet-stream";
+use crate::message::file::split_extension;
 
 /// `path` is relative to its directory.
 pub(super) fn is_hidden(path: &[u8]) -> bool {
     path.split(|byte| *byte == b'/').any(|name| name.starts_with(b".") && name != b".well-known")
-}
-
-pub(super) fn content_type(name: &[u8]) -> HeaderValue {
-    let extension = split_extension(name).map(|(_, extension)| extension).unwrap_or_default();
-    let extension = String::from_utf8_lossy(extension).to_ascii_lowercase();
-    // mime_guess has older names for these.
-    let kind = match extension.as_str() {
-        "m3u8" => "application/vnd.apple.mpegurl",
-        "m4a" => "audio/mp4",
-        "map" => "application/json",
-        "mjs" | "cjs" => "text/javascript",
-        "otf" => "font/otf",
-        "ts" => "video/mp2t",
-        "woff" => "font/woff",
-        // An XML file declares its own encoding.
-        "xml" => "application/xml",
-        "" if name == b"apple-app-site-association" => "application/json",
-        _ => mime_guess::from_ext(&extension).first_raw().unwrap_or(BINARY),
-    };
-    let charset = if kind.starts_with("text/") { "; charset=utf-8" } else { "" };
-    HeaderValue::try_from([kind, charset].concat()).unwrap_or(HeaderValue::from_static(BINARY))
 }
 
 pub(super) fn cache_control(name: &[u8]) -> HeaderValue {
@@ -49,11 +28,6 @@ fn is_hashed(name: &[u8]) -> bool {
             && part.iter().any(u8::is_ascii_lowercase)
     };
     stem.split(|byte| *byte == b'.' || (is_bundle && *byte == b'-')).skip(1).any(is_hash)
-}
-
-fn split_extension(name: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (stem, rest) = name.split_at(memchr::memrchr(b'.', name)?);
-    Some((stem, rest.get(1..)?))
 }
 
 #[cfg(test)]

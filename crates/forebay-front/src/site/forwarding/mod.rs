@@ -114,7 +114,7 @@ impl Forwarding {
         }
         let is_secure = self.scheme_headers.iter().find_map(|it| it.says_secure(headers, hops));
         let mut client = proxy.client(ip, port, is_secure.unwrap_or(proxy.is_secure));
-        client.hides_its_client = hides_its_client;
+        (client.hides_its_client, client.is_behind_a_web_server) = (hides_its_client, true);
         if self.takes_script_name {
             client.root_path = script_name(headers);
         }

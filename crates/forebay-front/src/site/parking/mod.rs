@@ -3,7 +3,6 @@
 //! A parked request belongs to its connection and to no worker. Each poll is an ordinary request
 //! through the queue, so crashes, recycling and reloads are nothing to it.
 
-mod bodies;
 mod handoff;
 mod headers;
 mod origin;
@@ -31,6 +30,7 @@ use crate::message::headers::{drop_reserved, is_from_event_source, is_reserved};
 use crate::message::refusal::Refusal;
 use crate::message::response::Response;
 use crate::settings::Settings;
+use crate::transport::discard::discard;
 use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
 
@@ -89,7 +89,7 @@ impl<R: Stage> Parking<R> {
         request.client.resumes_streams.set(is_from_event_source(&opening));
         let (headers, cookies) = (client_headers(opening), Cookies::of(first.headers()));
         let origin = Origin { request, headers, cookies, arrived };
-        bodies::discard(&request.client, first.into_parts().1);
+        discard(&request.client, first.into_parts().1);
 
         let answer = async { self.wait(&origin, handoff?, next).await };
         let mut response = answer.await.unwrap_or_else(Failure::into_response);

@@ -3,11 +3,10 @@
 use std::time::{Duration, Instant};
 
 use forebay_http1::target;
-use http::header::CONTENT_LENGTH;
-use http::{Method, StatusCode};
+use http::header::{CONTENT_LENGTH, HOST};
+use http::{HeaderValue, Method, StatusCode};
 use tokio::time::sleep;
 
-use super::bodies::discard;
 use super::handoff::{Convention, Fetch, Handoff};
 use super::origin::{Failure, Origin};
 use super::permits::Permit;
@@ -17,6 +16,7 @@ use crate::message::headers::{drop_reserved, is_event_stream};
 use crate::message::read_ahead::read_ahead;
 use crate::message::refusal::Refusal;
 use crate::message::response::{Response, refusal_of};
+use crate::transport::discard::discard;
 use crate::transport::request::{Internal, Request};
 
 const OFFLOAD_EVERY: Duration = Duration::from_secs(1);
@@ -207,6 +207,11 @@ impl<'a> Poller<'a> {
             (parts.method, path) = (Method::POST, format!("{path}/{earlier}"));
             headers.push(("content-length".into(), [b'0'].into()));
         }
+        // For the routes.
+        let host = headers.iter().find(|(name, _)| **name == *HOST.as_str());
+        parts
+            .headers
+            .extend(host.and_then(|(_, it)| Some((HOST, HeaderValue::from_bytes(it).ok()?))));
         parts.version = first.parts.version;
         target::replace(&mut parts, &path).ok_or(Refusal::UrlTooLong)?;
         // So together they get a route's share, and never stand in a new request's queue.

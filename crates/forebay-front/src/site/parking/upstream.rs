@@ -147,6 +147,9 @@ fn drop_unrelayed(headers: &mut HeaderMap) {
         headers.remove(name);
     }
     drop_reserved(headers);
+    // Only the app may have a file sent.
+    headers.remove(forebay_link::ACCEL_REDIRECT);
+    headers.remove(forebay_link::SENDFILE);
 }
 
 fn was_closed(error: &(dyn Error + 'static)) -> bool {

@@ -1,4 +1,5 @@
-//! The `[[route]]` tables: access rules, redirects, rewrites, limits and headers.
+//! The `[[route]]` tables: access rules, redirects, rewrites, limits and headers. Later stages are
+//! told which of them a request has met.
 
 mod routing;
 
@@ -9,6 +10,7 @@ use http::header::CACHE_CONTROL;
 use http::{HeaderMap, HeaderValue};
 use routing::{Route, Routing};
 
+use crate::message::host::Host;
 use crate::message::refusal::Refusal;
 use crate::message::response::{Response, redirect, refuse, with_query};
 use crate::settings::Settings;
@@ -18,11 +20,14 @@ use crate::transport::stage::{Service, Stage};
 pub(super) struct Rules {
     routes: Vec<Route>,
     root_path: String,
+    has_hosts: bool,
 }
 
 impl Rules {
     pub(super) fn new(settings: &Settings) -> io::Result<Option<Self>> {
-        let rules = Self { routes: settings.get("routes")?, root_path: settings.get("root_path")? };
+        let (routes, root_path): (Vec<Route>, _) =
+            (settings.get("routes")?, settings.get("root_path")?);
+        let rules = Self { has_hosts: routes.iter().any(Route::has_hosts), routes, root_path };
         Ok(Some(rules).filter(|rules| !rules.routes.is_empty()))
     }
 }
@@ -30,7 +35,11 @@ impl Rules {
 impl Stage for Rules {
     /// A request that a stage has made is not redirected, and its reply gets no headers.
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
-        let mut routing = Routing::new(&self.routes, &self.root_path);
+        let host = self.has_hosts.then(|| Host::of(&request.parts.headers, &request.peer));
+        let Some(host) = host.unwrap_or(Some(Host::default())) else {
+            return refuse(Refusal::Malformed("the host is not a plain name or address"));
+        };
+        let mut routing = Routing::new(&self.routes, &self.root_path, host);
         let mut response = match apply(&mut routing, request) {
             Ok(None) => next.call(request).await,
             Ok(Some(redirect)) => redirect,
@@ -53,6 +62,7 @@ fn apply(routing: &mut Routing<'_>, request: &mut Request) -> Result<Option<Resp
         return Ok(None);
     }
     let destination = routing.destination(path, &request.peer)?;
+    routing.check_agent(&request.parts.headers)?;
     if let Some(url) = destination.redirect.filter(|_| request.internal.is_none()) {
         request.handler = Handler::Site;
         return Ok(Some(redirect(&request.parts.method, url, query)));
@@ -60,7 +70,7 @@ fn apply(routing: &mut Routing<'_>, request: &mut Request) -> Result<Option<Resp
     if let Some(new) = destination.path.map(|path| with_query(path, query)) {
         target::replace(&mut request.parts, &new).ok_or(Refusal::UrlTooLong)?;
     }
-    request.limits = routing.limits();
+    (request.limits, request.routes) = (routing.limits(), routing.numbers());
     Ok(None)
 }
 

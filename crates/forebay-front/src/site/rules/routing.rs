@@ -4,25 +4,31 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use forebay_dispatch::{Cap, Limits};
-use http::HeaderMap;
-use http::header::{CACHE_CONTROL, EXPIRES, SET_COOKIE, VARY};
+use http::header::{CACHE_CONTROL, EXPIRES, SET_COOKIE, USER_AGENT, VARY};
+use http::{HeaderMap, HeaderValue};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::message::headers::has_token;
+use crate::message::host::Host;
 use crate::message::path::{Path, encode};
 use crate::message::peer::Peer;
 use crate::message::refusal::Refusal;
 use crate::message::response::Response;
 use crate::settings::some_seconds;
+use crate::transport::request::Routes;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Route {
+    /// Names and `*.name`. With none, it is for any.
+    host: Vec<String>,
     /// Decoded, with no final slash.
     path: String,
     allow: Option<Vec<IpNet>>,
     deny: Vec<IpNet>,
+    /// In lower case.
+    deny_agents: Vec<String>,
     /// Encoded, as is the next.
     redirect: Option<String>,
     rewrite: Option<String>,
@@ -34,6 +40,16 @@ pub(super) struct Route {
 }
 
 impl Route {
+    pub(super) fn has_hosts(&self) -> bool {
+        !self.host.is_empty()
+    }
+
+    /// `None` if it is not for that host.
+    fn closeness(&self, host: &Host) -> Option<usize> {
+        let closest = self.host.iter().filter_map(|pattern| host.closeness(pattern)).max();
+        closest.or(self.host.is_empty().then_some(0))
+    }
+
     /// A client whose address is not known is in no network but the one that holds everyone.
     fn admits(&self, peer: &Peer) -> bool {
         let is_in = |networks: &[IpNet], is_known: bool| {
@@ -58,13 +74,16 @@ pub(super) struct Destination {
 pub(super) struct Routing<'a> {
     routes: &'a [Route],
     root_path: &'a str,
-    /// With their numbers, the longest path last.
+    host: Host,
+    /// With their numbers. The closest host wins, and then the longest path, and that one is last.
     met: Vec<(usize, &'a Route)>,
+    /// The numbers of those whose paths it resembles.
+    guarding: Vec<usize>,
 }
 
 impl<'a> Routing<'a> {
-    pub(super) fn new(routes: &'a [Route], root_path: &'a str) -> Self {
-        Self { routes, root_path, met: Vec::new() }
+    pub(super) fn new(routes: &'a [Route], root_path: &'a str, host: Host) -> Self {
+        Self { routes, root_path, host, met: Vec::new(), guarding: Vec::new() }
     }
 
     /// Fails if an access rule keeps the peer out.
@@ -81,7 +100,7 @@ impl<'a> Routing<'a> {
         let path = self.enter(raw_path, peer)?;
         let mut target = path.is_ambiguous.then(|| url(path.moved("", "")));
         let mut redirect = None;
-        let mover = self.longest_first().find(|it| it.redirect.is_some() || it.rewrite.is_some());
+        let mover = self.strongest_first().find(|it| it.redirect.is_some() || it.rewrite.is_some());
         match mover {
             Some(Route { path: prefix, redirect: Some(to), .. }) => {
                 redirect = Some(url(path.moved(prefix, to)));
@@ -95,30 +114,56 @@ impl<'a> Routing<'a> {
     }
 
     fn enter(&mut self, raw_path: &str, peer: &Peer) -> Result<Path, Refusal> {
-        let (routes, path) = (self.routes, Path::new(raw_path, peer.root_path(self.root_path)));
-        self.met.extend(routes.iter().enumerate().filter(|(_, it)| path.under(&it.path).is_some()));
-        self.met.sort_by_key(|(number, route)| (route.path.len(), *number));
-        self.met.dedup_by_key(|(number, _)| *number);
+        let Self { routes, root_path, host, met, guarding } = self;
+        let path = Path::new(raw_path, peer.root_path(root_path));
         // A proxy may have passed on a prefix that the client made up, so the rules see both paths.
-        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, self.root_path));
-        let covers =
-            |route: &Route| [&path].into_iter().chain(&usual).any(|it| it.resembles(&route.path));
-        match routes.iter().any(|route| covers(route) && !route.admits(peer)) {
-            true => Err(Refusal::Forbidden),
-            false => Ok(path),
+        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, root_path));
+        for (number, route) in
+            routes.iter().enumerate().filter(|(_, it)| it.closeness(host).is_some())
+        {
+            met.extend(path.under(&route.path).map(|_| (number, route)));
+            let is_guarded = [&path].into_iter().chain(&usual).any(|it| it.resembles(&route.path));
+            if is_guarded && !guarding.contains(&number) {
+                guarding.push(number);
+            }
         }
+        met.sort_by_key(|(number, route)| (route.closeness(host), route.path.len(), *number));
+        met.dedup_by_key(|(number, _)| *number);
+        self.guards().all(|route| route.admits(peer)).then_some(path).ok_or(Refusal::Forbidden)
+    }
+
+    fn guards(&self) -> impl Iterator<Item = &'a Route> {
+        let routes = self.routes;
+        self.guarding.iter().filter_map(move |number| routes.get(*number))
+    }
+
+    pub(super) fn check_agent(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let denied = || self.guards().flat_map(|route| &route.deny_agents);
+        let is_denied = |agent: &HeaderValue| {
+            let agent = String::from_utf8_lossy(agent.as_bytes()).to_ascii_lowercase();
+            denied().any(|part| agent.contains(part))
+        };
+        match denied().next().is_some() && headers.get_all(USER_AGENT).iter().any(is_denied) {
+            true => Err(Refusal::DeniedAgent),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn numbers(&mut self) -> Routes {
+        let covering = self.met.iter().map(|(number, _)| *number).collect();
+        Routes { covering, guarding: std::mem::take(&mut self.guarding) }
     }
 
     /// Whether only some networks may ask, so that no shared cache may keep the reply.
     pub(super) fn is_private(&self) -> bool {
-        self.longest_first().any(|route| route.allow.is_some())
+        self.strongest_first().any(|route| route.allow.is_some())
     }
 
     pub(super) fn limits(&self) -> Limits {
         let mut met = self.met.iter().rev();
         Limits {
             cap: met.find_map(|(route, it)| Some(Cap { route: *route, most: it.max_concurrency? })),
-            timeout: self.longest_first().find_map(|route| route.timeout),
+            timeout: self.strongest_first().find_map(|route| route.timeout),
         }
     }
 
@@ -142,7 +187,7 @@ impl<'a> Routing<'a> {
         }
     }
 
-    fn longest_first(&self) -> impl Iterator<Item = &'a Route> {
+    fn strongest_first(&self) -> impl Iterator<Item = &'a Route> {
         self.met.iter().rev().map(|(_, route)| *route)
     }
 }

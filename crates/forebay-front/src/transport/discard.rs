@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::client::Client;
 use crate::message::body::Body;
 use crate::message::read_ahead::read;
-use crate::transport::client::Client;
 
 /// A body that nobody wants is read this far, so that the app gets to its background tasks.
 const MAX_DISCARDED: usize = 1024 * 1024;
 const DISCARD_TIME: Duration = Duration::from_secs(10);
 
-pub(super) fn discard(client: &Client, mut body: Body) {
+pub(crate) fn discard(client: &Client, mut body: Body) {
     let Some(work) = client.work.take().filter(|work| !work.is_complete()) else { return };
     tokio::task::spawn_local(async move {
         let _ = timeout(DISCARD_TIME, async {
