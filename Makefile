@@ -5,7 +5,7 @@ PROFILE = release
 FUZZ_SECONDS = 60
 # Most tests spend their time waiting for a server.
 JOBS = 5
-TRAINING = overhead,shapes,static,tls,isolation
+TRAINING = overhead,shapes,static,cache,tls,isolation
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python

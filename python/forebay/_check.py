@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from forebay import _native
@@ -18,12 +19,14 @@ from forebay._app import (
 from forebay._audit.audit import Audit
 from forebay._audit.verdict import decide
 from forebay._certificate import read_certificate, read_roots
-from forebay._control.display import print_text
+from forebay._control.display import format_memory, print_text
 from forebay._errors import AppError
 from forebay._extension import load_extension
 from forebay._settings import Settings
+from forebay._settings.model import Mount
 from forebay._settings.routes import describe_route
 from forebay._sizing.budget import check_memory, describe_budget
+from forebay._state_directory import read_version
 
 
 def check(settings: Settings) -> None:
@@ -33,6 +36,10 @@ def check(settings: Settings) -> None:
     for option, path in (("--client-ca", settings.client_ca), ("--acme-ca", settings.acme_ca)):
         if path:
             read_roots(option, path)
+    if settings.domain and settings.state_dir:
+        # It may be for the server's user alone.
+        with suppress(OSError):
+            read_version(settings.state_dir)
 
     prepare_process(settings)
     audit = Audit(settings)
@@ -68,7 +75,10 @@ def check(settings: Settings) -> None:
         "tls": "; ".join(f"{chain}, whose key matches" for chain, _ in settings.certificate_files),
         "domains": settings.domain
         and f"{', '.join(settings.domain)}, kept in {settings.state_dir}",
-        "static": ", ".join(f"{it['url'] or '/'} from {it['directory']}" for it in settings.static),
+        "clients": settings.client_ca and f"checked against {settings.client_ca}",
+        "static": _describe_mounts(settings.static),
+        "internal": _describe_mounts(settings.internal),
+        "cache": settings.cache and f"up to {format_memory(settings.cache_size)}",
         "routes": ", ".join(map(describe_route, settings.routes)),
         "workers": _join(bounds.describe_workers(), verdict.one_process, bounds.reason),
         "threads": _join(threads, verdict.one_at_a_time),
@@ -77,6 +87,10 @@ def check(settings: Settings) -> None:
         "lifespan": interface == "asgi" and "read but not run, so a start may find more",
     }
     print_text("\n".join(f"{label:<11}{value}" for label, value in plan.items() if value))
+
+
+def _describe_mounts(mounts: Sequence[Mount]) -> str:
+    return ", ".join(f"{it['url'] or '/'} from {it['directory']}" for it in mounts)
 
 
 def _join(*clauses: str | None) -> str:

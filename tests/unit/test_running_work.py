@@ -1,6 +1,7 @@
 """Looking for the app's background work leaves its requests as they were."""
 
 import gc
+import queue
 import subprocess
 import sys
 import threading
@@ -8,7 +9,7 @@ import weakref
 
 from forebay._audit.own_code import OwnCode
 from forebay._audit.running import find_running
-from tests.server import PATIENCE
+from tests.server import PATIENCE, eventually
 
 THREADS_COME_AND_GO = """
 import gc, os, threading, time
@@ -74,3 +75,20 @@ def test_a_collection_during_the_look_neither_hangs_nor_crashes_the_worker():
     looking = subprocess.run([sys.executable, "-c", THREADS_COME_AND_GO], timeout=2 * PATIENCE)
 
     assert looking.returncode == 0
+
+
+def test_a_thread_that_has_yet_to_wake_for_its_job_is_not_waiting():
+    jobs = queue.Queue()
+    (thread := threading.Thread(target=lambda: jobs.get(), name="consumer")).start()
+
+    def awaits_queue():
+        found = find_running(OwnCode({}, {}), None)
+        return next(work.awaits_queue for work in found if work.name == "consumer")
+
+    try:
+        eventually(awaits_queue)
+        jobs.queue.append("job")
+        assert not awaits_queue()
+    finally:
+        jobs.put("another")
+        thread.join()

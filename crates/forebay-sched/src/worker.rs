@@ -63,6 +63,7 @@ pub(crate) struct Worker {
     /// Its resident bytes at the last reading, and their change in this window.
     pub(crate) size: Option<u64>,
     pub(crate) growth: f64,
+    pub(crate) first_size: Option<u64>,
     /// Requests that a drain does not wait for.
     pub(crate) written_off: usize,
     pub(crate) drain: Option<Drain>,
@@ -90,6 +91,7 @@ impl Worker {
             reading: None,
             size: None,
             growth: 0.0,
+            first_size: None,
             written_off: 0,
             drain: None,
             life,

@@ -2,9 +2,10 @@
 
 import gc
 import sys
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from types import CoroutineType, FunctionType, MethodType
+from types import CoroutineType, FrameType, FunctionType, MethodType
 from typing import Any, Literal, NamedTuple
 
 from forebay import _procfs
@@ -22,8 +23,9 @@ from forebay._introspect import (
     package_of,
     stored,
 )
+from forebay._native import call_uncollected
 from forebay._stacks.awaits import await_chain
-from forebay._stacks.frames import Frame, current_frames, stack_at
+from forebay._stacks.frames import Frame, current_frames, frame_of, stack_at
 
 # Their threads wait for jobs, and are at work only while they run one.
 _POOLS = ("concurrent", "multiprocessing", "logging", "anyio", "asgiref", "gevent")
@@ -71,6 +73,8 @@ def python_threads() -> list[Any]:
 
 
 def _threads(own: OwnCode) -> Iterator[Work]:
+    # First, as one that takes its job meanwhile then shows that in its stack.
+    fed = {ident for ident, frame in current_frames().items() if _has_job_to_get(frame)}
     stacks = {ident: stack_at(frame) for ident, frame in current_frames().items()}
     # One loses its target as it ends, and after a late patch by gevent it may stay listed.
     for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
@@ -88,12 +92,21 @@ def _threads(own: OwnCode) -> Iterator[Work]:
             is_idle = not (has_job or function or job or _awaits_children(thread))
             package = job or package
         name, key = str(stored(thread, "_name")), stored(thread, "_ident") or id(thread)
-        awaits_queue = any(map(_is_queue_get, stack[-2:-1]))
+        awaits_queue = key not in fed and any(map(_is_queue_get, stack[-2:-1]))
         yield Work("thread", name, key, function, package, is_idle, thread, awaits_queue)
 
 
 def _is_queue_get(frame: Frame) -> bool:
     return frame.function == "get" and frame.file.endswith(("/queue.py", "/queues.py"))
+
+
+def _has_job_to_get(innermost: FrameType) -> bool:
+    """A thread that has been woken stays in its wait until it gets a core and the GIL."""
+    caller = frame_of(innermost, "f_back")
+    if caller is None or not _is_queue_get(Frame.of(caller)):
+        return False
+    jobs = stored(call_uncollected(getattr, caller, "f_locals").get("self"), "queue")
+    return type(jobs) in (deque, list) and bool(jobs)
 
 
 def _awaits_children(thread: Any) -> bool:
@@ -106,7 +119,7 @@ def _awaits_children(thread: Any) -> bool:
 
 def _greenlets(own: OwnCode) -> Iterator[Work]:
     for greenlet in running_greenlets():
-        stack = stack_at(greenlet.gr_frame)
+        stack = stack_at(frame_of(greenlet, "gr_frame"))
         # A patched thread is listed as one.
         if any(frame.function == "_bootstrap" for frame in stack[:2]):
             continue

@@ -17,12 +17,12 @@ from forebay._extension import Extension, load_extension
 from forebay._listeners import Listener, open_listeners
 from forebay._settings import Settings
 from forebay._sizing.budget import describe_budget
+from forebay._state_directory import make_for_user, open_state_directory
 from forebay._supervisor.events import Events, taking_signals
 from forebay._supervisor.front.admin import announce_admin, open_admin
 from forebay._supervisor.front.log_outlets import log_outlets
 from forebay._supervisor.front.process import Front, Inheritance
 from forebay._supervisor.front.renewal import Renewal, read_tls_files
-from forebay._supervisor.front.state_directory import make_for_user, open_state_directory
 from forebay._supervisor.front.wake_sockets import WakeSockets, wake_sockets
 from forebay._supervisor.host.identity import drop_privileges, socket_access
 from forebay._supervisor.host.pid_file import pid_file

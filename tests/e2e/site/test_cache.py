@@ -131,6 +131,8 @@ def test_route_gives_a_lifetime_only_where_the_app_gives_none(serve_script, scri
     targets = ["/blog", "/blog/live", "/blog/own", "/blog/broken", "/other"]
     assert [is_hit(server, it) for it in targets * 2] == [False] * 5 + [True] + [False] * 4
     assert not is_hit(server, "/blog", "Cookie: a=b")
+    script.set("/blog/LIVE", page())
+    assert not any(is_hit(server, "/blog/LIVE") for _ in range(2))
     assert ask(server, "/blog").headers["Cache-Control"] is None
 
 
@@ -313,3 +315,14 @@ def test_client_cannot_drop_a_copy_by_asking_for_none(serve_script, script):
     script.set("/", Reply(500))
 
     assert ask(server, "/").body == b"page"
+
+
+@one_interface
+def test_long_stream_does_not_keep_others_from_their_own(serve_script, script, write):
+    write("forebay.toml", 'route = [{ path = "/", cache = "5s" }]')
+    script.set("/", page(pause="never"))
+    server = serve_script(*CACHE, "--queue-timeout", "1h")
+
+    for _ in range(3):
+        with read_head(server.begin("/")) as reply:
+            assert reply.read(4) == b"page"

@@ -41,7 +41,6 @@ def test_file_is_sent_with_the_apps_headers_ranges_and_conditions(
 ):
     is_url = header == "X-Accel-Redirect"
     value = "/protected/ada/%C3%A9%20100%25.pdf?a" if is_url else f"{private}/é 100%.pdf"
-    value = value.encode().decode("latin-1")
     # Flask gives the file's length, and no body.
     fields = [("Content-Length", len(CONTENT)), (header, value), ("Set-Cookie", "a=b"), *OWN]
     script.set("/", Reply(headers=[(name, str(it)) for name, it in fields]))

@@ -10,6 +10,7 @@ static = ["/app=dist", "/plain=dist"]
 route = [
     { path = "/app", fallback = "/app/index.html" },
     { path = "/app/api", fallback = false },
+    { path = "/app/own/index.html", deny = ["*"] },
 ]
 """
 BROWSER = "Accept: text/html,application/xhtml+xml,*/*;q=0.8"
@@ -37,6 +38,7 @@ def test_page_that_no_file_matches_gets_the_fallback(server):
 def test_folder_gives_its_index(server):
     assert ask(server, "/app/help/").body == b"help/index.html"
     assert ask(server, "//app/help?a").headers["Location"] == "/app/help/?a"
+    assert ask(server, "/app/own/").status == 403
 
 
 @one_interface

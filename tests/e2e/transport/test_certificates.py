@@ -154,4 +154,5 @@ def test_state_directory_of_a_later_format_is_left_alone(launch, write_app, tmp_
     server = launch(write_app("wsgi"), *options, env={"HOME": str(tmp_path)})
 
     assert server.wait() != 0 and "has format 2, from a later forebay" in server.log()
+    assert "has format 2" in server.command("check", "main:app", *options).stderr
     assert [path.name for path in state.iterdir()] == ["format-version"]

@@ -43,6 +43,11 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
+    /// Such as by another letter case, which the app may not mind.
+    pub(crate) fn only_resembled(&self) -> impl Iterator<Item = usize> {
+        self.guarding.iter().copied().filter(|route| !self.covering.contains(route))
+    }
+
     /// Of those that set it. `values` has one key of each route.
     pub(crate) fn strongest<'a, T>(&self, values: &'a [Option<T>]) -> Option<&'a T> {
         self.covering.iter().rev().find_map(|route| values.get(*route)?.as_ref())

@@ -96,6 +96,12 @@ impl WorkerMemory {
         }
     }
 
+    /// What a worker had `grown` by goes with it. Otherwise memory that its allocator kept from
+    /// requests, and that the next worker keeps in turn, would look like a leak.
+    pub(crate) fn handle_gone(&mut self, grown: u64) {
+        self.second.1 -= grown as f64;
+    }
+
     pub(crate) fn latest(&self) -> Option<&Memory> {
         self.reading.as_ref().map(|(memory, _)| memory)
     }
@@ -179,5 +185,25 @@ impl WorkerMemory {
         let Some(memory) = self.latest() else { return "memory unknown".into() };
         let free = memory.limit.saturating_sub(memory.used);
         format!("{} of {} free", describe_bytes(free), describe_bytes(memory.limit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_that_goes_with_its_workers_is_no_leak_but_a_replaced_leak_still_is() {
+        let leak_with = |departures: [u64; 5]| {
+            let mut memory = WorkerMemory::default();
+            for grown in departures {
+                memory.handle_gone(grown);
+                memory.handle_growth(1.0, 30e6, 30e6);
+            }
+            memory.leak()
+        };
+
+        assert_eq!(leak_with([30_000_000; 5]), 0.0);
+        assert_eq!(leak_with([0, 0, 150_000_000, 0, 0]), 30e6);
     }
 }

@@ -208,6 +208,10 @@ impl Scheduler {
     pub fn handle_worker_gone(&mut self, id: WorkerId) {
         for worker in self.workers.extract_if(.., |worker| worker.id == id) {
             self.starts.handle_gone(&worker);
+            let sizes = worker.size.zip(worker.first_size);
+            self.pool
+                .memory
+                .handle_gone(sizes.map_or(0, |(last, first)| last.saturating_sub(first)));
         }
         self.due.retain(|action| match action {
             Action::Revoke(link) | Action::Open(link) | Action::Close(link) => link.worker != id,

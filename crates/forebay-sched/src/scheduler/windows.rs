@@ -23,6 +23,7 @@ impl Scheduler {
     pub fn handle_size(&mut self, worker: WorkerId, bytes: u64) {
         if let Some(worker) = find(&mut self.workers, worker) {
             worker.growth += bytes as f64 - worker.size.replace(bytes).unwrap_or(bytes) as f64;
+            worker.first_size.get_or_insert(bytes);
         }
     }
 

@@ -42,7 +42,7 @@ class Pool:
         self._events = events
         self._generations: list[Generation] = []
         self._next: Generation | None = None
-        self._is_held = False
+        self._is_held = self._has_adopted = False
         # How many this front has asked for, and has been given, since it began.
         self._ordered = self._handed_over = 0
         self._replacing: list[int] = []
@@ -76,6 +76,7 @@ class Pool:
 
     def adopt(self, generation: Generation, is_whole: bool) -> None:
         """Its ready workers take over from all the others, or else from as many."""
+        is_reload, self._has_adopted = self._has_adopted, True
         self.current, self._next, self._is_held = generation, None, False
         generation.on_failure, generation.on_crash = self._handle_failure, self._handle_crash
         generation.on_worker_gone = self._handle_worker_gone
@@ -83,7 +84,8 @@ class Pool:
         self._send_plan(generation)
         ready, old = generation.within(State.READY), self.outdated()
         self.retire(old if is_whole else old[: len(ready)], awaits_streams=is_whole)
-        self._front.order("reloaded", old_pids=[worker.pid for worker in old])
+        if is_reload:
+            self._front.order("reloaded", old_pids=[worker.pid for worker in old])
         for worker in ready:
             self._hand_over(worker)
         if pids := [worker.pid for worker in self.outdated()]:

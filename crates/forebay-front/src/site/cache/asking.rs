@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 
 use super::entry::Entry;
-use super::store::Fetch;
+use super::store::{Fetch, Progress};
 use super::tee::tee;
 use super::terms::Terms;
 use crate::clock;
@@ -55,7 +55,7 @@ impl Asking {
                 let message = format_args!("{label} got a stale reply in place of a {status}");
                 log.write_limited("stale", Level::Warning, message);
                 discard(&request.client, reply.into_body());
-                self.fetch.fail();
+                self.fetch.announce(Progress::Failed);
                 return stale.reply(&Method::GET, &asked, stale.age());
             }
             // The app was not asked, so one of those who wait takes the lead.
@@ -92,6 +92,7 @@ impl Asking {
         let Some(mut entry) = terms.and_then(|terms| Entry::new(&asked, reply, terms)) else {
             return fetch.pass();
         };
+        fetch.announce(Progress::Streaming);
         let on_end = move |outcome| match outcome {
             Ok(Some(body)) => {
                 entry.body = body;

@@ -20,31 +20,28 @@ const KEYED_PREFIXES: [&str; 7] = [
 ];
 /// These differ for each client or each request.
 const UNKEYED: [&str; 3] = ["x-forwarded-for", "x-original-forwarded-for", "x-forwarded-by"];
-/// A header with one of these words in its name is taken for a credential.
-const CREDENTIAL_WORDS: [&str; 22] = [
-    "apikey",
+/// A header with one of these in its name is taken for a credential...
+const CREDENTIAL_WORDS: [&str; 17] = [
     "assertion",
     "auth",
-    "authenticated",
-    "authentication",
-    "authorization",
     "cert",
     "cookie",
     "credential",
-    "credentials",
     "email",
     "jwt",
     "key",
     "oidc",
-    "password",
+    "passw",
     "principal",
     "secret",
     "session",
     "signature",
+    "ssl-client",
     "token",
     "user",
-    "username",
 ];
+/// ...unless it begins with one of these, as most of a browser's do.
+const ANYBODYS: [&str; 5] = ["accept", "sec-", "user-agent", "host", "connection"];
 
 /// Each part has its length before it, but for the target at the end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,9 +120,8 @@ fn names_the_client(variable: &str) -> bool {
 /// Whether it has a cookie or credentials. A wrong yes costs only a hit.
 pub(super) fn is_personal(headers: &HeaderMap, peer: &Peer) -> bool {
     let is_credential = |name: &str| {
-        name != "user-agent"
-            && !name.starts_with("sec-")
-            && name.split(['-', '_']).any(|word| CREDENTIAL_WORDS.contains(&word))
+        !ANYBODYS.iter().any(|start| name.starts_with(start))
+            && CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
     };
     let mut variables = peer.variables.as_deref().unwrap_or_default().iter();
     headers.keys().any(|name| is_credential(name.as_str()))
@@ -172,7 +168,7 @@ mod tests {
             is_personal(&headers, &peer(false))
         };
 
-        let own = ["cookie", "authorization", "x-api-key", "x-auth-token", "remote_user"];
+        let own = ["cookie", "authorization", "x-api-key", "x-accesstoken", "x-userid"];
         assert_eq!(own.map(is_personal), [true; 5]);
         let anybodys = ["user-agent", "sec-fetch-user", "accept", "x-forwarded-for", "keep-alive"];
         assert_eq!(anybodys.map(is_personal), [false; 5]);

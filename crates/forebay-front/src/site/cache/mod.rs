@@ -19,8 +19,10 @@ use entry::Entry;
 use http::Method;
 use http::header::{CACHE_CONTROL, HOST, IF_MATCH, IF_UNMODIFIED_SINCE, RANGE, UPGRADE};
 use key::{Key, is_personal};
-use store::Store;
+use store::{Progress, Store};
+use tokio::sync::watch;
 use tokio::task::spawn_local;
+use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::clock;
@@ -38,6 +40,8 @@ use crate::transport::stage::{Service, Stage};
 
 /// The longest wait for a URL that is not known to be shared. It may be a long poll.
 const PATIENCE_IF_UNKNOWN: Duration = Duration::from_secs(10);
+/// For the rest of a reply that has begun. It may be an export or a log, which its client reads as it comes.
+const PATIENCE_WITH_A_STREAM: Duration = Duration::from_secs(2);
 /// No refresh begins while this many misses are at the app. Nothing else bounds those with no client.
 const MAX_REFRESHES: usize = 256;
 
@@ -55,7 +59,11 @@ pub(super) struct Cache<N> {
 impl<N: Service + 'static> Stage for Cache<N> {
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
         let lifetime = request.routes.strongest(&self.lifetimes).copied();
-        let is_on = lifetime.map_or(self.is_everywhere, |seconds| seconds > 0.0);
+        let is_on = lifetime.map_or(self.is_everywhere, |seconds| seconds > 0.0)
+            && !request
+                .routes
+                .only_resembled()
+                .any(|route| self.lifetimes.get(route) == Some(&Some(0.0)));
         let is_write = !request.parts.method.is_safe();
         let has_use = is_write || (is_on && is_plain_read(request));
         let Some(key) = has_use.then(|| Key::of(&request.parts, &request.peer)).flatten() else {
@@ -129,7 +137,7 @@ impl<N: Service + 'static> Cache<N> {
         loop {
             let likeness = self.store.likeness(&key, &request.parts.headers, is_personal);
             let leads = !self.store.is_passed(likeness);
-            let Some(mut flight) = self.store.flight(likeness).filter(|_| leads) else {
+            let Some(flight) = self.store.flight(likeness).filter(|_| leads) else {
                 let fetch = self.store.begin(key, likeness, leads);
                 let asking = Asking { fetch, stale, is_personal, lifetime };
                 return asking.run(request, next, &self.log).await;
@@ -137,7 +145,7 @@ impl<N: Service + 'static> Cache<N> {
             let has_failed = tokio::select! {
                 biased;
                 () = request.client.departure(arrived, || false) => return refuse(Refusal::Departed),
-                ending = timeout_at(deadline, flight.wait_for(|it| *it)) => ending.map(|it| it.is_ok()),
+                ending = wait_for(flight, deadline) => ending,
             };
             stale = match (self.look(&key, request, lifetime), has_failed) {
                 (Ok(hit), _) => return hit,
@@ -196,6 +204,22 @@ impl<N: Service + 'static> Cache<N> {
             None => changed.keys.clear(),
         }
         response
+    }
+}
+
+/// Returns whether the request failed.
+async fn wait_for(
+    mut flight: watch::Receiver<Progress>,
+    mut deadline: Instant,
+) -> Result<bool, Elapsed> {
+    loop {
+        let progress = *flight.borrow_and_update();
+        if progress == Progress::Streaming {
+            deadline = deadline.min(Instant::now() + PATIENCE_WITH_A_STREAM);
+        }
+        if progress == Progress::Failed || timeout_at(deadline, flight.changed()).await?.is_err() {
+            return Ok(progress == Progress::Failed);
+        }
     }
 }
 

@@ -40,13 +40,22 @@ pub(crate) struct Store {
     hasher: RandomState,
     /// URLs whose last reply could not be shared, so that nobody waits for the next.
     passed: RefCell<LruCache<u64, ()>>,
-    /// Each is closed when its request ends, and says whether that failed.
-    flights: RefCell<FxHashMap<u64, watch::Receiver<bool>>>,
+    /// Each is closed when its request ends.
+    flights: RefCell<FxHashMap<u64, watch::Receiver<Progress>>>,
     /// By key, while any request for it is at the app: whether a write has come since it began.
     changes: RefCell<FxHashMap<u64, Weak<Cell<bool>>>>,
     reloads: Cell<u64>,
     /// Those that still serve, although their code has been replaced.
     old_workers: RefCell<FxHashSet<u32>>,
+}
+
+/// Of a request that others wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    Asking,
+    Streaming,
+    /// Those that wait may take a stale reply.
+    Failed,
 }
 
 /// Identical requests have the same.
@@ -175,7 +184,7 @@ impl Store {
         self.passed.borrow_mut().insert(likeness.kind, ());
     }
 
-    pub(super) fn flight(&self, likeness: Likeness) -> Option<watch::Receiver<bool>> {
+    pub(super) fn flight(&self, likeness: Likeness) -> Option<watch::Receiver<Progress>> {
         self.flights.borrow().get(&likeness.flight).cloned()
     }
 
@@ -186,7 +195,7 @@ impl Store {
     /// If it `leads`, identical requests wait for it.
     pub(super) fn begin(self: &Rc<Self>, key: Key, likeness: Likeness, leads: bool) -> Fetch {
         let flight = leads.then(|| {
-            let (sender, receiver) = watch::channel(false);
+            let (sender, receiver) = watch::channel(Progress::Asking);
             self.flights.borrow_mut().insert(likeness.flight, receiver);
             sender
         });
@@ -211,7 +220,7 @@ pub(super) struct Fetch {
     key: Key,
     hash: u64,
     likeness: Likeness,
-    flight: Option<watch::Sender<bool>>,
+    flight: Option<watch::Sender<Progress>>,
     has_changed: Rc<Cell<bool>>,
     reloads: u64,
 }
@@ -225,9 +234,8 @@ impl Fetch {
         self.store.old_workers.borrow().contains(&pid)
     }
 
-    /// Those that wait may take a stale reply.
-    pub(super) fn fail(self) {
-        self.flight.iter().for_each(|flight| _ = flight.send(true));
+    pub(super) fn announce(&self, progress: Progress) {
+        self.flight.iter().for_each(|flight| _ = flight.send(progress));
     }
 
     /// Those that wait must all go to the app, and not one after another.

@@ -32,6 +32,8 @@ pub(super) struct Route {
     /// Encoded, as is the next.
     redirect: Option<String>,
     rewrite: Option<String>,
+    /// Empty for none.
+    fallback: Option<String>,
     #[serde(deserialize_with = "headers")]
     headers: HeaderMap,
     max_concurrency: Option<usize>,
@@ -110,26 +112,41 @@ impl<'a> Routing<'a> {
             }
             _ => {}
         }
+        // A folder then gives that file, so the file's rules must hold for it.
+        if self
+            .strongest_first()
+            .find_map(|it| it.fallback.as_ref())
+            .is_some_and(|it| !it.is_empty())
+        {
+            let index = format!("{}/index.html", target.as_deref().unwrap_or(raw_path));
+            self.guard(&Path::new(&index, root_path), &index, peer)?;
+        }
         Ok(Destination { path: target, redirect })
     }
 
     fn enter(&mut self, raw_path: &str, peer: &Peer) -> Result<Path, Refusal> {
-        let Self { routes, root_path, host, met, guarding } = self;
-        let path = Path::new(raw_path, peer.root_path(root_path));
-        // A proxy may have passed on a prefix that the client made up, so the rules see both paths.
-        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, root_path));
-        for (number, route) in
-            routes.iter().enumerate().filter(|(_, it)| it.closeness(host).is_some())
-        {
-            met.extend(path.under(&route.path).map(|_| (number, route)));
-            let is_guarded = [&path].into_iter().chain(&usual).any(|it| it.resembles(&route.path));
-            if is_guarded && !guarding.contains(&number) {
-                guarding.push(number);
-            }
-        }
+        let path = Path::new(raw_path, peer.root_path(self.root_path));
+        let Self { routes, host, met, .. } = self;
+        let is_met =
+            |route: &Route| path.under(&route.path).is_some() && route.closeness(host).is_some();
+        met.extend(routes.iter().enumerate().filter(|(_, route)| is_met(route)));
         met.sort_by_key(|(number, route)| (route.closeness(host), route.path.len(), *number));
         met.dedup_by_key(|(number, _)| *number);
-        self.guards().all(|route| route.admits(peer)).then_some(path).ok_or(Refusal::Forbidden)
+        self.guard(&path, raw_path, peer).map(|()| path)
+    }
+
+    fn guard(&mut self, path: &Path, raw_path: &str, peer: &Peer) -> Result<(), Refusal> {
+        // A proxy may have passed on a prefix that the client made up, so the rules see both paths.
+        let usual = peer.root_path.as_ref().map(|_| Path::new(raw_path, self.root_path));
+        for (number, route) in self.routes.iter().enumerate() {
+            if [path].into_iter().chain(&usual).any(|it| it.resembles(&route.path))
+                && route.closeness(&self.host).is_some()
+                && !self.guarding.contains(&number)
+            {
+                self.guarding.push(number);
+            }
+        }
+        self.guards().all(|route| route.admits(peer)).then_some(()).ok_or(Refusal::Forbidden)
     }
 
     fn guards(&self) -> impl Iterator<Item = &'a Route> {

@@ -70,7 +70,7 @@ impl Sendfile {
             self.log.write_once("sendfile", Level::Info, message);
             return response;
         }
-        let value = |name| Some(response.headers().get(name)?.as_bytes().to_vec());
+        let value = |name| response.headers().get(name).map(|it| as_utf8(it.as_bytes()));
         let named = value(ACCEL_REDIRECT).map(Named::Url).or(value(SENDFILE).map(Named::Path));
         remove_where(response.headers_mut(), |it| it.starts_with("x-accel-") || it == SENDFILE);
         // An error must never come with a protected file.
@@ -113,6 +113,14 @@ impl Sendfile {
         let asked = if is_read { conditions::in_opening(&request.opening) } else { <_>::default() };
         let content = Content::Open(FileRange::new(BodyFile::outside_the_spool(file), 0, size));
         conditions::fit(&request.parts.method, &asked, response, content)
+    }
+}
+
+/// Frameworks send the text of a header as Latin-1, and Python names files in UTF-8.
+fn as_utf8(value: &[u8]) -> Vec<u8> {
+    match str::from_utf8(value) {
+        Ok(_) => value.to_vec(),
+        Err(_) => value.iter().copied().map(char::from).collect::<String>().into_bytes(),
     }
 }
 

@@ -30,7 +30,7 @@ def open_state_directory(settings: Settings) -> list[str]:
         return []
     try:
         os.makedirs(path, 0o700, exist_ok=True)
-        warnings = _check_version(os.path.join(path, _VERSION_FILE))
+        warnings = _write_version(path)
         os.makedirs(accounts := os.path.join(path, "acme"), 0o700, exist_ok=True)
         if not os.access(accounts, os.R_OK | os.W_OK | os.X_OK):
             raise PermissionError(0, f"{accounts} may not be written")
@@ -42,17 +42,26 @@ def open_state_directory(settings: Settings) -> list[str]:
     return warnings
 
 
-def _check_version(path: str) -> list[str]:
-    warnings = []
-    with suppress(FileNotFoundError), open(path, encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(100).strip()
-        if text == str(_VERSION):
-            return []
-        if text.isdecimal() and int(text) > _VERSION:
-            raise ForebayError(
-                f"{os.path.dirname(path)} has format {text}, from a later forebay; "
-                "upgrade, or give another --state-dir"
-            )
+def read_version(state_dir: str) -> str | None:
+    """The text of its file, if it has one. A later format is refused."""
+    try:
+        with open(os.path.join(state_dir, _VERSION_FILE), "rb") as file:
+            text = file.read(100).decode("utf-8-sig", "replace").strip()
+    except FileNotFoundError:
+        return None
+    if text.isdecimal() and int(text) > _VERSION:
+        raise ForebayError(
+            f"{state_dir} has format {text}, from a later forebay; upgrade, or give another "
+            "--state-dir"
+        )
+    return text
+
+
+def _write_version(state_dir: str) -> list[str]:
+    path, warnings = os.path.join(state_dir, _VERSION_FILE), []
+    if (text := read_version(state_dir)) == str(_VERSION):
+        return []
+    if text is not None:
         os.rename(path, kept := f"{path}.damaged-{time.time():.0f}")
         warnings.append(f"{path} is damaged; kept it as {kept}, and replaced it")
     draft = f"{path}.{os.getpid()}"
