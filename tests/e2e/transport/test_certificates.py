@@ -119,6 +119,17 @@ def test_other_servers_options_and_optional_certificates(
     assert clients.ask(server, clients.issue("ada"))[0].startswith("CN=ada,")
 
 
+def test_cert_reqs_holds_for_a_certificate_from_the_settings_file(
+    serve_wsgi, authority, clients, write, tmp_path
+):
+    (tmp_path / "site.pem").write_bytes(b"".join(authority.make("first.test")))
+    write("forebay.toml", 'certfile = "site.pem"')
+    server = serve_wsgi("--ca-certs", "clients.pem", "--cert-reqs", "2", code=SHOWING["wsgi"])
+
+    assert clients.ask(server, None) is None
+    assert clients.ask(server, clients.issue("ada"))[0].startswith("CN=ada,")
+
+
 def test_state_directory_of_format_1_is_served_with_no_authority(serve_wsgi, authority, tmp_path):
     (folder := tmp_path / "state/acme/127.0.0.1_1_dir").mkdir(parents=True)
     (tmp_path / "state/format-version").write_text("1\n")

@@ -39,8 +39,7 @@ def translate_network(reading: Reading) -> None:
 
 
 def _client_certificates(reading: Reading) -> None:
-    """The numbers are those of `ssl.VerifyMode`. Without TLS, both servers ignore them."""
-    has_tls = any(reading.effective("certfile", it) for it in ("certfile", "ssl_certfile"))
+    """The numbers are those of `ssl.VerifyMode`."""
     for prefix in ("", "ssl_"):
         if not reading.value(f"{prefix}cert_reqs") or not (
             mode := reading.take(f"{prefix}cert_reqs")
@@ -50,8 +49,6 @@ def _client_certificates(reading: Reading) -> None:
             reading.refuse(mode, "is not 0, 1 or 2; give 2 to demand a certificate")
         elif not reading.effective("client-ca", f"{prefix}ca_certs"):
             reading.refuse(mode, "has no authority to check clients by; add --client-ca FILE")
-        elif not has_tls and "domain" not in reading.own:
-            reading.note(mode, "is not used, as there is no certificate and so no TLS")
         else:
             reading.copy_path(f"{prefix}ca_certs", "client-ca")
             if mode.value == _CERT_OPTIONAL:
