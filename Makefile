@@ -5,6 +5,8 @@ PROFILE = release
 FUZZ_SECONDS = 60
 # Most tests spend their time waiting for a server.
 JOBS = 5
+# From conda-forge. A name that ends in t is a free-threaded build.
+PYTHONS = 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 TRAINING = overhead,shapes,static,cache,tls,isolation
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
@@ -23,16 +25,19 @@ UV = .venv/bin/uv --quiet
 # One resolution for every platform and supported Python, which names no index.
 RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
 
-.PHONY: build demo test test-all test-newest lock lint bench bench-publish pgo fuzz
+.PHONY: build demo test test-all test-newest test-pythons lock lint bench bench-publish pgo fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
+	@# A build for one version would be imported in place of this one, which is for all.
+	@rm -f python/forebay/_native.cpython-3??-*.so
 	.venv/bin/maturin develop --profile $(PROFILE)
 
 demo: build
 	.venv/bin/forebay demo $(ARGS)
 
 test test-all test-newest: PROFILE = dev
+test-python-%: PROFILE = dev
 
 test: .venv/dev.stamp build
 	$(CARGO_TEST) --tests
@@ -47,6 +52,15 @@ test-newest: .venv/dev.stamp build
 	rm .venv/dev.stamp
 	$(UV) pip install --upgrade --requirement requirements-dev.in
 	$(PYTEST) $(ARGS)
+
+test-pythons: $(PYTHONS:%=test-python-%)
+
+# TESTS are those that most depend on the interpreter.
+test-python-%: TESTS = tests/test_conformance.py tests/e2e/lifecycle tests/audit tests/e2e/sizing/test_free_threads.py
+test-python-%: target/pythons/%/dev.stamp build
+	$(if $(filter %t,$*),VIRTUAL_ENV="$(CURDIR)/$(<D)" PYO3_PYTHON="$(CURDIR)/$(<D)/bin/python" \
+		.venv/bin/maturin develop --profile dev --skip-install)
+	$(PYTEST:.venv/%=$(<D)/%) $(TESTS) $(ARGS)
 
 lock: .venv/dev.stamp
 	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)
@@ -113,3 +127,18 @@ fuzz: target/tools/bin/cargo-fuzz
 
 target/tools/bin/cargo-fuzz:
 	cargo install cargo-fuzz --locked --debug --root target/tools
+
+# These take minutes to compile. With free threads, the second kind have no wheel either.
+NOT_INSTALLED = mysqlclient|uwsgi$(if $(filter %t,$*),|brotli|gevent|meteorjson|psycopg2?-binary|zstandard)
+
+.PRECIOUS: target/pythons/%/dev.stamp target/tools/pythons/%/bin/python
+
+target/pythons/%/dev.stamp: requirements-dev.txt target/tools/pythons/%/bin/python | .venv/build.stamp
+	$(UV) venv --clear --python target/tools/pythons/$*/bin/python $(@D)
+	grep -Ev '^($(NOT_INSTALLED))==' $< | $(UV) pip install --python $(@D) --no-deps --requirement -
+	echo "$(CURDIR)/python" >$(@D)/lib/python$*/site-packages/forebay.pth
+	touch $@
+
+target/tools/pythons/%/bin/python:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/target/tools/pythons/$*" --override-channels \
+		--channel conda-forge "python=$(subst t,,$*)" "python_abi[build=*_cp$(subst .,,$*)]"

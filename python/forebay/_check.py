@@ -95,7 +95,7 @@ def check(settings: Settings) -> None:
         "processes": ", ".join(map(describe_process, settings.processes)),
         "warm-up": settings.warm_up and f"{', '.join(settings.warm_up)}, asked only at a start",
         "workers": _join(bounds.describe_workers(), verdict.one_process, bounds.reason),
-        "threads": _join(threads, verdict.one_at_a_time),
+        "threads": _join(threads, verdict.one_at_a_time, verdict.gil),
         "budget": budget,
         "preload": f"{'yes' if verdict.is_preloaded else 'no'}: {verdict.preload_reason}",
         "lifespan": interface == "asgi" and "read but not run, so a start may find more",

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType
 from typing import Any, Protocol, TypeVar, final
 
 _T = TypeVar("_T")
@@ -23,10 +23,19 @@ def find_certificate_fault(chain: str, key: str) -> str | None:
 def find_roots_fault(roots: str) -> str | None:
     """Why the front could not trust the authorities in this PEM text."""
 
-def call_uncollected(function: Callable[..., _T], *arguments: object) -> _T:
-    """Call a built-in function, with no garbage collection meanwhile."""
+def current_frames() -> dict[int, FrameType]:
+    """Each thread's innermost. In a variable it would make a cycle that keeps all their locals."""
 
-def limit_arenas() -> None:
+def peek(attributes: Sequence[tuple[object, str]]) -> list[Any]:
+    """Read attributes that CPython itself computes, while every other thread stands still."""
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13, this leaves a copy of them in the frame until it ends."""
+
+def call_chain(innermost: FrameType | None) -> list[FrameType]:
+    """A thread's frames, oldest first."""
+
+def limit_arenas(count: int) -> None:
     """Have threads share glibc's arenas, so that each can reuse what another has freed."""
 
 def trim_until_readable(socket: int) -> None:
@@ -80,12 +89,12 @@ def waits_for_a_core(pid: int) -> dict[int, float]:
 def thread_states_after(seconds: float, threads: Sequence[int]) -> bytes:
     """Sleep, then say what each thread, by its native id, is doing. It has no GIL meanwhile."""
 
-def places_of(frame: FrameType | None) -> tuple[tuple[str, int | None, str], ...]:
-    """The file, line and function of the frame and its callers, oldest first."""
-
-def thread_stacks(
-    sys: ModuleType, threads: Sequence[int]
+def places_of(
+    innermost: Sequence[FrameType | None],
 ) -> list[tuple[tuple[str, int | None, str], ...]]:
+    """The file, line and function of each frame and its callers, oldest first."""
+
+def thread_stacks(threads: Sequence[int]) -> list[tuple[tuple[str, int | None, str], ...]]:
     """The same for each of these threads, by their idents, at one instant."""
 
 def draw_flame_graph(

@@ -21,7 +21,6 @@ pub(crate) fn open_database_table(descriptor: RawFd) -> PyResult<()> {
     Ok(())
 }
 
-/// The GIL keeps two threads from taking a row each.
 #[pyfunction]
 pub(crate) fn count_database(name: &str) -> Option<DatabaseCounts> {
     let (table, pid) = (TABLE.get()?, std::process::id());

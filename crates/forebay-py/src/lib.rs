@@ -1,6 +1,6 @@
 //! The extension module, `forebay._native`. Its types are declared in `_native.pyi`.
 //!
-//! No Python code is called while a lock is held. The one exception is a greenlet that waits with
+//! Nothing here relies on the GIL. No Python code is called while a lock is held. The one exception is a greenlet that waits with
 //! its reply locked, and nothing blocks on that lock.
 #![allow(unsafe_code)]
 
@@ -8,6 +8,7 @@ mod asgi;
 mod bytecode;
 mod databases;
 mod errors;
+mod frames;
 mod link;
 mod load;
 mod process;
@@ -18,7 +19,7 @@ mod wsgi;
 
 use pyo3::prelude::*;
 
-#[pymodule(gil_used = true)]
+#[pymodule(gil_used = false)]
 mod _native {
     #[cfg(target_os = "linux")]
     #[pymodule_export]
@@ -32,13 +33,14 @@ mod _native {
             open_database_table,
         },
         errors::ClientGone,
+        frames::{call_chain, current_frames, locals_of, peek, places_of, thread_stacks},
         load::Generator,
         process::{
-            call_uncollected, die_when_closed, find_certificate_fault, find_roots_fault,
-            ignore_stop_signals, is_forked_child, keep_from_children, limit_arenas, log_line,
-            name_process, run_front, run_keeper, signal_thread, trim_until_readable,
+            die_when_closed, find_certificate_fault, find_roots_fault, ignore_stop_signals,
+            is_forked_child, keep_from_children, limit_arenas, log_line, name_process, run_front,
+            run_keeper, signal_thread, trim_until_readable,
         },
-        profile::{draw_flame_graph, places_of, thread_stacks, thread_states_after},
+        profile::{draw_flame_graph, thread_states_after},
         sensors::{
             cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,
             process_stat, process_tree, waits_for_a_core,

@@ -8,7 +8,6 @@ use std::os::unix::ffi::OsStringExt;
 use forebay_sys::{NotInherited, Program, Trimmer};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 #[pyfunction]
 pub(crate) fn run_front(py: Python<'_>, supervisor: RawFd) -> PyResult<()> {
@@ -45,26 +44,9 @@ pub(crate) fn run_keeper(
     Ok(unsafe { forebay_sys::keep(forebay_sys::adopt(lifeline)?.into(), &program) }?)
 }
 
-/// No bytecode runs in between, so no other thread can find the collector off, or turn it on.
 #[pyfunction]
-#[pyo3(signature = (function, *arguments))]
-pub(crate) fn call_uncollected<'py>(
-    function: &Bound<'py, PyAny>,
-    arguments: &Bound<'py, PyTuple>,
-) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: the GIL is held, and each only sets a flag.
-    let was_enabled = unsafe { pyo3::ffi::PyGC_Disable() } == 1;
-    let result = function.call1(arguments);
-    if was_enabled {
-        // SAFETY: as above.
-        unsafe { pyo3::ffi::PyGC_Enable() };
-    }
-    result
-}
-
-#[pyfunction]
-pub(crate) fn limit_arenas() {
-    forebay_sys::limit_arenas();
+pub(crate) fn limit_arenas(count: u16) {
+    forebay_sys::limit_arenas(count);
 }
 
 #[pyfunction]

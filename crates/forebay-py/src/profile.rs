@@ -6,12 +6,7 @@ use forebay_sys::sensors::thread_activity;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
-
-/// Of a deeper stack, the innermost frames are kept.
-const MAX_DEPTH: usize = 300;
 
 /// Sleeps, and then looks at the threads before it takes the GIL again, which would stop them.
 #[pyfunction]
@@ -22,33 +17,6 @@ pub(crate) fn thread_states_after(py: Python<'_>, seconds: f64, threads: Vec<u32
         std::thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default());
         threads.iter().map(|thread| thread_activity(*thread, cpython) as u8).collect()
     })
-}
-
-/// No bytecode runs meanwhile, so every thread stands still.
-#[pyfunction]
-pub(crate) fn thread_stacks<'py>(
-    sys: &Bound<'py, PyModule>,
-    threads: Vec<u64>,
-) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-    let py = sys.py();
-    let frames = sys.call_method0(intern!(py, "_current_frames"))?;
-    let stack_of = |thread| places_of(frames.call_method1(intern!(py, "get"), (thread,))?);
-    threads.into_iter().map(stack_of).collect()
-}
-
-#[pyfunction]
-pub(crate) fn places_of(mut frame: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyTuple>> {
-    let (py, mut places) = (frame.py(), Vec::new());
-    while !frame.is_none() && places.len() < MAX_DEPTH {
-        let code = frame.getattr(intern!(py, "f_code"))?;
-        places.push((
-            code.getattr(intern!(py, "co_filename"))?,
-            frame.getattr(intern!(py, "f_lineno"))?,
-            code.getattr(intern!(py, "co_name"))?,
-        ));
-        frame = frame.getattr(intern!(py, "f_back"))?;
-    }
-    PyTuple::new(py, places.into_iter().rev())
 }
 
 #[pyfunction]

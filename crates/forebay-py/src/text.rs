@@ -1,9 +1,10 @@
 //! Between bytes on the wire and Python's objects.
 
+use std::borrow::Cow;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::string::PyStringData;
 use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString, PyTuple};
 
 use crate::errors::wrong_type;
@@ -19,13 +20,15 @@ pub(crate) fn from_latin1<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<
 }
 
 #[inline]
-pub(crate) fn as_latin1<'a>(what: &str, text: &'a Bound<'_, PyAny>) -> PyResult<&'a [u8]> {
+pub(crate) fn as_latin1<'a>(what: &str, text: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [u8]>> {
     let text = text.cast::<PyString>().map_err(|_| wrong_type(what, "str", text))?;
-    // SAFETY: this reads a C bit field, whose layout PyO3 knows on the platforms that forebay
-    // supports. The tests send text of every width.
-    match unsafe { text.data() }? {
-        PyStringData::Ucs1(bytes) => Ok(bytes),
-        _ => Err(PyValueError::new_err(format!(
+    let bytes = match text.to_str() {
+        Ok(ascii) if ascii.is_ascii() => return Ok(ascii.as_bytes().into()),
+        other => other.ok().and_then(|it| it.chars().map(|it| u8::try_from(it).ok()).collect()),
+    };
+    match bytes {
+        Some(bytes) => Ok(Cow::Owned(bytes)),
+        None => Err(PyValueError::new_err(format!(
             "{what} is not Latin-1: {:.80}",
             text.repr()?.to_str()?
         ))),
@@ -62,8 +65,8 @@ pub(crate) fn for_each_header<'py>(
             Ok(pair) => pair,
             Err(error) => as_tuple(&error.into_inner())?,
         };
-        match pair.as_slice() {
-            [name, value] => visit(name, value),
+        match pair.len() {
+            2 => visit(&*pair.get_borrowed_item(0)?, &*pair.get_borrowed_item(1)?),
             _ => Err(PyValueError::new_err("each header must be a pair of a name and a value")),
         }
     };

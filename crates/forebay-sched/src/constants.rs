@@ -128,6 +128,16 @@ pub(crate) const MOST_WORKERS_PER_CORE: usize = 16;
 /// A worker is spare if the others would be no busier than this without it.
 pub(crate) const COMFORTABLE: f64 = 0.6;
 
+// Free threads.
+
+/// Threads are compared with processes over this long and this many replies, to even out noise...
+pub(crate) const TRIAL_SECONDS: f64 = 1.5;
+pub(crate) const TRIAL_REPLIES: f64 = 32.0;
+/// ...after this long, in which a fork copies its pages and a thread specialises its bytecode.
+pub(crate) const WARMING_UP: f64 = 0.5;
+/// Processes that gain less than this share are not worth their memory.
+pub(crate) const WORTH_PROCESSES: f64 = 0.1;
+
 // Saturation.
 
 /// It is a mean of this many seconds, about one period of an autoscaler.

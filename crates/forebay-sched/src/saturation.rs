@@ -39,6 +39,7 @@ pub struct Saturation {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Capacity {
     pub(crate) cores: f64,
+    /// In the cores that they could fill.
     pub(crate) workers: (f64, Limit),
     /// Requests inside the app at once. It may be infinite.
     pub(crate) slots: (f64, Limit),

@@ -2,7 +2,8 @@
 //!
 //! The threads of an interpreter share its GIL, so brief requests gain nothing from running side
 //! by side. They all go down one link, the lane, sent ahead so that its thread need not sleep
-//! between them. Every other request gets an idle thread, or a new one.
+//! between them. Every other request gets an idle thread, or a new one. With no GIL, there is a
+//! lane for each of the worker's cores.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -44,7 +45,7 @@ pub(crate) struct Worker {
     links: Slab<Link>,
     /// The most recently idle is last, and is reused first while its caches are warm.
     idle: VecDeque<usize>,
-    lane: Option<usize>,
+    lanes: Vec<usize>,
     watched: Vec<usize>,
     stuck_links: usize,
     /// How often it has become stuck.
@@ -77,7 +78,7 @@ impl Worker {
             threads,
             links: Slab::new(),
             idle: VecDeque::new(),
-            lane: None,
+            lanes: Vec::new(),
             watched: Vec::new(),
             stuck_links: 0,
             stalls: 0,
@@ -159,37 +160,55 @@ impl Worker {
             }
             _ => Room::NotNow,
         };
-        match (self.threads, self.lane) {
-            (None, _) => shared(0),
-            (_, Some(lane)) if is_brief => shared(lane),
-            (Some(threads), _) if self.busy_links() + kept_back >= threads.max => Room::NoThread,
-            (Some(threads), _) => {
-                let suits = |index: &&usize| {
-                    wants_connection.is_none_or(|it| {
-                        self.link(**index).is_some_and(|link| link.has_connected == it)
-                    })
-                };
-                let may_open = self.links.len() < threads.max && self.may_open(now);
-                let is_spared = may_open && wants_connection == Some(false);
-                match self.idle.iter().rfind(suits).or(self.idle.back().filter(|_| !is_spared)) {
-                    Some(&index) => Room::Link(index),
-                    None if may_open => Room::NewLink,
-                    None => Room::NotNow,
+        let Some(threads) = self.threads else { return shared(0) };
+        let own = || self.own_thread(threads, kept_back, wants_connection, now);
+        let work = |lane: &&usize| self.link(**lane).map_or(0.0, |link| link.work_ahead);
+        match self.lanes.iter().min_by(|one, other| work(one).total_cmp(&work(other))) {
+            Some(&lane) if is_brief => {
+                let has_core = self.lanes.len() as f64 + 0.5 < self.interpreter.width();
+                match has_core.then(own) {
+                    Some(room @ (Room::Link(_) | Room::NewLink)) => room,
+                    _ => shared(lane),
                 }
             }
+            _ => own(),
+        }
+    }
+
+    #[inline]
+    fn own_thread(
+        &self,
+        threads: Threads,
+        kept_back: usize,
+        wants_connection: Option<bool>,
+        now: Instant,
+    ) -> Room {
+        if self.busy_links() + kept_back >= threads.max {
+            return Room::NoThread;
+        }
+        let suits = |index: &&usize| {
+            wants_connection
+                .is_none_or(|it| self.link(**index).is_some_and(|link| link.has_connected == it))
+        };
+        let may_open = self.links.len() < threads.max && self.may_open(now);
+        let is_spared = may_open && wants_connection == Some(false);
+        match self.idle.iter().rfind(suits).or(self.idle.back().filter(|_| !is_spared)) {
+            Some(&index) => Room::Link(index),
+            None if may_open => Room::NewLink,
+            None => Room::NotNow,
         }
     }
 
     pub(crate) fn has_last_thread_in_lane(&self) -> bool {
-        self.lane.is_some()
+        !self.lanes.is_empty()
             && !self.is_stuck()
             && self.threads.is_some_and(|threads| self.busy_links() >= threads.max)
     }
 
     /// Whether it has been sent enough to keep it going for this long.
     pub(crate) fn is_supplied_for(&self, time: Duration) -> bool {
-        let lane = self.lane.and_then(|lane| self.links.get(lane));
-        lane.is_some_and(|link| link.work_ahead > time.as_secs_f64())
+        let mut lanes = self.lanes.iter().filter_map(|lane| self.link(*lane));
+        !self.lanes.is_empty() && lanes.all(|link| link.work_ahead > time.as_secs_f64())
     }
 
     /// `index` must be what [`Self::room`] has just returned.
@@ -205,8 +224,8 @@ impl Worker {
         if was_idle && let Some(place) = self.idle.iter().rposition(|idle| *idle == index) {
             self.idle.remove(place);
         }
-        if is_brief && self.threads.is_some() {
-            self.lane = Some(index);
+        if is_brief && self.threads.is_some() && !self.lanes.contains(&index) {
+            self.lanes.push(index);
         }
     }
 
@@ -235,8 +254,8 @@ impl Worker {
         if became_idle {
             self.idle.push_back(index);
         }
-        if self.lane == Some(index) && (became_idle || link.pace == Pace::Overstaying) {
-            self.lane = None;
+        if became_idle || link.pace == Pace::Overstaying {
+            self.lanes.retain(|lane| *lane != index);
         }
     }
 
@@ -251,7 +270,7 @@ impl Worker {
         let is_threaded = self.threads.is_some();
         let is_quiet = !watched.is_empty() && self.quiet.outlasts(now, 0);
         watched.retain(|&index| {
-            let is_lane = self.lane == Some(index);
+            let is_lane = self.lanes.contains(&index);
             let mut is_watched = false;
             self.update(index, |link| {
                 link.is_watched = is_lane || link.not_picked_up() > 0;

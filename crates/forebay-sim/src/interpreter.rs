@@ -1,4 +1,4 @@
-//! One worker's GIL, and so its CPU time.
+//! One worker's GIL, and so its CPU time. With free threads, each thread has one to itself.
 //!
 //! The holder runs until it has nothing to do, or until another thread has waited for the switch
 //! interval. Threads then take their turns in order.
@@ -28,7 +28,8 @@ struct Holder {
 
 #[derive(Default)]
 pub(crate) struct Interpreter {
-    worker: usize,
+    /// Its name on the cores.
+    id: usize,
     holder: Option<Holder>,
     waiting: VecDeque<Turn>,
     switch_at: Option<f64>,
@@ -37,8 +38,12 @@ pub(crate) struct Interpreter {
 }
 
 impl Interpreter {
-    pub(crate) fn new(worker: usize) -> Self {
-        Self { worker, ..Self::default() }
+    pub(crate) fn new(id: usize) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.holder.is_some()
     }
 
     /// Its time on a core, and its time waiting for one.
@@ -98,13 +103,13 @@ impl Interpreter {
     fn run(&mut self, turn: Turn, cores: &mut Cores, now: f64) {
         let stop = (cores.clock + turn.work).min(self.switch_at.unwrap_or(f64::INFINITY));
         self.holder = Some(Holder { turn, since: now, start: cores.clock, stop });
-        cores.start(self.worker, stop);
+        cores.start(self.id, stop);
     }
 
     /// Returns what is left of the holder's turn.
     fn pause(&mut self, cores: &mut Cores, now: f64) -> Option<Turn> {
         let Holder { turn, since, start, stop } = self.holder.take()?;
-        cores.cancel(self.worker, stop);
+        cores.cancel(self.id, stop);
         self.ran += cores.clock - start;
         self.busy += now - since;
         Some(Turn { work: (turn.work - (cores.clock - start)).max(0.0), ..turn })

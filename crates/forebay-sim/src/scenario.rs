@@ -47,6 +47,8 @@ pub struct App {
     pub keeps_connections: bool,
     /// On an event loop, the views are synchronous and run in a pool of threads.
     pub uses_thread_pool: bool,
+    /// With no GIL: how many times as much CPU a thread takes while another of its worker computes.
+    pub free_threads: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,6 +126,7 @@ impl Scenario {
                 leak_per_request: 0,
                 keeps_connections: false,
                 uses_thread_pool: false,
+                free_threads: None,
             },
             loads,
             replicas: 1,
@@ -153,6 +156,11 @@ impl Scenario {
     pub fn on_thread_pool(mut self) -> Self {
         self.app.uses_thread_pool = true;
         self.on_event_loop()
+    }
+
+    pub fn with_free_threads(mut self, slowdown: f64) -> Self {
+        self.app.free_threads = Some(slowdown);
+        self
     }
 
     pub fn pinned(mut self, workers: usize, threads: usize) -> Self {

@@ -134,10 +134,13 @@ impl DatabaseTable {
         named.map(|(column, server)| Database { table: self, server, column })
     }
 
-    /// The process's row, which it is given if it has none. Two of its threads must not race here.
+    /// The process's row, which it is given if it has none.
     pub fn row_of(&self, pid: u32) -> Option<usize> {
         let own = self.owners().position(|it| it.load(SeqCst) == pid);
-        let take = |it: &AtomicU32| it.compare_exchange(0, pid, SeqCst, SeqCst).is_ok();
+        // Another of its threads may be taking one too.
+        let take = |it: &AtomicU32| {
+            it.compare_exchange(0, pid, SeqCst, SeqCst).err().is_none_or(|owner| owner == pid)
+        };
         let row = own.or_else(|| self.pids.iter().position(take))?;
         self.rows_used.fetch_max(row as u32 + 1, SeqCst);
         Some(row)

@@ -42,12 +42,13 @@ impl Trimmer {
 }
 
 /// What one arena has free is of no use to the threads of another, and trimming leaves up to
-/// 64 MB in each. Threads that share a GIL gain nothing from many, so this allows two.
-pub fn limit_arenas() {
+/// 64 MB in each. So there should be few more than there are threads that can compute at once.
+#[allow(unused_variables)]
+pub fn limit_arenas(count: u16) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if ["MALLOC_ARENA_MAX", "GLIBC_TUNABLES"].iter().all(|it| std::env::var_os(it).is_none()) {
         // SAFETY: it takes integers, and locks what it changes.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 2) };
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, count.into()) };
     }
 }
 

@@ -23,7 +23,8 @@ from forebay._audit.running import Work, find_running
 from forebay._audit.snapshot import Snapshot
 from forebay._audit.start_up import find_in_start_up
 from forebay._audit.wrong_thread import find_wrong_thread
-from forebay._introspect import elements_of
+from forebay._gil import gil
+from forebay._introspect import elements_of, package_of
 from forebay._lenient import list_directory
 from forebay._settings import Settings
 
@@ -40,6 +41,7 @@ class Audit:
         self._heap = Heap()
         self._snapshot: Snapshot | None = None
         self.set_baseline()
+        gil.watch()
 
     def set_baseline(self) -> None:
         """What is open or running now is not from the app's start."""
@@ -85,8 +87,14 @@ class Audit:
     def find_wrong_thread(self, traceback: str) -> Finding | None:
         return find_wrong_thread(self._own, traceback)
 
+    def find_gil(self) -> list[Finding]:
+        if not (module := gil.needed_by):
+            return []
+        place = self._own.locate(module, package_of(module))
+        return [Finding("GIL", place, f"leads to the import of {module}")]
+
     def _look(self, state: dict[str, Any], loop: Any, has_started: bool) -> list[Finding]:
-        own, findings = self._own, list[Finding]()
+        own, findings = self._own, self.find_gil()
         # A collection would go through the whole heap, and run the app's finalizers.
         was_collecting = gc.isenabled()
         gc.disable()

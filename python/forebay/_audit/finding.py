@@ -20,6 +20,8 @@ Kind = Literal[
     "no fork",
     # The import made something that a second import would make differently: a fork, or one process.
     "one import",
+    # It imports an extension that turns free-threaded Python's GIL on.
+    "GIL",
 ]
 
 # Of each kind. One is enough to decide, and a few more show how much there is to mend.

@@ -23,9 +23,9 @@ from forebay._introspect import (
     package_of,
     stored,
 )
-from forebay._native import call_uncollected
+from forebay._native import current_frames, locals_of
 from forebay._stacks.awaits import await_chain
-from forebay._stacks.frames import Frame, current_frames, frame_of, stack_at
+from forebay._stacks.frames import Frame, frame_of, stack_at
 
 # Their threads wait for jobs, and are at work only while they run one.
 _POOLS = ("concurrent", "multiprocessing", "logging", "anyio", "asgiref", "gevent")
@@ -105,7 +105,7 @@ def _has_job_to_get(innermost: FrameType) -> bool:
     caller = frame_of(innermost, "f_back")
     if caller is None or not _is_queue_get(Frame.of(caller)):
         return False
-    jobs = stored(call_uncollected(getattr, caller, "f_locals").get("self"), "queue")
+    jobs = stored(locals_of(caller).get("self"), "queue")
     return type(jobs) in (deque, list) and bool(jobs)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from forebay._audit.finding import Finding, of_kind
+from forebay._gil import STARTS_OFF
 from forebay._settings import Interface, Settings
 from forebay._sizing.bounds import Bounds, choose_bounds
 from forebay._sizing.budget import explain_no_room_for_template
@@ -12,6 +13,7 @@ from forebay._sizing.budget import explain_no_room_for_template
 _ALLOW_PROCESSES = "if each process may have its own, give --workers auto"
 _MOVE_ASIDE = "to run background work once beside many workers, move it to a [[process]]"
 _ALLOW_THREADS = "if it is safe on threads, give --threads auto"
+_KEEP_GIL_OFF = "if that is safe without it, set PYTHON_GIL=0"
 _UNNAMED = "the audit has a finding (forebay status names it)"
 
 
@@ -28,6 +30,8 @@ class Verdict(NamedTuple):
     # Findings that a setting goes against.
     overruled: tuple[str, ...]
     findings: tuple[Finding, ...]
+    # On free-threaded Python: whether the GIL is off, and if not, why.
+    gil: str | None
 
     @property
     def cannot_overlap(self) -> bool:
@@ -41,7 +45,7 @@ class Verdict(NamedTuple):
     def sentences(self) -> list[str]:
         """All that follows from the findings."""
         forks = [self.describe_preload()]
-        limits = filter(None, (self.one_process, self.one_at_a_time))
+        limits = filter(None, (self.one_process, self.one_at_a_time, self.gil))
         return [*limits, *forks * self.has_fork_findings, *self.overruled]
 
     def without_code(self, sentence: str) -> str:
@@ -54,7 +58,8 @@ class Verdict(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        return list(filter(None, (self.one_process, self.one_at_a_time, self.bounds.reason)))
+        remarks = (self.one_process, self.one_at_a_time, self.bounds.reason, self.gil)
+        return list(filter(None, remarks))
 
 
 def decide(
@@ -112,7 +117,14 @@ def decide(
         one_at_a_time,
         tuple(overruled),
         tuple(findings),
+        _describe_gil(findings) if STARTS_OFF else None,
     )
+
+
+def _describe_gil(findings: Sequence[Finding]) -> str:
+    if against := of_kind(findings, "GIL"):
+        return f"the GIL is back on, as {_name(against)}; {_KEEP_GIL_OFF}"
+    return "the GIL is off, so a worker's threads run in parallel"
 
 
 def _decide_preload(

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import compress
-from operator import attrgetter, not_
+from operator import not_
 from typing import Any
 
 from greenlet import greenlet
 
-from forebay._native import call_uncollected
+from forebay._native import peek, places_of
 from forebay._profile.held_loop import HeldLoop
-from forebay._profile.moment import Moment, Sighting, Stack, some_of, stack_from
+from forebay._profile.moment import Moment, Sighting, Stack, some_of
 from forebay._profile.sampler import Subjects
 from forebay._stacks.frames import frame_of
 
 _MOST_WAITING = 16
-_frame_of = attrgetter("gr_frame")
 
 
 class GreenletSubjects(Subjects):
@@ -29,7 +28,7 @@ class GreenletSubjects(Subjects):
     def glimpse(self) -> tuple[dict[int, greenlet], list[int]]:
         """And those that are running, which have no frame of their own. It is one at most."""
         runners = self._find_greenlets()
-        frames: list[object] = call_uncollected(list, map(_frame_of, runners.values()))
+        frames = peek([(runner, "gr_frame") for runner in runners.values()])
         return runners, list(compress(runners, map(not_, frames)))
 
     def look(
@@ -47,7 +46,7 @@ class GreenletSubjects(Subjects):
 
 
 def _stack_of(runner: greenlet) -> Stack:
-    return stack_from(frame_of(runner, "gr_frame"))
+    return places_of([frame_of(runner, "gr_frame")])[0]
 
 
 def _has_moved(runner: greenlet, stack: Stack) -> bool:

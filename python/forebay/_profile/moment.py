@@ -1,14 +1,12 @@
 """This process's threads at one instant."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterable, Sequence
-from types import FrameType
 from typing import NamedTuple, TypeVar
 
 from forebay._introspect import field
-from forebay._native import call_uncollected, places_of, thread_stacks, thread_states_after
+from forebay._native import thread_stacks, thread_states_after
 from forebay._profile.states import OF_A_THREAD, WAITS, State
 from forebay._unpatched import get_ident, has_green_threads
 
@@ -56,12 +54,7 @@ class Moment(NamedTuple):
 
 def stacks_of(threads: Iterable[int]) -> dict[int, Stack]:
     idents = list(threads)
-    return dict(zip(idents, call_uncollected(thread_stacks, sys, idents), strict=True))
-
-
-def stack_from(frame: FrameType | None) -> Stack:
-    stack: Stack = call_uncollected(places_of, frame)
-    return stack
+    return dict(zip(idents, thread_stacks(idents), strict=True))
 
 
 def native_ids() -> dict[int, int]:

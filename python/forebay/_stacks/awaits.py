@@ -2,11 +2,13 @@
 
 import gc
 import sys
-from types import AsyncGeneratorType, CellType, CoroutineType, FrameType, GeneratorType, MethodType
+from collections.abc import Sequence
+from types import AsyncGeneratorType, CellType, CoroutineType, GeneratorType, MethodType
 from typing import Any, NamedTuple
 
 from forebay._introspect import attributes, class_attribute, is_a
-from forebay._stacks.frames import FOREBAY, Frame, frame_of
+from forebay._native import peek
+from forebay._stacks.frames import FOREBAY, Frame
 
 _MAX_DEPTH = 2000
 _MAX_WRAPPERS = 3
@@ -71,12 +73,13 @@ def _is_wrapper(value: object) -> bool:
     return any(class_attribute(type(value), name)[0] is not None for name in ("__next__", "send"))
 
 
-def _position(coroutine: object) -> tuple[FrameType | None, object]:
+def _position(coroutine: object) -> Sequence[Any]:
+    """Its frame, and what it awaits."""
     # What a running coroutine awaits is read from a stack that is in use, so it is never asked.
     if type(coroutine) is CoroutineType and not coroutine.cr_running:
-        return frame_of(coroutine, "cr_frame"), coroutine.cr_await
+        return peek([(coroutine, "cr_frame"), (coroutine, "cr_await")])
     if type(coroutine) is GeneratorType and not coroutine.gi_running:
-        return frame_of(coroutine, "gi_frame"), coroutine.gi_yieldfrom
+        return peek([(coroutine, "gi_frame"), (coroutine, "gi_yieldfrom")])
     if type(coroutine) is AsyncGeneratorType:
-        return frame_of(coroutine, "ag_frame"), coroutine.ag_await
+        return peek([(coroutine, "ag_frame"), (coroutine, "ag_await")])
     return None, None

@@ -1,12 +1,11 @@
 """Tells the app's frames from those of the server and of the machinery that starts threads."""
 
 import os
-import sys
 from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
-from forebay._native import call_uncollected
+from forebay._native import call_chain, current_frames, peek
 
 STDLIB = os.path.dirname(os.__file__) + os.sep
 FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -54,28 +53,10 @@ def is_installed(file: str) -> bool:
     return "/site-packages/" in file or "/dist-packages/" in file
 
 
-def current_frames() -> dict[int, FrameType]:
-    """Each thread's innermost. In a variable it would make a cycle that keeps all their locals.
-
-    Before Python 3.12, making a frame object can start a collection, whose finalisers let other
-    threads run and end. The process then deadlocks or crashes (CPython's gh-106883).
-    """
-    return call_uncollected(sys._current_frames)
-
-
 def frame_of(owner: object, attribute: str) -> FrameType | None:
-    """Such as a coroutine's `cr_frame`, which makes a frame object too."""
-    frame: FrameType | None = call_uncollected(getattr, owner, attribute)
+    """Such as a coroutine's `cr_frame`, while another thread may be running it."""
+    frame: FrameType | None = peek([(owner, attribute)])[0]
     return frame
-
-
-def call_chain(innermost: FrameType | None) -> list[FrameType]:
-    """A thread's frames, oldest first."""
-    chain = []
-    while innermost is not None:
-        chain.append(innermost)
-        innermost = frame_of(innermost, "f_back")
-    return chain[::-1]
 
 
 def stack_at(innermost: FrameType | None) -> list[Frame]:

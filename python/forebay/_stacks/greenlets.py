@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from greenlet import greenlet
 
 from forebay._introspect import is_a
+from forebay._native import call_chain, current_frames
 from forebay._stacks.frames import (
     Frame,
     app_frames,
-    call_chain,
-    current_frames,
     frame_of,
     stack_at,
     thread_frames,

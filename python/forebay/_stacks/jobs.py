@@ -9,8 +9,8 @@ from functools import cached_property
 from types import FrameType
 
 from forebay._introspect import attributes
-from forebay._native import call_uncollected
-from forebay._stacks.frames import Frame, app_frames, call_chain, current_frames
+from forebay._native import call_chain, current_frames, locals_of
+from forebay._stacks.frames import Frame, app_frames
 from forebay._stacks.handoffs import is_future, is_pending
 
 _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executor.py")
@@ -67,7 +67,6 @@ def _runs_a_job(frame: FrameType) -> bool:
 
 
 def _futures_in(frame: FrameType) -> list[object]:
-    # Only `f_locals` shows a running frame's values. Before Python 3.13 it leaves a copy of them
-    # until the frame ends, so it is used on no frame of the app's.
-    values = list(call_uncollected(getattr, frame, "f_locals").values())
+    # It may keep the values alive, so it is used on no frame of the app's.
+    values = list(locals_of(frame).values())
     return [value for value in values + attributes(*values) if is_future(value)]

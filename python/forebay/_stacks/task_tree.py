@@ -5,15 +5,9 @@ from types import CoroutineType
 from typing import NamedTuple
 
 from forebay._introspect import field
+from forebay._native import call_chain, current_frames
 from forebay._stacks.awaits import Step, await_chain, unwrap
-from forebay._stacks.frames import (
-    Frame,
-    app_frames,
-    call_chain,
-    current_frames,
-    frame_of,
-    thread_frames,
-)
+from forebay._stacks.frames import Frame, app_frames, frame_of, thread_frames
 from forebay._stacks.handoffs import asgiref_thread, handoffs, is_job, is_task
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.text import Entry, is_own, shorten

@@ -3,7 +3,8 @@
 import threading
 
 from forebay._introspect import field
-from forebay._stacks.frames import Frame, app_frames, current_frames, stack_at, thread_frames
+from forebay._native import current_frames
+from forebay._stacks.frames import Frame, app_frames, stack_at, thread_frames
 from forebay._stacks.text import STACK_SIZE, Writer, printable
 from forebay._unpatched import get_ident
 

@@ -16,11 +16,12 @@ from threading import get_ident
 from typing import Any
 
 from forebay._databases import HOLDER, Holder, process
+from forebay._gil import gil
 from forebay._native import AsgiLink, Call, request_label
 from forebay._profile.lineage import lineage
 from forebay._stacks.tasks import task_stacks, threads_working_for
 from forebay._worker.control import Control
-from forebay._worker.cpu_account import CpuAccount
+from forebay._worker.cpu_account import CpuAccount, LoopShare
 from forebay._worker.cpu_hooks import install_cpu_hooks
 from forebay._worker.loop_watch import LoopWatch
 from forebay._worker.patterns.frameworks import prepare_frameworks
@@ -55,6 +56,7 @@ class Requests:
         self._senders: dict[int, _Senders] = {}
         self._is_closed = False
         self._has_patterns = prepare_frameworks()
+        self._loop_share = LoopShare(control.tell_serial_share)
         install_cpu_hooks(loop)
         self._watch = LoopWatch(loop, self.find_tasks, self._has_requests, control)
         loop.add_reader(self._link.fileno(), self._answer_doorbell)
@@ -195,6 +197,8 @@ class Requests:
         finally:
             if account is not None:
                 call.set_cpu(*account.close())
+                if gil.is_off:
+                    self._loop_share.add(account)
             if holder:
                 holder.end()
                 if holder.databases:

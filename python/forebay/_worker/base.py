@@ -8,6 +8,7 @@ The worker sets no deadline for any of it. The supervisor does, and then tells i
 """
 
 import io
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -22,8 +23,10 @@ from forebay._audit.libraries import HOUSEKEEPERS
 from forebay._audit.running import Work
 from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
+from forebay._gil import gil
 from forebay._profile.sampler import Sampler
 from forebay._settings import Settings
+from forebay._sizing.budget import cpu_budget
 from forebay._stacks.threads import busy_threads
 from forebay._unpatched import Latch, allocate_lock, sleep
 from forebay._worker.control import Control
@@ -70,7 +73,8 @@ class Worker(ABC):
 
     def run(self, channel: Channel, ends: Ends, assignment: Assignment) -> None:
         _native.name_process("forebay-worker")
-        _native.limit_arenas()
+        # Threads that share a GIL gain nothing from many.
+        _native.limit_arenas(1 + (math.ceil(cpu_budget(self.settings)) if gil.is_off else 1))
         for descriptor in ends:
             _native.keep_from_children(descriptor)
         # Under a pipe, an app's prints would otherwise come late, and be lost in a crash.
@@ -85,6 +89,7 @@ class Worker(ABC):
         questions = Channel(ends.inspection)
         self.inspection = InspectionThread(questions, ends.dump, self._answer, self._abandon)
         self.inspection.start()
+        gil.on_enabled = self._handle_gil
         try:
             self._hooks.extension.on_worker_start(assignment.number, control.log)
             self._hooks.post_fork()
@@ -177,6 +182,12 @@ class Worker(ABC):
             "kinds": [it.kind for it in unfinished],
             "names": [*map(str, unfinished[:_MOST_NAMED])],
         }
+
+    def _handle_gil(self) -> None:
+        if not _native.is_forked_child():
+            self.control.tell_serial_share(1.0)
+            for finding in self.audit.find_gil():
+                self.inspection.tell("finding", finding=finding)
 
     def _retune(self, tuning: Message) -> None:
         change_level(self.settings.log_level, tuning["log_level"])

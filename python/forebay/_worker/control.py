@@ -14,6 +14,7 @@ from forebay._app.log_events import unmarked
 from forebay._audit.finding import Finding
 from forebay._channel import Channel, Message
 from forebay._errors import ForebayError
+from forebay._gil import gil
 from forebay._unpatched import RLock
 
 _SHORTAGE_WARNING_INTERVAL = 60.0
@@ -29,6 +30,8 @@ class Control:
         # A finaliser or a signal handler may log in the middle of another line's formatting.
         self._sending = RLock()
         self._next_shortage_warning = float("-inf")
+        self._serial_share = 1.0
+        self._has_front = False
         # It is shown the tracebacks that pass through here.
         self.on_error: Callable[[str], None] = lambda _: None
 
@@ -47,6 +50,9 @@ class Control:
         with self._sending:
             self._channel.send("ready", pid=os.getpid(), loop=loop, findings=findings)
             message = self._receive()
+            self._has_front = True
+            if self._serial_share < 1:
+                self.tell_serial_share(self._serial_share)
         while message is not None:
             try:
                 descriptors = self._channel.take_descriptors(2)
@@ -66,6 +72,13 @@ class Control:
         """The supervisor until the worker is ready, and then the front."""
         with self._sending:
             self._channel.send(kind, (), **fields)
+
+    def tell_serial_share(self, share: float) -> None:
+        """How much of its requests' CPU time only one thread at a time can use."""
+        with self._sending:
+            self._serial_share = share if gil.is_off else 1.0
+            if self._has_front:
+                self._channel.send("serial", share=self._serial_share)
 
     def fail(self, error: ForebayError) -> None:
         self.tell("failed", text=str(error), exit_status=error.exit_status)

@@ -7,6 +7,11 @@ from time import perf_counter_ns, thread_time_ns
 from types import CoroutineType
 from typing import Any
 
+_FADING = 15 / 16
+_NOTABLE_CHANGE = 0.2
+# What a request costs the loop outside its own steps, roughly.
+_UNTIMED = 50_000
+
 
 class CpuAccount:
     """In nanoseconds. Work that outlives the request finds it closed, and is not timed."""
@@ -30,6 +35,24 @@ class CpuAccount:
         """Return the CPU time and the blocked time."""
         self.is_open = False
         return self.on_loop + self.in_threads, self.blocked
+
+
+class LoopShare:
+    """The loop's share of what requests have computed lately. With no GIL, the rest is parallel."""
+
+    def __init__(self, tell: Callable[[float], None]) -> None:
+        self._tell = tell
+        self._on_loop = self._total = 0.0
+        self._told = 1.0
+
+    def add(self, account: CpuAccount) -> None:
+        self._on_loop = self._on_loop * _FADING + account.on_loop + account.blocked + _UNTIMED
+        total = account.on_loop + account.blocked + account.in_threads + _UNTIMED
+        self._total = self._total * _FADING + total
+        share = self._on_loop / self._total
+        if abs(share - self._told) > _NOTABLE_CHANGE * self._told:
+            self._told = share
+            self._tell(share)
 
 
 current_account: ContextVar[CpuAccount | None] = ContextVar("forebay.cpu", default=None)

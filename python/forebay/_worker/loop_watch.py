@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
+from forebay._native import current_frames
 from forebay._profile.moment import MAIN_THREAD, read_states
 from forebay._profile.states import WAITS
-from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, current_frames, stack_at
+from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, stack_at
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.task_tree import TaskWalker
 from forebay._stacks.text import Writer, is_own

@@ -82,6 +82,7 @@ class WsgiWorker(Worker):
         self._arithmetic = "decimal" in sys.modules and sys.modules["decimal"].getcontext()
         self._serial_app = self._main.wrap(self.app)
         self._is_serial = self.assignment.bounds.is_serial
+        control.tell_serial_share(float(self._is_serial))
         control.on_error = self._handle_error
         with watch_framework_errors(self._handle_error):
             return self._main.work_during(partial(self._take_links, control, environ))
@@ -146,6 +147,7 @@ class WsgiWorker(Worker):
             finding = finding._replace(kind="main thread in a stream")
         elif self.settings.threads is None:
             self._is_serial = True
+            self.control.tell_serial_share(1.0)
             for link in self._links.copy().values():
                 link.replace_app(self._serial_app)
         self.inspection.tell("finding", finding=finding)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-import brotli
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.server import PATIENCE, eventually
@@ -95,6 +94,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
         elif self.headers["Content-Encoding"] == "br":
+            # Not every Python has it.
+            import brotli
+
             body = brotli.decompress(body)
         collector.tries += 1
         collector.is_answering.wait(4 * PATIENCE)

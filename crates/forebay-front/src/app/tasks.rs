@@ -39,6 +39,10 @@ enum FromWorker {
         request: Option<u64>,
         text: String,
     },
+    /// Of its requests' CPU time, what only one thread at a time can use.
+    Serial {
+        share: f64,
+    },
 }
 
 /// Runs after the connections that woke with it, so that they share a doorbell.
@@ -173,6 +177,9 @@ async fn serve_worker(
                     let line = format_args!("{subject} {text}");
                     workers.log.write_limited("blocking", Level::Warning, line);
                 }
+                Ok(FromWorker::Serial { share }) => workers.with(|dispatcher, _| {
+                    dispatcher.scheduler_mut().handle_serial_share(worker, share);
+                }),
                 Err(_) => break,
             },
             () = tokio::time::sleep(if is_leaving { EXIT_CHECK } else { LIFE_CHECK }) => {

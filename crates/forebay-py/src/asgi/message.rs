@@ -58,7 +58,7 @@ impl Message {
             return Self::parse(&copy);
         };
         let kind = required(message, intern!(py, "type"))?;
-        match as_latin1("a message's type", &kind)? {
+        match &*as_latin1("a message's type", &kind)? {
             b"http.response.start" => head(message).map(Self::Reply),
             b"http.response.body" => body(message).map(Self::Reply),
             b"http.response.pathsend" => file(message).map(Self::Reply),
@@ -144,7 +144,7 @@ fn accept(message: &Bound<'_, PyDict>) -> PyResult<HeadWriter> {
     if let Some(chosen) = optional(message, intern!(message.py(), "subprotocol"))? {
         let chosen = as_latin1("the subprotocol", &chosen)?;
         if !chosen.is_empty() {
-            head.header(b"sec-websocket-protocol", chosen).map_err(bad_head)?;
+            head.header(b"sec-websocket-protocol", &chosen).map_err(bad_head)?;
         }
     }
     with_headers(head, message)

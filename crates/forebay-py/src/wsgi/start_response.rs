@@ -27,11 +27,11 @@ impl StartResponse {
         exc_info: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Write> {
         let mut head =
-            HeadWriter::from_status_line(as_latin1("the status", status)?).map_err(bad_head)?;
+            HeadWriter::from_status_line(&as_latin1("the status", status)?).map_err(bad_head)?;
         for_each_header(headers, |name, value| {
             let (name, value) =
                 (as_latin1("a header's name", name)?, as_latin1("a header's value", value)?);
-            head.header(name, value).map_err(bad_head)
+            head.header(&name, &value).map_err(bad_head)
         })?;
         let exc_info = exc_info.filter(|exc_info| exc_info.is_truthy().unwrap_or(true));
         let is_in_time = self.reply.lock_for(py, self.request)?.start(head, exc_info.is_some())?;

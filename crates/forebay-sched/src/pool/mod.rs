@@ -7,6 +7,7 @@ mod life;
 mod memory;
 mod shortage;
 mod starts;
+mod trial;
 
 use std::time::Instant;
 
@@ -18,6 +19,7 @@ pub(crate) use shortage::Demand;
 use shortage::Shortage;
 pub use starts::StartOrder;
 pub(crate) use starts::Starts;
+use trial::{Round, Trial};
 
 use crate::constants::*;
 use crate::journal::{Journal, Reminder, count_of, describe_bytes};
@@ -47,6 +49,9 @@ pub(crate) struct Pool {
     /// How long a worker is spare before it makes way for requests, and when one last did.
     patience_for_memory: f64,
     made_way_at: Option<Instant>,
+    trial: Trial,
+    /// How many to go back to, after a trial.
+    enough: Option<usize>,
     no_room: Reminder,
     no_threads: Reminder,
 }
@@ -69,6 +74,8 @@ impl Pool {
             had_short_at: now,
             patience_for_memory: LEASE,
             made_way_at: None,
+            trial: Trial::default(),
+            enough: None,
             no_room: Reminder::default(),
             no_threads: Reminder::default(),
         }
@@ -128,9 +135,11 @@ impl Pool {
     ) -> Option<(WorkerId, ExitReason)> {
         let serving: Vec<_> = workers.iter().filter(|worker| !worker.is_draining()).collect();
         self.weigh_load(now, seconds, policy, &serving, demand);
+        self.compare_with_processes(seconds, &serving, demand, journal);
         self.wanted = policy.clamp_workers(self.wanted.min(self.most_connected.max(serving.len())));
         let is_complete = serving.len() >= self.wanted.max(1);
         let shortage = is_complete.then(|| self.shortage(policy, &serving, demand)).flatten();
+        self.enough = self.enough.filter(|enough| shortage.is_none() && *enough < self.wanted);
         if let Some(shortage) = shortage {
             self.short_seconds += seconds.min(WINDOW.as_secs_f64());
             self.grow(now, policy, workers, shortage, demand, journal);
@@ -148,6 +157,32 @@ impl Pool {
         self.shrink(now, policy, &serving, demand, journal).map(|id| (id, ExitReason::Spare))
     }
 
+    fn compare_with_processes(
+        &mut self,
+        seconds: f64,
+        workers: &[&Worker],
+        demand: Demand,
+        journal: &mut Journal,
+    ) {
+        let interpreters = || workers.iter().map(|worker| &worker.interpreter);
+        let is_busy = interpreters().map(|it| it.busy_cores()).sum::<f64>() >= COMFORTABLE;
+        if !is_busy || !interpreters().all(|it| it.is_free_threaded()) {
+            return self.trial.handle_lull();
+        }
+        let running: usize = workers.iter().map(|worker| worker.load - worker.streams).sum();
+        let window = Round {
+            workers: workers.len(),
+            seconds,
+            crowded: if running + demand.waiting > workers.len() { seconds } else { 0.0 },
+            replies: demand.finished as f64,
+            cpu: interpreters().map(|it| it.last_window.ran).sum(),
+        };
+        if let Some(verdict) = self.trial.handle_window(window) {
+            journal.write("workers", verdict.text);
+            self.enough = verdict.workers;
+        }
+    }
+
     fn weigh_load(
         &mut self,
         now: Instant,
@@ -163,7 +198,7 @@ impl Pool {
         if demand.had_short {
             self.had_short_at = now;
         }
-        let busy = sum(&|worker| worker.interpreter.busy());
+        let busy = sum(&|worker| worker.interpreter.busy_cores());
         let needs_quiet = busy > 0.5 && seconds_between(self.had_short_at, now) < MINUTE;
         let for_cpu = (busy / COMFORTABLE).min(self.computing_workers(policy) as f64);
         let needed = (for_cpu + f64::from(u8::from(needs_quiet))).max(waiting / COMFORTABLE);
@@ -234,6 +269,8 @@ impl Pool {
         let has_halved = self.load < self.peak_load / 2.0 + TICK.as_secs_f64();
         if is_complete && self.wanted > self.most_connected {
             Some(("the database has no room for all of their pools", true))
+        } else if is_complete && self.enough.is_some() {
+            Some(("threads serve as many", true))
         } else if is_complete && demand.lacks_memory && spare_for >= self.patience_for_memory {
             Some(("fewer would do, and requests wait for memory", true))
         } else {

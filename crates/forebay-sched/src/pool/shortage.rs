@@ -24,6 +24,7 @@ pub(crate) struct Demand {
     /// A short request found no room but beside long ones.
     pub(crate) lacked_quiet: bool,
     pub(crate) had_short: bool,
+    pub(crate) finished: usize,
     /// The front's share of a core.
     pub(crate) front_cpu: f64,
 }
@@ -64,7 +65,7 @@ impl Pool {
         let is_blocked = blocked >= (count - 1).max(1)
             && (demand.waiting > 0 || workers.iter().any(|worker| worker.has_unstarted()));
         // Requests that wait for part of their time leave gaps, although they meet one another.
-        let busy: f64 = workers.iter().map(|worker| worker.interpreter.busy()).sum();
+        let busy: f64 = workers.iter().map(|worker| worker.interpreter.busy_cores()).sum();
         let is_busy =
             busy >= COMFORTABLE * count as f64 || (count == 1 && taken == 1 && demand.waiting > 0);
         let lacks_quiet = demand.lacked_quiet
@@ -83,6 +84,8 @@ impl Pool {
                     false => needed.div_ceil(it.max).min(cores.max(2)),
                 }
             });
+        let is_free_threaded = workers.iter().any(|it| it.interpreter.is_free_threaded());
+        let has_threads_for_cores = is_free_threaded && !self.trial.wants_processes();
         let only = |is_so: bool, workers: usize| if is_so { workers } else { 0 };
         let shortages = [
             (
@@ -99,14 +102,18 @@ impl Pool {
                 0.0,
             ),
             (
-                only(has_cpu && is_busy && requests > count, cores),
-                if count == 1 { "interpreter full" } else { "every interpreter full" },
+                only(has_cpu && is_busy && requests > count && !has_threads_for_cores, cores),
+                match count {
+                    _ if is_free_threaded => "processes may serve more than threads do",
+                    1 => "interpreter full",
+                    _ => "every interpreter full",
+                },
                 FORK_TIME.as_secs_f64(),
             ),
             (for_threads, "too few threads, with CPU to spare", FORK_TIME.as_secs_f64()),
             // If they turn out to compute, it will be too late to move them.
             (
-                demand.unmeasured.isqrt().min(cores),
+                only(!is_free_threaded, demand.unmeasured.isqrt().min(cores)),
                 "a burst on a route that is not known yet",
                 LATELY,
             ),

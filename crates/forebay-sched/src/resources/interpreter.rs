@@ -7,6 +7,8 @@
 //! no faster than it could compute them.
 //!
 //! Short, long and unknown requests each have a debt, and a right to a share of the interpreter.
+//!
+//! One with no GIL may have several cores. Its debts are those of one that is so many times as fast.
 
 use std::time::Instant;
 
@@ -88,8 +90,24 @@ impl Debt {
     }
 }
 
+/// How many threads can compute at once.
+#[derive(Clone, Copy)]
+struct Width {
+    /// As far as the app allows. It is infinite if they take no turns at a GIL or a loop.
+    most: f64,
+    /// Within the worker's share of the cores.
+    cores: f64,
+}
+
+impl Default for Width {
+    fn default() -> Self {
+        Self { most: 1.0, cores: 1.0 }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Interpreter {
+    width: Width,
     short: Debt,
     long: Debt,
     unknown: Debt,
@@ -111,13 +129,48 @@ pub(crate) struct Interpreter {
     /// The share of the time that the app's own threads take while there is no request.
     background: f64,
     pub(crate) last_window: Spent,
-    /// As shares of the time.
+    /// In cores.
     pub(crate) lately: Spent,
     /// The share of the last second on a core.
     pub(crate) steady_cpu: f64,
 }
 
 impl Interpreter {
+    /// `serial` is the share of its work that takes turns, and `cores` is its share of the budget.
+    pub(crate) fn handle_serial_share(&mut self, serial: f64, cores: f64) {
+        self.width.most = serial.abs().recip().max(1.0);
+        self.handle_cores(cores);
+    }
+
+    pub(crate) fn handle_cores(&mut self, cores: f64) {
+        self.width.cores = cores.min(self.width.most).max(1.0);
+    }
+
+    /// The cores that it can fill.
+    #[inline]
+    pub(crate) fn width(&self) -> f64 {
+        self.width.cores
+    }
+
+    /// And that it could, if it had them to itself.
+    pub(crate) fn most_width(&self) -> f64 {
+        self.width.most
+    }
+
+    /// Whether none of its requests waits for another's turn to end.
+    #[inline]
+    pub(crate) fn is_free_threaded(&self) -> bool {
+        self.width.most.is_infinite()
+    }
+
+    /// A request of this class would have a core of its own, beside those that are running.
+    #[inline]
+    pub(crate) fn has_further_core(&self, class: Class) -> bool {
+        let others =
+            if class == Class::Short { self.short.requests } else { self.costly_requests() };
+        others > 0 && others as f64 + 0.5 < self.width()
+    }
+
     /// `allowance` is the debt that the request's route can bear.
     #[inline]
     pub(crate) fn admits(&self, class: Class, allowance: f64) -> bool {
@@ -136,7 +189,9 @@ impl Interpreter {
 
     #[inline]
     pub(crate) fn contention(&self) -> Contention {
-        if self.long.owed >= LEAST_OWED || self.is_overrun() {
+        if self.is_free_threaded() {
+            Contention::Quiet
+        } else if self.long.owed >= LEAST_OWED || self.is_overrun() {
             Contention::Taken
         } else if self.has_had_long {
             Contention::Shared
@@ -157,7 +212,11 @@ impl Interpreter {
 
     /// The share of the time, lately.
     pub(crate) fn busy(&self) -> f64 {
-        (self.lately.ran + self.lately.waited + self.lately.blocked).min(1.0)
+        self.busy_cores() / self.width()
+    }
+
+    pub(crate) fn busy_cores(&self) -> f64 {
+        (self.lately.ran + self.lately.waited + self.lately.blocked).min(self.width())
     }
 
     /// Other than brief ones, now or earlier in this window.
@@ -177,6 +236,7 @@ impl Interpreter {
 
     #[inline]
     pub(crate) fn charge(&mut self, Charge { class, cpu }: Charge, arrived: Instant, now: Instant) {
+        let cpu = cpu / self.width();
         if class == Class::Long {
             (self.long_at, self.has_had_long, self.most_progress) = (Some(now), true, 2.0 * cpu);
             self.long_progress = self.long_progress.min(self.most_progress);
@@ -195,8 +255,9 @@ impl Interpreter {
     ) {
         let is_crowded = used.is_some() && self.busy_since.is_some_and(|since| since <= sent_at);
         let share = if is_crowded { REFUND_WHEN_NEVER_IDLE } else { 1.0 };
-        self.debt(class).into_iter().for_each(|debt| debt.refund(cpu, share));
-        let used = used.map_or(0.0, |used| used + OVERHEAD);
+        let width = self.width();
+        self.debt(class).into_iter().for_each(|debt| debt.refund(cpu / width, share));
+        let used = used.map_or(0.0, |used| (used + OVERHEAD) / width);
         self.long_progress -= used;
         // Twice, so that what is not measured of many small requests never adds up to a long one.
         (self.finished, self.unfinished) = (self.finished + used, self.unfinished - 2.0 * used);
@@ -230,9 +291,11 @@ impl Interpreter {
         is_stuck: bool,
         requests: usize,
     ) {
-        let finished = std::mem::take(&mut self.finished);
+        let (finished, width) = (std::mem::take(&mut self.finished), self.width());
         let (ran, waited) = match reading {
-            Some(CpuUse { ran, waited }) => (ran.as_secs_f64(), waited.as_secs_f64()),
+            Some(CpuUse { ran, waited }) => {
+                (ran.as_secs_f64() / width, waited.as_secs_f64() / width)
+            }
             None if is_stuck || self.long.owed >= LEAST_OWED => (seconds, 0.0),
             None => (finished.min(seconds), 0.0),
         };
@@ -244,13 +307,14 @@ impl Interpreter {
         self.reported_blocked -= reported;
         let is_blocked = is_stuck && runnable < seconds / 2.0 && !is_late;
         let blocked = if is_blocked { seconds } else { reported }.min(seconds - runnable).max(0.0);
-        self.last_window = Spent { ran, waited: (runnable - ran).max(0.0), blocked };
+        let spent = Spent { ran: ran.min(runnable), waited: (runnable - ran).max(0.0), blocked };
+        self.last_window = Spent { ran: ran * width, waited: spent.waited * width, blocked };
 
         let weight = 1.0 - (-2.0 * seconds / LATELY).exp();
-        blend(&mut self.lately.ran, ran / seconds, weight);
+        blend(&mut self.lately.ran, self.last_window.ran / seconds, weight);
         blend(&mut self.lately.waited, self.last_window.waited / seconds, weight);
         blend(&mut self.lately.blocked, blocked / seconds, weight);
-        blend(&mut self.steady_cpu, ran / seconds, seconds);
+        blend(&mut self.steady_cpu, self.last_window.ran / seconds, seconds);
         self.busy_since = self.busy_since.or(Some(now)).filter(|_| self.busy() >= NEVER_IDLE);
         self.has_had_long = self.long_at.is_some_and(|at| seconds_between(at, now) < 1.0);
         self.has_had_requests = self.short.requests + self.costly_requests() > 0;
@@ -266,7 +330,6 @@ impl Interpreter {
         let so_far = if has_paused { used - 2.0 * finished } else { self.unfinished + used };
         self.unfinished = if requests == 0 { 0.0 } else { so_far.max(0.0) };
 
-        let spent = Spent { ran: ran.min(runnable), ..self.last_window };
         let seconds = if is_late { (runnable + blocked).min(seconds) } else { seconds };
         for debt in [&mut self.short, &mut self.long] {
             debt.handle_window(now, seconds, spent);

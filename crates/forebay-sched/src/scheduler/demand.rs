@@ -142,6 +142,9 @@ impl Scheduler {
             _ if workers_limit == Limit::Memory => (threads as f64, Limit::Memory),
             _ => (threads as f64, Limit::Threads),
         };
-        Capacity { cores: self.pool.budget.cores, workers: (workers as f64, workers_limit), slots }
+        let cores = self.pool.budget.cores;
+        let width = self.serving().map(|it| it.interpreter.most_width().min(cores));
+        let interpreters = workers as f64 * width.fold(1.0, f64::max);
+        Capacity { cores, workers: (interpreters, workers_limit), slots }
     }
 }

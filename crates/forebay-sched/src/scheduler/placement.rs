@@ -194,7 +194,9 @@ impl Scheduler {
                 && !(class == Class::Unknown
                     && !need.is_first
                     && interpreter.is_taken_by_unknown());
-            let is_admitted = is_admitted || interpreter.costly_requests() < need.least_costly;
+            let is_admitted = is_admitted
+                || interpreter.costly_requests() < need.least_costly
+                || interpreter.has_further_core(class);
             let contention = if is_long { Contention::Quiet } else { interpreter.contention() };
             // Threads that the user asked for are used, once no further worker can come.
             if (!is_admitted && (worker.load >= least || count < cores))

@@ -117,6 +117,7 @@ impl Scheduler {
             false => seconds_between(placement.sent_at.max(self.second_at), now),
         };
         self.gauge.present.in_slots += in_slot;
+        self.demand.finished += 1;
         if !placement.is_stream {
             let cost = report.cpu.and_then(|_| self.cost(placement, report));
             cpu = cost.map_or(cpu, |cost| cost.cpu);

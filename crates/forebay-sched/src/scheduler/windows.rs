@@ -36,6 +36,19 @@ impl Scheduler {
         self.databases.handle_reading(reading, most, wanted, now, &mut self.journal)
     }
 
+    /// The share of the worker's CPU time that only one thread at a time can use. Under a GIL, and
+    /// until this is called, that is all of it.
+    pub fn handle_serial_share(&mut self, worker: WorkerId, share: f64) {
+        let cores = self.cores_of_a_worker();
+        if let Some(worker) = find(&mut self.workers, worker) {
+            worker.interpreter.handle_serial_share(share, cores);
+        }
+    }
+
+    fn cores_of_a_worker(&self) -> f64 {
+        self.pool.budget.cores.ceil() / self.serving().count().max(1) as f64
+    }
+
     /// Whether [`CpuUse::waited`], which is costly to read, could change any decision.
     pub fn needs_run_queue(&self, worker: WorkerId) -> bool {
         let could_grow = self.workers.len() < self.pool.computing_workers(&self.policy);
@@ -82,8 +95,10 @@ impl Scheduler {
     ) {
         let seconds = seconds_between(std::mem::replace(&mut self.window_at, now), now);
         let seconds = seconds.max(TICK.as_secs_f64());
+        let cores = self.cores_of_a_worker();
         for worker in &mut self.workers {
             let (reading, is_stuck) = (worker.reading.take(), worker.is_stuck());
+            worker.interpreter.handle_cores(cores);
             worker.interpreter.handle_window(now, seconds, reading, is_stuck, worker.load);
         }
         let charged =

@@ -89,8 +89,8 @@ impl<'a> World<'a> {
         self.now = stops.fold(self.agenda.next_time(), f64::min);
         for replica in 0..self.replicas.len() {
             self.replicas[replica].cores.advance(self.now);
-            while let Some(worker) = self.replicas[replica].cores.pop_due() {
-                self.run_worker(worker);
+            while let Some(interpreter) = self.replicas[replica].cores.pop_due() {
+                self.run_interpreter(interpreter);
             }
         }
         match self.agenda.pop_due(self.now) {

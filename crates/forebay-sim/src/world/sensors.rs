@@ -25,7 +25,9 @@ impl World<'_> {
                 continue;
             }
             let worker = &mut self.workers[index];
-            let (ran, waited) = worker.interpreter.ran_and_waited(&front.cores, self.now);
+            let times =
+                worker.interpreters.values().map(|it| it.ran_and_waited(&front.cores, self.now));
+            let (ran, waited) = times.fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
             let ran = (ran / CLOCK_STEP).floor() * CLOCK_STEP;
             let waited = if sensor == CpuSensor::NoRunQueue { 0.0 } else { waited };
             let before = std::mem::replace(&mut worker.cpu_read, (ran, waited));

@@ -9,6 +9,8 @@ use super::threads::{Role, Thread};
 use crate::agenda::FrontEvent;
 use crate::interpreter::Interpreter;
 
+/// Of the CPU of a view that runs in a pool.
+const LOOP_SHARE: f64 = 0.02;
 const FORK_SECONDS: f64 = 0.03;
 const IMPORT_SECONDS: f64 = 1.5;
 
@@ -24,7 +26,8 @@ pub(super) enum Stage {
 pub(super) struct Worker {
     pub(super) replica: usize,
     pub(super) stage: Stage,
-    pub(super) interpreter: Interpreter,
+    /// By the thread that each is named after.
+    pub(super) interpreters: BTreeMap<usize, Interpreter>,
     pub(super) main_thread: usize,
     /// The thread of each link.
     pub(super) links: BTreeMap<usize, usize>,
@@ -43,8 +46,7 @@ impl World<'_> {
         while self.replicas[replica].started < total {
             self.replicas[replica].started += 1;
             let (worker, main_thread) = (self.workers.len(), self.threads.len());
-            let interpreter = Interpreter::new(worker);
-            self.workers.push(Worker { replica, interpreter, main_thread, ..Worker::default() });
+            self.workers.push(Worker { replica, main_thread, ..Worker::default() });
             self.threads.push(Thread::new(worker, Role::Main));
             self.replicas[replica].workers.push(worker);
             self.history.worker_changes.push(self.now);
@@ -63,6 +65,11 @@ impl World<'_> {
             lifetime,
             now,
         );
+        let (app, has_threads) = (self.scenario.app, self.scenario.policy.threads.is_some());
+        if app.free_threads.is_some() && (has_threads || app.uses_thread_pool) {
+            let share = if has_threads { 0.0 } else { LOOP_SHARE };
+            self.replicas[replica].scheduler().handle_serial_share(WorkerId(worker as u32), share);
+        }
     }
 
     pub(super) fn end_worker(&mut self, id: WorkerId) {
@@ -73,7 +80,9 @@ impl World<'_> {
             self.end_thread(thread);
         }
         let front = &mut self.replicas[replica];
-        self.workers[worker].interpreter.end(&mut front.cores, self.now);
+        for interpreter in self.workers[worker].interpreters.values_mut() {
+            interpreter.end(&mut front.cores, self.now);
+        }
         front.workers.retain(|other| *other != worker);
         front.scheduler().handle_worker_exited(id, now);
         self.history.worker_changes.push(self.now);

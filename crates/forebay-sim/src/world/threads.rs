@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::World;
 use super::views::Place;
 use crate::front::Offered;
+use crate::interpreter::Interpreter;
 
 /// Starting a thread takes the GIL several times, so it is slow beside one that computes.
 const TURNS_TO_START: u32 = 3;
@@ -104,20 +105,28 @@ impl World<'_> {
         if !thread.is_awake && !thread.is_blocked && !thread.jobs.is_empty() {
             thread.is_awake = true;
             let worker = &mut self.workers[thread.worker];
-            worker.interpreter.enter(index, &mut self.replicas[worker.replica].cores, self.now);
+            let id = self.scenario.app.free_threads.map_or(worker.main_thread, |_| index);
+            let interpreter = worker.interpreters.entry(id).or_insert_with(|| Interpreter::new(id));
+            interpreter.enter(index, &mut self.replicas[worker.replica].cores, self.now);
         }
     }
 
-    /// The worker has reached its stop on the cores.
-    pub(super) fn run_worker(&mut self, worker: usize) {
+    /// It has reached its stop on the cores.
+    pub(super) fn run_interpreter(&mut self, id: usize) {
+        let worker = self.threads[id].worker;
         let (replica, now) = (self.workers[worker].replica, self.now);
         let cores = &mut self.replicas[replica].cores;
-        let Some(thread) = self.workers[worker].interpreter.handle_stop(cores, now) else { return };
+        let interpreter = self.workers[worker].interpreters.get_mut(&id);
+        let Some(thread) = interpreter.and_then(|it| it.handle_stop(cores, now)) else { return };
         let work = self.next_work(thread);
-        let interpreter = &mut self.workers[worker].interpreter;
+        let interpreters = &mut self.workers[worker].interpreters;
+        let is_contended =
+            || interpreters.iter().any(|(other, it)| *other != id && it.is_running());
+        let slowdown = self.scenario.app.free_threads.filter(|_| is_contended()).unwrap_or(1.0);
+        let Some(interpreter) = interpreters.get_mut(&id) else { return };
         let cores = &mut self.replicas[replica].cores;
         match work {
-            Some(work) => interpreter.go_on(thread, work, cores, now),
+            Some(work) => interpreter.go_on(thread, work * slowdown, cores, now),
             None => {
                 interpreter.leave(cores, now);
                 self.threads[thread].is_awake = false;

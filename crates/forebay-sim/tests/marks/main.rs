@@ -5,6 +5,7 @@
 mod database;
 mod drawn;
 mod failures;
+mod free_threads;
 mod incidents;
 mod marks;
 mod overload;
