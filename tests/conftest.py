@@ -3,7 +3,10 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,8 @@ import forebay
 from bench import postgres
 from tests.e2e.helpers.collector import Collector
 from tests.e2e.helpers.edge import Authority
-from tests.server import Server, short_directory
+from tests.e2e.helpers.releases import repeating
+from tests.server import PATIENCE, Server, short_directory
 from tests.slow import is_slow
 
 # Where .ci/run puts programs.
@@ -95,6 +99,31 @@ def public_site():
         (site / "tmp").chmod(0o1777)
         env = {"TMPDIR": str(site / "tmp"), "PYTHONPATH": name}
         yield site, {"cwd": site, "env": env, "command": (python, "-m", "forebay")}
+
+
+@pytest.fixture
+def load():
+    """A client for each path, which pauses between requests. The results are their statuses."""
+
+    @contextmanager
+    def flowing(server, paths, pause=0.0):
+        connections = [HTTPConnection("127.0.0.1", server.port, PATIENCE) for _ in paths]
+
+        def ask(connection, path):
+            time.sleep(pause)
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            reply.read()
+            return reply.status
+
+        try:
+            with repeating(*map(partial(partial, ask), connections, paths)) as statuses:
+                yield statuses
+        finally:
+            for connection in connections:
+                connection.close()
+
+    return flowing
 
 
 @pytest.fixture

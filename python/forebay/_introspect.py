@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -120,6 +121,17 @@ def elements_of(container: Any, most: int = _ELEMENTS_SAMPLED) -> list[Any] | No
 def items_of(table: Any) -> Iterable[tuple[Any, Any]]:
     """There are none unless it is a dictionary."""
     return dict.items(table) if is_a(table, dict) else ()
+
+
+def is_lazy_import(value: object) -> bool:
+    """Python 3.15 binds one to a name until that is first used."""
+    return type(value) is getattr(types, "LazyImportType", None)
+
+
+def lazy_import_of(value: object) -> tuple[Any, Any]:
+    """A module's name, or another lazy import; and the name or names that it takes, if any."""
+    parts = (it for it in gc.get_referents(value) if type(it) in (str, tuple) or is_lazy_import(it))
+    return next(parts), next(parts, None)
 
 
 def is_standard(package: str) -> bool:

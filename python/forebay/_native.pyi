@@ -112,7 +112,10 @@ def signal_thread(pid: int, thread: int, signal: int) -> None:
 @final
 class BytecodeReader:
     def __new__(
-        cls, opcodes: list[tuple[str, bool, bool]], stack_effect: Callable[[int, int, bool], int]
+        cls,
+        opcodes: list[tuple[str, bool, bool]],
+        common_constants: tuple[object, ...],
+        stack_effect: Callable[[int, int, bool], int],
     ) -> BytecodeReader:
         """Each opcode's name, and whether it is a relative and an absolute jump."""
 

@@ -18,6 +18,7 @@ pub(crate) enum Op {
     Null,
     Const,
     SmallInt,
+    CommonConst,
     LoadLocal,
     LoadTwoLocals,
     StoreLocal,
@@ -112,6 +113,7 @@ fn classify(name: &str) -> Op {
         "PUSH_NULL" => Op::Null,
         "LOAD_CONST" => Op::Const,
         "LOAD_SMALL_INT" => Op::SmallInt,
+        "LOAD_COMMON_CONSTANT" => Op::CommonConst,
         "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_FAST_BORROW" | "LOAD_FAST_AND_CLEAR" => {
             Op::LoadLocal
         }

@@ -103,6 +103,7 @@ impl Reader {
             Op::Null => self.state.stack.push(NULL),
             Op::Const => self.push(Expr::Const(argument)),
             Op::SmallInt => self.push(Expr::Int(argument)),
+            Op::CommonConst => self.push(Expr::Common(argument)),
 
             Op::LoadLocal => self.load(argument),
             Op::StoreLocal => self.store(argument),

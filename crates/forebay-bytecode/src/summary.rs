@@ -19,6 +19,8 @@ pub enum Expr {
     /// Into `co_consts`. A function that is being defined is its code.
     Const(usize),
     Int(usize),
+    /// Into the interpreter's own table, which from 3.15 on has `None` and its like.
+    Common(usize),
     /// Into `co_names`.
     Global(usize),
     /// What a parameter or a free variable held when the function was called.

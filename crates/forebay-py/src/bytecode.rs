@@ -15,6 +15,7 @@ const MOST_DEPTH: usize = 40;
 #[pyclass(module = "forebay._native")]
 pub(crate) struct BytecodeReader {
     opcodes: Opcodes,
+    common_constants: Py<PyTuple>,
     stack_effect: Py<PyAny>,
     known_effects: FxHashMap<(u8, usize, bool), isize>,
 }
@@ -22,12 +23,17 @@ pub(crate) struct BytecodeReader {
 #[pymethods]
 impl BytecodeReader {
     #[new]
-    fn new(py: Python<'_>, opcodes: Vec<(String, bool, bool)>, stack_effect: Py<PyAny>) -> Self {
+    fn new(
+        py: Python<'_>,
+        opcodes: Vec<(String, bool, bool)>,
+        common_constants: Py<PyTuple>,
+        stack_effect: Py<PyAny>,
+    ) -> Self {
         let opcodes = opcodes.into_iter().map(|(name, is_relative_jump, is_absolute_jump)| {
             Opcode { name, is_relative_jump, is_absolute_jump }
         });
         let opcodes = Opcodes::new(py.version_info().minor, opcodes);
-        Self { opcodes, stack_effect, known_effects: FxHashMap::default() }
+        Self { opcodes, common_constants, stack_effect, known_effects: FxHashMap::default() }
     }
 
     fn read<'py>(
@@ -43,7 +49,9 @@ impl BytecodeReader {
             let sieve = Sieve::new(&summary, &names);
             effects.retain(|effect| sieve.keeps(*effect));
         }
-        let mut writer = Writer { summary: &summary, code: &code, written: FxHashMap::default() };
+        let common = self.common_constants.bind(code.object.py());
+        let mut writer =
+            Writer { summary: &summary, code: &code, common, written: FxHashMap::default() };
         effects.into_iter().map(|effect| writer.effect(effect)).collect()
     }
 
@@ -180,6 +188,7 @@ pub(crate) fn group_by_class<'py>(
 struct Writer<'a, 'py> {
     summary: &'a Summary,
     code: &'a Code<'py>,
+    common: &'a Bound<'py, PyTuple>,
     /// Each with its height.
     written: FxHashMap<usize, (Bound<'py, PyAny>, usize)>,
 }
@@ -219,6 +228,7 @@ impl<'py> Writer<'_, 'py> {
         let expr = summary.expr(id);
         let leaf = match expr {
             Expr::Const(index) => self.code.constants.get_item(*index).ok(),
+            Expr::Common(index) => self.common.get_item(*index).ok(),
             Expr::Variable(index) => self.code.variables.get(*index).cloned(),
             _ => None,
         };
@@ -232,7 +242,7 @@ impl<'py> Writer<'_, 'py> {
         };
         let tuple = match expr {
             Expr::Unknown => unknown(),
-            Expr::Const(_) => (intern!(py, "const"), leaf).into_bound_py_any(py),
+            Expr::Const(_) | Expr::Common(_) => (intern!(py, "const"), leaf).into_bound_py_any(py),
             Expr::Int(value) => (intern!(py, "const"), value).into_bound_py_any(py),
             Expr::Global(name) => {
                 (intern!(py, "global"), names.get_item(*name)?).into_bound_py_any(py)

@@ -11,7 +11,7 @@ from typing import Any
 
 from forebay._stacks.frames import FOREBAY, STDLIB
 
-_LIBRARIES = (STDLIB, FOREBAY.removesuffix(os.sep))
+_LIBRARIES = (*STDLIB, FOREBAY.removesuffix(os.sep))
 
 
 def imported_sources(error_text: str = "") -> list[str]:

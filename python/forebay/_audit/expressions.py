@@ -44,7 +44,8 @@ class Effects:
     def __init__(self) -> None:
         names = enumerate(opcode.opname[:256])
         opcodes = [(name, it in opcode.hasjrel, it in opcode.hasjabs) for it, name in names]
-        self._reader = BytecodeReader(opcodes, _stack_effect)
+        common = tuple(getattr(opcode, "_common_constants", ()))
+        self._reader = BytecodeReader(opcodes, common, _stack_effect)
         self.roles: dict[str, int] = {}
         # Those that have been given a further role since this was last cleared.
         self.new_names: set[str] = set()

@@ -19,6 +19,7 @@ from forebay._introspect import (
     class_namespace,
     elements_of,
     is_a,
+    is_lazy_import,
     module_of,
     namespace_of,
     qualified_name,
@@ -152,7 +153,10 @@ class Inventory:
             )
             is_own = self._evaluator.own_function(value) is not None
             return Role.NOTABLE * is_notable | Role.OWN * is_own
-        if cls is MethodType or cls is MethodWrapperType:
+        if is_lazy_import(value):
+            # The app's own module is then read, like one that a function imports.
+            members.live(value, name)
+        if cls is MethodType or cls is MethodWrapperType or is_lazy_import(value):
             return Role.NOTABLE | Role.OWN | Role.NESTED
         if is_a(value, type):
             return Role.NOTABLE * (not members.lineage(value).isdisjoint(libraries.CLASSES))

@@ -19,7 +19,9 @@ from forebay._introspect import (
     elements_of,
     find_loaded,
     is_a,
+    is_lazy_import,
     is_standard,
+    lazy_import_of,
     lineage,
     module_of,
     namespace_of,
@@ -119,6 +121,8 @@ class Members:
         cls = type(value)
         if value is None or id(cls) in CONSTANT_TYPES:
             return []
+        if is_lazy_import(value):
+            return self._imported_by(value)
         if id(value) in self._current_apps:
             return self.apps
         if not libraries.REQUEST_LOCAL.isdisjoint(self.lineage(cls)) and value is not self._cache:
@@ -130,6 +134,13 @@ class Members:
                 ref.receiver = next(iter(self.live(owner, name, library)), None)
                 ref.member = _method_name(value)
         return [ref]
+
+    def _imported_by(self, lazy: object) -> list[Ref]:
+        source, taken = lazy_import_of(lazy)
+        if type(source) is not str:
+            return [ref for it in self._imported_by(source) for ref in self._attribute(it, taken)]
+        module = self.module(source)
+        return [module if taken else self.module(package_of(source))]
 
     def module(self, name: str) -> Ref:
         if (module := sys.modules.get(name)) is not None:
@@ -143,7 +154,8 @@ class Members:
             return self.live(value, name)
         if assigned := self._assigned((id(namespace), name), name):
             return assigned
-        if name not in namespace and (builtin := vars(sys.modules["builtins"]).get(name)):
+        builtin = vars(sys.modules["builtins"]).get(name)
+        if name not in namespace and builtin is not None:
             return self.live(builtin, name, "builtins")
         return [Ref(name=name, lasts=True)]
 

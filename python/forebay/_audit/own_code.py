@@ -91,7 +91,7 @@ class OwnCode:
             return False
         if self._top and file.startswith(self._top):
             return True
-        return not (is_installed(file) or file.startswith((STDLIB, _SCRIPTS, FOREBAY)))
+        return not (is_installed(file) or file.startswith((*STDLIB, _SCRIPTS, FOREBAY)))
 
     def has_class(self, cls: type | None) -> bool:
         # Here and elsewhere, a class's truth is never asked: its metaclass may decide that.

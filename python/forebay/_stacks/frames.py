@@ -1,16 +1,23 @@
 """Tells the app's frames from those of the server and of the machinery that starts threads."""
 
 import os
+import sys
 from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
 from forebay._native import call_chain, current_frames, peek
 
-STDLIB = os.path.dirname(os.__file__) + os.sep
+# Its extensions may be under another prefix. The import path has its links resolved once Python
+# has started, so the modules that came before then have other paths than those that came after.
+STDLIB = tuple(
+    spelling + os.sep
+    for it in (os.path.dirname(os.__file__), *(it for it in sys.path if it.endswith("lib-dynload")))
+    for spelling in {it, os.path.realpath(it)}
+)
 FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DEMO_APP = FOREBAY + "_demo" + os.sep
-IMPORTLIB = (os.path.join(STDLIB, "importlib", "__init__.py"), "<frozen importlib")
+IMPORTLIB = (*(it + "importlib/__init__.py" for it in STDLIB), "<frozen importlib")
 _apps_package: list[str] = []
 
 
@@ -33,7 +40,7 @@ class Frame(NamedTuple):
         return is_installed(self.file)
 
     def is_stdlib(self) -> bool:
-        return self.file.startswith((STDLIB, "<frozen ")) and not self.is_installed()
+        return self.file.startswith((*STDLIB, "<frozen ")) and not self.is_installed()
 
     def is_own(self) -> bool:
         """Whether it is in the app itself, and not in a library."""

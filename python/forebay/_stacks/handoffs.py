@@ -20,7 +20,7 @@ def _loaded(*names: str) -> list[type]:
     return [found for found in map(find_loaded, names) if is_a(found, type)]
 
 
-_ASYNCIO_TASKS = STDLIB + "asyncio/tasks.py"
+_ASYNCIO_TASKS = asyncio.tasks.__file__
 # nest_asyncio and some debuggers use the classes that are written in Python.
 _TASKS = (asyncio.Task, *_loaded("asyncio.tasks._PyTask"))
 _FUTURES = (asyncio.Future, *_loaded("asyncio.futures._PyFuture"))

@@ -132,3 +132,11 @@ def test_serve_function_without_a_main_guard_says_so(launch, write_app):
 
 def test_demo_serves_with_no_app_of_ones_own(serve):
     assert serve("demo").get("/").status_code == 200
+
+
+def test_a_python_that_is_reached_through_a_link_is_not_taken_for_the_app(serve_wsgi, tmp_path):
+    (tmp_path / "python").symlink_to(sys.base_prefix)
+
+    server = serve_wsgi(env={"PYTHONHOME": str(tmp_path / "python")})
+
+    assert "1 or more workers, each with 1 to 256 threads" in server.log()

@@ -2,14 +2,10 @@
 
 import subprocess
 import sysconfig
-import threading
-from contextlib import contextmanager
 
-import httpx
 import pytest
 
 from tests.e2e.helpers.clients import read_reply
-from tests.server import PATIENCE, eventually
 
 pytestmark = pytest.mark.skipif(
     not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL"
@@ -43,7 +39,7 @@ def compute():
     return sum(range(200_000))
 
 @action
-def load():
+def late():
     import old
 """
 
@@ -54,29 +50,10 @@ def old_extension(write, program, tmp_path):
     include = sysconfig.get_path("include")
     source, built = write("old.c", OLD_EXTENSION), tmp_path / "site-packages/old.so"
     built.parent.mkdir()
-    subprocess.run([program("cc"), "-shared", "-fPIC", "-I", include, source, "-o", built])
+    subprocess.run(
+        [program("cc"), "-shared", "-fPIC", "-I", include, source, "-o", built], check=True
+    )
     return {"PYTHONPATH": str(built.parent), "PYTHONWARNINGS": "ignore"}
-
-
-@contextmanager
-def clients(server, path, count):
-    """They ask until the block ends. It gives the statuses that they have had."""
-    statuses, is_over = [], threading.Event()
-
-    def ask():
-        with httpx.Client(base_url=server.url, timeout=PATIENCE, trust_env=False) as client:
-            while not is_over.is_set():
-                statuses.append(client.get(path).status_code)
-
-    threads = [threading.Thread(target=ask) for _ in range(count)]
-    for thread in threads:
-        thread.start()
-    try:
-        yield statuses
-    finally:
-        is_over.set()
-        for thread in threads:
-            thread.join()
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -91,20 +68,10 @@ def test_an_app_with_state_computes_two_requests_at_once_in_one_process(serve, w
     assert GIL_IS_OFF in server.log()
 
 
-def test_saturation_knows_that_one_process_has_every_core(serve_wsgi):
-    options = ("--workers", 1, "--threads", "auto", "--cpu-limit", 16)
-    server = serve_wsgi(*options, "--admin", "127.0.0.1:0", code=COMPUTING)
-
-    with clients(server, "/compute", 2):
-        status = eventually(lambda: server.admin("/status").json())
-        print(status)
-        assert 0
-
-
-def test_processes_are_compared_with_threads_under_load(serve_wsgi):
+def test_processes_are_compared_with_threads_under_load(serve_wsgi, load):
     server = serve_wsgi("--cpu-limit", 2, code=COMPUTING)
 
-    with clients(server, "/compute", 6) as statuses:
+    with load(server, ["/compute"] * 6) as statuses:
         server.wait_for_log("workers 1 -> 2: processes may serve more than threads do")
         server.wait_for_log("do better: 2 workers served")
         if "hardly do better" in server.log():
@@ -113,24 +80,24 @@ def test_processes_are_compared_with_threads_under_load(serve_wsgi):
     assert set(statuses) == {200}
 
 
-def test_an_import_that_turns_the_gil_on_is_named(serve_wsgi, old_extension):
+def test_an_import_that_turns_the_gil_on_is_named(serve_wsgi, old_extension, load):
     server = serve_wsgi("--cpu-limit", 2, code=f"import old\n{COMPUTING}", env=old_extension)
 
     assert "the GIL is back on, as main.py:4 leads to the import of old" in server.log()
     assert "leads to the import of old" in server.command("check", "main:app").stdout
-    with clients(server, "/compute", 6):
+    with load(server, ["/compute"] * 6):
         server.wait_for_log("workers 1 -> 2")
     assert "processes may serve more" not in server.log()
 
 
-def test_so_is_one_that_a_request_makes(serve_wsgi, old_extension):
+def test_so_is_one_that_a_request_makes(serve_wsgi, old_extension, load):
     server = serve_wsgi("--cpu-limit", 2, code=COMPUTING, env=old_extension)
     assert GIL_IS_OFF in server.log()
 
-    assert server.get("/load").status_code == 200
+    assert server.get("/late").status_code == 200
 
     server.wait_for_log("leads to the import of old")
-    with clients(server, "/compute", 6):
+    with load(server, ["/compute"] * 6):
         server.wait_for_log("workers 1 -> 2")
     assert "processes may serve more" not in server.log()
 
@@ -144,7 +111,7 @@ def test_the_user_can_keep_the_gil_off_or_on(serve_wsgi, old_extension):
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_stacks_are_read_safely_while_their_threads_run(serve, write, framework):
+def test_stacks_are_read_safely_while_their_threads_run(serve, write, load, framework):
     churn = """
 def down(depth):
     return sum(down(depth - 1) for _ in range(2)) if depth else 1
@@ -153,6 +120,10 @@ def down(depth):
 def churn():
     return str(down(13))
 
+@app.get("/endless")
+def endless():
+    return str(down(60))
+
 @app.get("/pid")
 def pid():
     return str(os.getpid())
@@ -160,8 +131,9 @@ def pid():
     write("main.py", f"import os\n{FRAMEWORKS[framework]}{churn}")
     server = serve("main:app", "--workers", 1, "--threads", 4)
     worker = server.get("/pid").text
+    server.begin("/endless")
 
-    with clients(server, "/churn", 4) as statuses:
+    with load(server, ["/churn"] * 2) as statuses:
         profile = server.command("profile", "--duration", 3)
         listings = [server.command("requests").stdout for _ in range(3)]
 
