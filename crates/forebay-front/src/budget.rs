@@ -2,6 +2,8 @@
 //!
 //! The allocator does the counting, so no buffer is missed, whichever library keeps it. The fuller
 //! the budget is, the more the front gives up: see [`Pressure`]. A small request meets none of it.
+//!
+//! What the kernel holds in the clients' sockets may take as much again. More than that counts here.
 
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
@@ -37,6 +39,7 @@ pub(crate) enum Pressure {
 struct Budget {
     limit: Cell<u64>,
     claimed: Cell<i64>,
+    in_sockets: Cell<u64>,
     peak: Cell<u64>,
     short_at: Cell<Option<Instant>>,
 }
@@ -46,6 +49,7 @@ thread_local! {
         Budget {
             limit: Cell::new(u64::MAX),
             claimed: Cell::new(0),
+            in_sockets: Cell::new(0),
             peak: Cell::new(0),
             short_at: Cell::new(None),
         }
@@ -73,9 +77,29 @@ pub(crate) fn spooled_in_memory() -> u64 {
     SPOOLED_IN_MEMORY.with(|it| it.get().map_or(0, |used| used.load(Relaxed)))
 }
 
+/// The kernel's buffers for one socket held `before` when they were last counted.
+pub(crate) fn recount_socket(before: u64, now: u64) {
+    BUDGET.with(|it| it.in_sockets.update(|total| total - before + now));
+}
+
+pub(crate) fn in_sockets() -> u64 {
+    BUDGET.with(|it| it.in_sockets.get())
+}
+
+/// Whether the kernel should take little more of any reply.
+#[inline]
+pub(crate) fn are_sockets_tight() -> bool {
+    in_sockets() >= limit() / 2
+}
+
+#[inline]
+fn beyond_sockets_share() -> u64 {
+    in_sockets().saturating_sub(limit())
+}
+
 #[inline]
 pub(crate) fn held() -> u64 {
-    let counted = forebay_sys::heap_bytes() + spooled_in_memory();
+    let counted = forebay_sys::heap_bytes() + spooled_in_memory() + beyond_sockets_share();
     BUDGET.with(|it| {
         let held = counted.saturating_add_signed(it.claimed.get());
         it.peak.set(it.peak.get().max(held));
@@ -91,7 +115,17 @@ pub(crate) fn pressure() -> Pressure {
 /// What it would be with this many bytes more.
 #[inline]
 pub(crate) fn pressure_with(bytes: u64) -> Pressure {
-    let (held, quarter) = (held().saturating_add(bytes), limit() / 4);
+    pressure_at(held().saturating_add(bytes))
+}
+
+/// For one who waits to read, since only reading empties the sockets.
+pub(crate) fn pressure_without_sockets() -> Pressure {
+    pressure_at(held().saturating_sub(beyond_sockets_share()))
+}
+
+#[inline]
+fn pressure_at(held: u64) -> Pressure {
+    let quarter = limit() / 4;
     match () {
         () if held < 2 * quarter => Pressure::None,
         () if held < 3 * quarter => Pressure::Tight,

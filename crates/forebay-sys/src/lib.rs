@@ -37,7 +37,8 @@ pub use heap::{Counted, heap_bytes, start_counting_heap};
 pub use keeper::{Program, keep};
 pub use malloc::{Trimmer, limit_arenas, trim_malloc};
 pub use platform::{
-    accept, die_when_closed, is_in_memory, name_process, signal_thread, unsent_bytes,
+    accept, die_when_closed, is_in_memory, limit_unsent_bytes, name_process, signal_thread,
+    unsent_bytes,
 };
 pub use prefetch::prefetch;
 pub use reactor::Watched;

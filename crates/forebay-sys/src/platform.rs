@@ -2,7 +2,8 @@
 
 pub(crate) use system::{FOR_SEARCHING, RECEIVE_CLOSE_ON_EXEC, shared_memory};
 pub use system::{
-    accept, die_when_closed, is_in_memory, name_process, signal_thread, unsent_bytes,
+    accept, die_when_closed, is_in_memory, limit_unsent_bytes, name_process, signal_thread,
+    unsent_bytes,
 };
 
 #[cfg(target_os = "linux")]
@@ -76,6 +77,15 @@ mod system {
         unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut unsent) };
         u64::try_from(unsent).unwrap_or(0)
     }
+
+    /// A TCP socket then takes no more while this much waits to be sent. What is in flight does
+    /// not count, so a fast client far away loses no speed. Other sockets stay as they are.
+    pub fn limit_unsent_bytes(socket: BorrowedFd<'_>, bytes: u32) {
+        let (level, name) = (libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT);
+        let (value, size) = ((&raw const bytes).cast(), size_of::<u32>() as libc::socklen_t);
+        // SAFETY: it reads the given size, which is that of `bytes`.
+        unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, size) };
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -123,4 +133,6 @@ mod system {
     pub fn unsent_bytes(_socket: BorrowedFd<'_>) -> u64 {
         0
     }
+
+    pub fn limit_unsent_bytes(_socket: BorrowedFd<'_>, _bytes: u32) {}
 }

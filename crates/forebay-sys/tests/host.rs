@@ -155,6 +155,18 @@ fn file_cache_is_no_use_of_memory_but_shared_memory_is() {
 }
 
 #[test]
+fn the_cache_of_file_names_is_no_use_of_memory_but_the_kernels_other_memory_is() {
+    let fixture = Fixture::new("0::/", V2);
+    let stat = "kernel 600\nsock 100\nslab_reclaimable 500\nslab_unreclaimable 50\nslab 550";
+    fixture
+        .write("cg", &[("memory.max", "1000"), ("memory.current", "900"), ("memory.stat", stat)]);
+
+    let found = fixture.host().cgroup_memory(0).unwrap();
+
+    assert_eq!(found, Some(MemoryUse { limit: 1000, used: 400 }));
+}
+
+#[test]
 fn heroku_has_a_limit_and_no_mount() {
     let fixture = Fixture::new("3:memory:/lxc/dyno", "");
     fixture.write("sys/fs/cgroup/memory", &[("memory.limit_in_bytes", "512")]);

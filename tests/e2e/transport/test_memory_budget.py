@@ -16,6 +16,7 @@ from tests.server import PATIENCE, eventually
 LIMITED = (*ADMIN, "--workers", 1, "--memory-limit", "160M")
 BUDGET = 40 * MEGABYTE
 CAUSE = "buffers for clients fill their quarter of the memory limit"
+TCP_TABLE = Path("/proc/net/tcp")
 SIZES = """
 @route
 async def sizes(scope, receive, send):
@@ -60,6 +61,13 @@ def resident_bytes(pid):
 
 def peak_bytes(pid):
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def bytes_in_sockets(server):
+    """What the kernel holds on the server's side of its connections."""
+    rows = map(str.split, TCP_TABLE.read_text().splitlines())
+    queues = (row[4].split(":") for row in rows if row[1].endswith(f":{server.port:04X}"))
+    return sum(int(unsent, 16) + int(unread, 16) for unsent, unread in queues)
 
 
 def front_of(server):
@@ -143,6 +151,33 @@ def test_replies_that_would_overfill_the_budget_go_by_the_spool(serve_app, inter
     assert status(server)["buffers"]["used_bytes"] < 0.75 * BUDGET
     assert server.get("/download").content == LARGE
     assert all(read_reply(reader) == (200, LARGE) for reader in readers)
+
+
+@pytest.mark.skipif(not TCP_TABLE.exists(), reason="it needs Linux's table of sockets")
+def test_unread_replies_do_not_pile_up_in_the_kernel(serve_wsgi):
+    server = serve_wsgi(*LIMITED, code=DOWNLOAD["wsgi"])
+    front_of(server)
+
+    readers = []
+    for _ in range(3 * BUDGET // len(LARGE)):
+        readers.append(server.begin("/download", receive_buffer=32 * 1024))
+        assert readers[-1].recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+
+    assert bytes_in_sockets(server) < BUDGET
+    assert all(read_reply(reader) == (200, LARGE) for reader in readers)
+
+
+@pytest.mark.skipif(not TCP_TABLE.exists(), reason="other kernels take less of an upload")
+def test_uploads_that_wait_in_the_kernel_count_against_the_budget(serve_asgi, journal):
+    server = serve_asgi(*ADMIN, "--workers", 1, "--memory-limit", "80M", "--max-concurrency", 1)
+    wait_for_status(server, lambda it: it["buffers"]["limit_bytes"] == BUDGET / 2)
+    server.begin("/hold")
+    journal.wait("held")
+
+    begin_uploads(server, 600, bytes(100_000))
+
+    server.wait_for_log(CAUSE)
+    assert metrics(server)['requests_shed_total{reason="buffers_full"}'] > 0
 
 
 @pytest.mark.slow

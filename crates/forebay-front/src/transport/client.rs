@@ -155,7 +155,7 @@ impl Client {
         self.flow.as_ref().map_or_else(|| self.wire.socket.bytes_moved(), |it| it.moved.get())
     }
 
-    /// What a stream has sent ahead. A socket's is with the kernel, which has its own limit.
+    /// What a stream has sent ahead. A socket's is with the kernel, and is counted apart.
     pub(super) fn unread_upload(&self) -> usize {
         self.flow.as_ref().and_then(|flow| flow.upload.as_ref()).map_or(0, |it| it.used_capacity())
     }

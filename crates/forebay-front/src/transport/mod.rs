@@ -11,6 +11,7 @@ pub(crate) mod discard;
 mod greeting;
 mod http1;
 mod http2;
+mod kernel_buffers;
 pub(crate) mod linger;
 pub(crate) mod listener;
 pub(crate) mod name;

@@ -15,6 +15,7 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, Shutdown, sockopt};
 use tokio::io::Interest;
 use tokio::task::coop;
 
+use super::kernel_buffers::KernelBuffers;
 use crate::budget::{self, Pressure};
 
 const READ_SIZE: usize = 128 * 1024;
@@ -43,6 +44,7 @@ pub(crate) struct Socket {
     has_yielded: Cell<bool>,
     is_write_blocked: Cell<bool>,
     bytes_moved: Cell<u64>,
+    in_kernel: KernelBuffers,
 }
 
 impl Socket {
@@ -54,6 +56,7 @@ impl Socket {
             has_yielded: Cell::new(false),
             is_write_blocked: Cell::new(false),
             bytes_moved: Cell::new(0),
+            in_kernel: KernelBuffers::default(),
         })
     }
 
@@ -68,6 +71,11 @@ impl Socket {
 
     pub(super) fn unsent_bytes(&self) -> u64 {
         forebay_sys::unsent_bytes(self.socket.as_fd())
+    }
+
+    /// `awaits_room` says that its input is being left unread.
+    pub(super) fn handle_sweep(&self, awaits_room: bool) {
+        self.in_kernel.handle_sweep(self.socket.as_fd(), awaits_room || self.may_have_input.get());
     }
 
     /// Passes up to `limit` bytes to `deliver`; none at the end of the input.
@@ -103,6 +111,7 @@ impl Socket {
                     rustix::net::recv(self.socket.get_ref(), &mut *space, RecvFlags::empty());
                 // A short read has emptied the socket, which saves a call that would only say so.
                 self.may_have_input.set(result.is_ok_and(|(count, _)| count == space.len()));
+                self.in_kernel.handle_read(self.socket.as_fd(), self.may_have_input.get());
                 match result {
                     Ok((count, _)) => {
                         self.bytes_moved.set(self.bytes_moved.get() + count as u64);
@@ -133,10 +142,12 @@ impl Socket {
             if self.is_write_blocked.get() {
                 ready!(self.socket.poll_write_ready(context))?.clear_ready();
             }
+            self.in_kernel.prepare_to_write(self.socket.as_fd());
             let result = self.try_write(parts);
             self.is_write_blocked.set(result == Err(Errno::AGAIN));
             if result != Err(Errno::AGAIN) {
                 self.bytes_moved.set(self.bytes_moved.get() + result.unwrap_or(0) as u64);
+                self.in_kernel.handle_written(self.socket.as_fd(), result.unwrap_or(0));
                 return Poll::Ready(Ok(result?));
             }
         }

@@ -60,6 +60,7 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
             client.is_write_blocked() || client.is_delivering_streams(),
             || client.bytes_moved(),
         );
+        client.wire.socket.handle_sweep(client.awaits_room.get());
         if client.awaits_room.take() {
             client.wake();
         }

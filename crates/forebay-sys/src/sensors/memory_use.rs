@@ -72,21 +72,24 @@ fn limit_in(level: &Path, name: &str) -> io::Result<u64> {
 
 /// Version 1 also tells of the ancestors that a container cannot see, such as its pod.
 fn inherited_limit(level: &Path) -> io::Result<u64> {
-    Ok(statistic(level, "hierarchical_memory_limit")?.unwrap_or(UNLIMITED))
+    let stat = KernelFile::read_if_present(level.join("memory.stat"))?;
+    let limit = stat.map_or(Ok(None), |stat| stat.total("hierarchical_memory_limit"))?;
+    Ok(limit.unwrap_or(UNLIMITED))
 }
 
-/// Less the file cache. Shared memory and tmpfs are on neither of its lists, and so still count.
+/// Less the caches of files and of their names, which grow until they meet the limit. Shared memory
+/// and tmpfs are in neither, and so still count. Version 1 does not tell of the names.
 fn used(version: Version, level: &Path) -> io::Result<u64> {
-    let (usage, [active, inactive]) = match version {
-        Version::V1 => ("memory.usage_in_bytes", ["total_active_file", "total_inactive_file"]),
-        Version::V2 => ("memory.current", ["active_file", "inactive_file"]),
+    let (usage, caches): (_, &[_]) = match version {
+        Version::V1 => ("memory.usage_in_bytes", &["total_active_file", "total_inactive_file"]),
+        Version::V2 => ("memory.current", &["active_file", "inactive_file", "slab_reclaimable"]),
     };
     let usage = KernelFile::read(level.join(usage))?;
-    let (active, inactive) = (statistic(level, active)?, statistic(level, inactive)?);
-    let cache = active.unwrap_or(0).saturating_add(inactive.unwrap_or(0));
-    Ok(usage.number(&usage.text)?.saturating_sub(cache))
-}
-
-fn statistic(level: &Path, key: &str) -> io::Result<Option<u64>> {
-    KernelFile::read_if_present(level.join("memory.stat"))?.map_or(Ok(None), |stat| stat.total(key))
+    let mut used = usage.number(&usage.text)?;
+    if let Some(stat) = KernelFile::read_if_present(level.join("memory.stat"))? {
+        for cache in caches {
+            used = used.saturating_sub(stat.total(cache)?.unwrap_or(0));
+        }
+    }
+    Ok(used)
 }

@@ -34,10 +34,10 @@ pub(crate) async fn watch_budgets(workers: Rc<Workers>) {
         let (began, limits) = (clock::now(), workers.limits.get());
         let ids: Vec<_> = workers.dispatcher().scheduler().workers().map(|it| it.id).collect();
         workers.memory_reading.is_set.set(true);
-        let spooled = budget::spooled_in_memory();
+        let in_kernel = budget::spooled_in_memory() + budget::in_sockets();
         let read = spawn_blocking(move || {
             let before = thread_cpu_time();
-            let readings = (reader.cpu(limits.cpu), reader.memory(limits.memory, &ids, spooled));
+            let readings = (reader.cpu(limits.cpu), reader.memory(limits.memory, &ids, in_kernel));
             (reader, ids, readings, thread_cpu_time().saturating_sub(before))
         });
         let Ok((returned, ids, (cpu, memory), cost)) = read.await else { return };
@@ -105,8 +105,13 @@ impl Reader {
         CpuBudget { cores, is_throttled }
     }
 
-    /// `spooled` is in a RAM file system, where no process is charged for it.
-    fn memory(&mut self, limit: Option<u64>, workers: &[WorkerId], spooled: u64) -> Option<Memory> {
+    /// `in_kernel` is in sockets and in a RAM file system, and so in no process's size.
+    fn memory(
+        &mut self,
+        limit: Option<u64>,
+        workers: &[WorkerId],
+        in_kernel: u64,
+    ) -> Option<Memory> {
         let fallback = "workers are added without regard to it; --workers bounds them";
         let front = or_warn(
             process_memory(std::process::id()),
@@ -116,8 +121,8 @@ impl Reader {
         )?;
         self.least_front = self.least_front.min(front.proportional);
         // Unlike the budget's count, this includes the rings and what is free but not yet trimmed.
-        let buffers = front.proportional - self.least_front + spooled;
-        let mut memory = Memory { own: spooled, buffers, ..Memory::default() };
+        let buffers = front.proportional - self.least_front + in_kernel;
+        let mut memory = Memory { own: in_kernel, buffers, ..Memory::default() };
         for pid in process_tree(std::os::unix::process::parent_id()) {
             // It may have exited since it was listed.
             let Ok(size) = process_memory(pid) else { continue };

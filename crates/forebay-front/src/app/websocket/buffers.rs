@@ -52,8 +52,8 @@ impl Room {
             let ask = || maybe_done(budget::overdraft().boxed_local());
             let has_turn = self.overdraft.get_or_insert_with(ask).poll_unpin(context).is_ready();
             // The first frame of a turn waits until what earlier turns left has drained.
-            self.is_awaited =
-                !has_turn || (!self.is_overdrawn && budget::pressure() >= Pressure::Full);
+            let is_full = budget::pressure_without_sockets() >= Pressure::Full;
+            self.is_awaited = !has_turn || (!self.is_overdrawn && is_full);
             self.is_overdrawn = !self.is_awaited;
         } else if !self.is_overdrawn {
             self.overdraft = None;
