@@ -8,6 +8,9 @@ JOBS = 5
 # From conda-forge. A name that ends in t is a free-threaded build.
 PYTHONS = 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 TRAINING = overhead,shapes,static,cache,tls,isolation
+MACOS = aarch64-apple-darwin
+PORTABLE_TESTS = tests/test_portable.py tests/test_conformance.py tests/audit \
+	$(addprefix tests/e2e/,lifecycle processes reloads sizing workers)
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
@@ -25,7 +28,7 @@ UV = .venv/bin/uv --quiet
 # One resolution for every platform and supported Python, which names no index.
 RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
 
-.PHONY: build demo test test-all test-newest test-pythons lock lint bench bench-publish pgo fuzz
+.PHONY: build demo test test-all test-newest test-pythons test-portable check-macos lock lint bench bench-publish pgo fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
@@ -46,6 +49,25 @@ test: .venv/dev.stamp build
 test-all: .venv/dev.stamp build
 	$(CARGO_TEST) --tests --test marks
 	$(PYTEST) $(ARGS)
+	$(MAKE) check-macos test-portable ARGS=
+
+# A check needs nothing of the C libraries, so off a Mac their compilers are replaced by `true`.
+check-macos: .venv/dev.stamp
+	test -d "$$(rustc --print target-libdir --target $(MACOS))" || rustup target add $(MACOS)
+	$(if $(filter Darwin,$(shell uname)),,env $(foreach tool,CC CXX AR,$(tool)_$(MACOS)=true)) \
+		$(CLIPPY) --workspace --all-targets --target $(MACOS) -- -D warnings
+	.venv/bin/mypy --platform darwin --always-false LINUX_CALLS --cache-dir .mypy_cache/darwin
+
+# A build with none of Linux's own calls, in an environment that borrows its tools from .venv.
+test-portable: TESTS = $(PORTABLE_TESTS)
+test-portable: .venv/dev.stamp
+	rm -rf target/portable
+	.venv/bin/python -m venv --without-pip target/portable
+	.venv/bin/maturin build --profile dev --features forebay-sys/portable --interpreter "$$PYO3_PYTHON" \
+		--auditwheel skip --compression-method stored --out target/portable
+	$(UV) pip install --python target/portable --no-deps target/portable/*.whl
+	cd target/portable/lib/python*/site-packages && echo "$$VIRTUAL_ENV"/lib/python*/site-packages >tools.pth
+	$(PYTEST:.venv/bin/pytest=target/portable/bin/python -m pytest) -m "not slow" $(TESTS) $(ARGS)
 
 # Without the stamp, the next target puts the locked versions back.
 test-newest: .venv/dev.stamp build

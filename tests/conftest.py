@@ -13,6 +13,7 @@ import pytest
 
 import forebay
 from bench import postgres
+from forebay._native import LINUX_CALLS
 from tests.e2e.helpers.collector import Collector
 from tests.e2e.helpers.edge import Authority
 from tests.e2e.helpers.releases import repeating
@@ -32,6 +33,9 @@ TOOLS = [
 def pytest_itemcollected(item):
     if is_slow(item):
         item.add_marker("slow")
+    for marker in item.iter_markers("linux"):
+        [reason] = marker.args
+        item.add_marker(pytest.mark.skipif(not LINUX_CALLS, reason=f"needs Linux: {reason}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,6 +15,8 @@ from pathlib import Path
 import httpx
 import psutil
 
+from forebay._native import LINUX_CALLS
+
 PATIENCE = 30
 FOREBAY = (sys.executable, "-m", "forebay")
 
@@ -39,6 +41,21 @@ def process_state(pid):
 
 def is_alive(pid):
     return process_state(pid) not in ("", "Z")
+
+
+def _name_of(process):
+    """Only Linux renames a process. Elsewhere its command tells, and a worker's threads."""
+    if LINUX_CALLS:
+        return process.name()
+    command, parent = process.cmdline(), process.parent()
+    has_threads = process.num_threads() > 1
+    # It may be about to run `ps`.
+    is_bare_fork = not has_threads and parent is not None and parent.cmdline() == command
+    if "forebay._template" in command and not is_bare_fork:
+        return "forebay-worker" if has_threads else "forebay-app"
+    return (
+        "forebay-front" if "run_front" in "".join(command) and not is_bare_fork else process.name()
+    )
 
 
 def short_directory():
@@ -139,7 +156,7 @@ class Server:
         for pid in psutil.pids():
             with suppress(ProcessLookupError, psutil.NoSuchProcess):
                 if os.getpgid(pid) == self.process.pid and is_alive(pid):
-                    found += [pid] * (name in psutil.Process(pid).name())
+                    found += [pid] * (name in _name_of(psutil.Process(pid)))
         return found
 
     def signal_group(self, number):

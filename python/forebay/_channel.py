@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from forebay._native import LINUX_CALLS, enlarge_buffers
 from forebay._unpatched import Socket, close
 
 Message = dict[str, Any]
@@ -18,7 +19,10 @@ Message = dict[str, Any]
 _MAX_LOG_TEXT = 64 * 1024
 _READ_SIZE = 64 * 1024
 _DESCRIPTOR_SPACE = socket.CMSG_SPACE(4 * array("i").itemsize)
-_CLOSE_ON_EXEC = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+if LINUX_CALLS:
+    _CLOSE_ON_EXEC: int = socket.MSG_CMSG_CLOEXEC
+else:
+    _CLOSE_ON_EXEC = 0
 
 
 class Channel:
@@ -26,6 +30,7 @@ class Channel:
         self._socket = Socket(fileno=descriptor)
         self._socket.setblocking(True)
         os.set_inheritable(descriptor, False)
+        enlarge_buffers(descriptor)
         self._unread = b""
         self._descriptors: deque[int] = deque()
         self.has_ended = False
@@ -42,6 +47,9 @@ class Channel:
         line = json.dumps({"type": kind, **fields}).encode() + b"\n"
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
         try:
+            # When the socket is full, macOS refuses descriptors instead of waiting.
+            if descriptors and not LINUX_CALLS and not self.has_ended:
+                self.has_room(timeout=None)
             sent = self._socket.sendmsg([line], rights if descriptors else [])
             if sent < len(line):
                 self._socket.sendall(line[sent:])
@@ -52,10 +60,10 @@ class Channel:
     def send_log(self, level: str, text: str) -> bool:
         return self.send("log", level=level, text=fit_for_the_front(text))
 
-    def has_room(self) -> bool:
+    def has_room(self, timeout: int | None = 0) -> bool:
         poll = select.poll()
         poll.register(self, select.POLLOUT)
-        return bool(poll.poll(0))
+        return bool(poll.poll(timeout))
 
     def receive(self, wait: Callable[[int], None] | None = None) -> Message | None:
         """Wait for a message, in `wait` if given. None means that the other end has closed."""
@@ -102,6 +110,9 @@ class Channel:
             # One of the app's signal handlers has raised it, as for a timeout.
             if error.errno is None:
                 raise
+            # macOS has dropped descriptors that did not fit, and kept the bytes for the next read.
+            if error.errno == errno.EMSGSIZE:
+                return True
             data, extras = b"", []
         for _, _, packed in extras:
             for descriptor in array("i", packed):
@@ -110,6 +121,21 @@ class Channel:
         self._unread += data
         self.has_ended = not data
         return True
+
+
+class InFlight:
+    """Keeps sockets open that have been sent, until the other end is known to have them.
+
+    macOS takes one that no process has open for garbage, whenever any Unix socket on the machine
+    closes, and it then reads as closed. Linux needs none of this.
+    """
+
+    def __init__(self, sockets: Sequence[int] = ()) -> None:
+        self._copies = [] if LINUX_CALLS else [*map(os.dup, sockets)]
+
+    def release(self) -> None:
+        while self._copies:
+            close(self._copies.pop())
 
 
 def fit_for_the_front(text: str, most: int = _MAX_LOG_TEXT) -> str:

@@ -5,6 +5,9 @@ from typing import Any, Protocol, TypeVar, final
 _T = TypeVar("_T")
 
 VERSION: str
+# Whether the calls and files that only Linux has are used. Ask this, and not `sys.platform`.
+LINUX_CALLS: bool
+MOST_DESCRIPTORS_IF_UNLIMITED: int
 # The share of a memory limit that workers may be planned to fill.
 PLANNED_SHARE: float
 
@@ -55,7 +58,10 @@ def run_keeper(
     """Run a side process until it and all its descendants have gone. It closes all else."""
 
 def die_when_closed(lifeline: int) -> None:
-    """Have the kernel kill this process when the socket's other end closes. Linux only."""
+    """Have this process killed when the socket's other end closes. It needs no GIL."""
+
+def enlarge_buffers(socket: int) -> None:
+    """Give a Unix socket as much room as it has on Linux."""
 
 def keep_from_children(descriptor: int) -> None:
     """Turn the descriptor into /dev/null in every child that is forked from now on."""
@@ -78,10 +84,21 @@ def expected_size(app_size: int, is_forked: bool, workers: list[tuple[int, int]]
 def process_memory(pid: int) -> tuple[int, int, int]:
     """Its private, proportional and resident bytes, or zeros if they cannot be read."""
 
-def process_ids() -> list[int]: ...
+def family_memory(root: int) -> dict[int, int]:
+    """The proportional bytes of the process and of each descendant."""
+
+def report_cpu_time() -> int:
+    """Start a thread that tells this process's CPU time to whoever has the returned socket."""
+
+def has_children() -> bool:
+    """Living or not. It reaps none."""
+
+def may_hold_write_lock(descriptor: int) -> bool:
+    """Whether the file has a lock for writing that is, or may be, this process's."""
+
 def process_tree(root: int) -> list[int]: ...
-def process_stat(pid: int) -> tuple[str, str, int, int, float, int] | None:
-    """As in `_procfs.Stat`."""
+def processes(pids: list[int] | None) -> dict[int, tuple[str, str, int, int, float, int]]:
+    """Those that exist, or else all, as in `_procfs.Stat`. Without /proc it runs `ps`."""
 
 def waits_for_a_core(pid: int) -> dict[int, float]:
     """For each thread, the seconds for which it has been ready to run and not running."""
@@ -105,6 +122,9 @@ def draw_flame_graph(
 def request_label(method: str, raw_path: bytes, headers: object) -> str: ...
 def handle_in_a_snapshot(signal: int) -> None:
     """Have the signal's present handler run in a copy of the process. Linux only."""
+
+def handle_in_a_snapshot_when_asked(signal: int, asks: int) -> None:
+    """The same for each byte from the pipe, which it takes over. It waits without the GIL."""
 
 def signal_thread(pid: int, thread: int, signal: int) -> None:
     """Linux only."""

@@ -2,6 +2,7 @@
 
 # The plain type, which an app that patches `socket` leaves alone.
 import _socket
+import errno
 import os
 import re
 import time
@@ -49,7 +50,10 @@ def _send(sender: _socket.socket, message: bytes, address: str | None) -> bool:
     while time.monotonic() < deadline:
         try:
             sender.sendto(message, address) if address else sender.send(message)
-        except BlockingIOError:
+        except OSError as error:
+            # The second is how macOS says that the front's queue is full.
+            if error.errno not in (errno.EAGAIN, errno.ENOBUFS):
+                raise
             time.sleep(_RETRY_PAUSE)
         else:
             return True

@@ -1,14 +1,15 @@
 """Turns on Linux's flags for this process. Elsewhere, or without ctypes, it does nothing."""
 
-import sys
 from contextlib import suppress
+
+from forebay._native import LINUX_CALLS
 
 DUMPABLE = 4
 CHILD_SUBREAPER = 36
 
 
 def turn_on(flag: int) -> None:
-    if sys.platform == "linux":
+    if LINUX_CALLS:
         with suppress(ImportError, OSError, AttributeError):
             import ctypes
 

@@ -1,18 +1,22 @@
-"""What Linux tells about processes. Elsewhere each function has a plainer answer, or none.
+"""What the system tells about processes. Without /proc each function has a plainer answer, or none.
 
 Whatever the front reads too, such as a process's state and memory, is read only in forebay-sys.
 """
 
+import fcntl
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from forebay import _native
 from forebay._lenient import list_directory, read_file, read_link
+from forebay._native import LINUX_CALLS
 
 _PROC = "/proc"
 _TCP_LISTEN = "0A"
+_MAX_PATH_ON_MACOS = 1024
 
 
 class Process(NamedTuple):
@@ -31,43 +35,46 @@ class Stat(NamedTuple):
 
 def open_descriptors() -> list[int]:
     """Return numbers that may be open. The listing's own descriptor is already closed."""
-    names = list_directory(f"{_PROC}/self/fd") or list_directory("/dev/fd")
+    names = _list("self/fd") or list_directory("/dev/fd")
     return sorted(map(int, names)) or list(range(1024))
 
 
 def descriptor_path(descriptor: int) -> str | None:
-    return read_link(f"{_PROC}/self/fd/{descriptor}")
+    if sys.platform == "darwin":
+        with suppress(OSError):
+            path = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(_MAX_PATH_ON_MACOS))
+            return os.fsdecode(path.partition(b"\0")[0])
+    return read_link(f"{_PROC}/self/fd/{descriptor}") if LINUX_CALLS else None
 
 
 def holds_write_lock(descriptor: int) -> bool:
     """By `flock` or `fcntl`. One for reading keeps no other reader out."""
-    rows = read_file(f"{_PROC}/self/fdinfo/{descriptor}").splitlines()
+    if not (rows := _read(f"self/fdinfo/{descriptor}").splitlines()):
+        return _native.may_hold_write_lock(descriptor)
     return any(row.startswith("lock:") and " WRITE " in row for row in rows)
 
 
 def native_threads() -> dict[int, str]:
     """Return the name of each thread of this process, by its native id."""
-    tasks = f"{_PROC}/self/task"
-    return {int(task): read_file(f"{tasks}/{task}/comm").strip() for task in list_directory(tasks)}
+    return {int(task): _read(f"self/task/{task}/comm").strip() for task in _list("self/task")}
 
 
 def running_children() -> list[Process]:
-    if sys.platform == "linux":
-        try:
-            # Saves the scan below, and reaps nothing.
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except ChildProcessError:
-            return []
+    # Saves the scan below.
+    if not _native.has_children():
+        return []
+    if not (table := processes()):
+        return [Process(0, "of unknown name")]
     return [
         Process(pid, stat.name)
-        for pid, stat in processes().items()
+        for pid, stat in table.items()
         if stat.parent == os.getpid() and stat.state != "Z"
     ]
 
 
 def processes(pids: Iterable[int] | None = None) -> dict[int, Stat]:
-    stats = ((pid, _native.process_stat(pid)) for pid in pids or _native.process_ids())
-    return {pid: Stat(*stat) for pid, stat in stats if stat}
+    found = _native.processes(None if pids is None else list(pids))
+    return {pid: Stat(*found[pid]) for pid in sorted(found)}
 
 
 def family(root: int) -> dict[int, Stat]:
@@ -80,7 +87,7 @@ def proportional_memory(pid: int) -> int:
 
 
 def is_running(pid: int) -> bool:
-    """A zombie is not, though only Linux can tell."""
+    """A zombie is not."""
     if pid <= 0:
         return False
     try:
@@ -95,7 +102,7 @@ def is_running(pid: int) -> bool:
 def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
     """Yield the packed address and the inode of each socket listening on `port`."""
     for table in ("tcp", "tcp6"):
-        for row in read_file(f"{_PROC}/net/{table}").splitlines()[1:]:
+        for row in _read(f"net/{table}").splitlines()[1:]:
             columns = row.split()
             host, _, hex_port = columns[1].partition(":")
             if columns[3] == _TCP_LISTEN and int(hex_port, 16) == port:
@@ -104,21 +111,28 @@ def tcp_listeners(port: int) -> Iterator[tuple[bytes, int]]:
 
 
 def unix_socket_inodes(path: str) -> list[int]:
-    rows = (row.split(maxsplit=7) for row in read_file(f"{_PROC}/net/unix").splitlines()[1:])
+    rows = (row.split(maxsplit=7) for row in _read("net/unix").splitlines()[1:])
     return [int(columns[6]) for columns in rows if columns[7:] == [path]]
 
 
 def socket_owner(inodes: list[int]) -> Process | None:
     """Return the lowest process that holds one of the sockets: usually a server's parent."""
     links = {f"socket:[{inode}]" for inode in inodes}
-    for pid in sorted(_native.process_ids()) if links else ():
-        descriptors = f"{_PROC}/{pid}/fd"
-        if any(read_link(f"{descriptors}/{name}") in links for name in list_directory(descriptors)):
-            return Process(pid, read_file(f"{_PROC}/{pid}/comm").strip())
+    for pid, stat in processes().items() if links else ():
+        if any(read_link(f"{_PROC}/{pid}/fd/{name}") in links for name in _list(f"{pid}/fd")):
+            return Process(pid, stat.name)
     return None
 
 
 def first_variable(name: str) -> str | None:
     """The variable as this process was started with it, whatever has happened to it since."""
-    pairs = (item.partition("=") for item in read_file(f"{_PROC}/self/environ").split("\0"))
+    pairs = (item.partition("=") for item in _read("self/environ").split("\0"))
     return next((value for key, _, value in pairs if key == name), None)
+
+
+def _read(path: str) -> str:
+    return read_file(f"{_PROC}/{path}") if LINUX_CALLS else ""
+
+
+def _list(path: str) -> list[str]:
+    return list_directory(f"{_PROC}/{path}") if LINUX_CALLS else []

@@ -122,6 +122,9 @@ def _follow_orders(channel: Channel, ends: Ends) -> tuple[Channel, Ends, Assignm
         if order["type"] == "become":
             return channel, ends, assignment
         its = Ends(*channel.take_descriptors(len(ends)))
+        if not _native.LINUX_CALLS:
+            # See `InFlight`.
+            channel.send("received", number=order["number"])
         if (pid := _fork(channel)) == 0:
             channel.close()
             close(ends.lifeline)

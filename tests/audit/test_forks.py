@@ -3,7 +3,9 @@ import textwrap
 
 import pytest
 
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="no /proc")
+from forebay._native import LINUX_CALLS
+
+needs_proc = pytest.mark.linux("only /proc shows it, so elsewhere no app is forked unasked")
 
 
 @pytest.fixture
@@ -84,7 +86,6 @@ def test_thread_unknown_to_python(hazards):
     assert hazard.startswith("leaves native thread ")
 
 
-@needs_proc
 def test_child_process(hazards):
     app = "child = subprocess.Popen(['cat'], stdin=subprocess.PIPE)"
 
@@ -109,12 +110,14 @@ def test_connected_socket_is_found_and_left_as_it_was(hazards, workspace):
     ]
 
 
-@needs_proc
 @pytest.mark.parametrize("statement", ["", "create table t (x)"])
 def test_sqlite_file_whether_written_or_not(hazards, workspace, statement):
     app = f"db = sqlite3.connect('data'); db.execute({statement!r})"
 
-    assert hazards(app) == [f"leaves an open SQLite file ({workspace.path}/data)"]
+    has_path = LINUX_CALLS or sys.platform == "darwin"
+    name = f"{workspace.path}/data" if has_path else "descriptor 3"
+
+    assert hazards(app) == [f"leaves an open SQLite file ({name})"]
 
 
 def test_sqlite_keeps_its_lock(audit, workspace):

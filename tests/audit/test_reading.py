@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
+FLOCK = pytest.mark.linux("only /proc shows a lock by flock there, though on macOS fcntl does")
+
 
 def read_cases():
     for path in sorted(Path(__file__).with_name("cases").iterdir()):
         _, *parts = re.split(r"^=== (.+)\n", path.read_text(), flags=re.M)
         for name, source in zip(parts[::2], parts[1::2], strict=True):
-            yield pytest.param(source, id=f"{path.stem}: {name}")
+            marks = [FLOCK] * bool(re.search(r"flock\(.*#: exclusive", source))
+            yield pytest.param(source, id=f"{path.stem}: {name}", marks=marks)
 
 
 def marked(source):

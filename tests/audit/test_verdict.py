@@ -15,6 +15,7 @@ def verdict(workspace):
     return judge
 
 
+@pytest.mark.linux("elsewhere an app is not forked unless that is asked for")
 @pytest.mark.parametrize(
     ("kinds", "flags", "most_workers", "threads", "is_serial", "is_preloaded"),
     [

@@ -123,7 +123,7 @@ def test_another_users_directories_are_not_used(bench):
     assert bench.start().warning.count("another user") == 2
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
+@pytest.mark.linux("a long path is shortened through /proc")
 def test_a_long_directory_works(bench, monkeypatch):
     (deep := bench.runtime / ("d" * 150)).mkdir()
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(deep))

@@ -1,7 +1,6 @@
 import errno
 import os
 import socket
-import sys
 
 import pytest
 
@@ -10,7 +9,7 @@ from forebay._errors import ForebayError
 from forebay._listeners import open_listeners
 
 needs_ipv6 = pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="no IPv6")
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="no /proc")
+needs_proc = pytest.mark.linux("only /proc shows who has a socket")
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ pub(crate) struct Control {
 
 impl Control {
     pub(crate) fn new(socket: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
         let socket = Watched::new(socket, Interest::READABLE | Interest::WRITABLE)?;
         Ok(Self { socket, unread: Vec::new(), descriptors: VecDeque::new() })
     }

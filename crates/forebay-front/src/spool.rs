@@ -150,7 +150,10 @@ impl Spool {
                 None => {
                     let reservation =
                         Reservation { bytes: 0.into(), total: reserved.total.clone() };
-                    Arc::new(BodyFile { file: tempfile::tempfile_in(directory)?, reservation })
+                    Arc::new(BodyFile {
+                        file: forebay_sys::nameless_file(&directory)?,
+                        reservation,
+                    })
                 }
             };
             let offset = file.spooled_bytes();
@@ -172,8 +175,9 @@ impl Spool {
 /// The usual directory, unless it is in memory and the other is a disk that can be written.
 fn on_a_disk(usual: &str, other: &str) -> PathBuf {
     let is_in_memory = |it: &str| forebay_sys::is_in_memory(Path::new(it));
-    let is_better =
-        is_in_memory(usual) && !is_in_memory(other) && tempfile::tempfile_in(other).is_ok();
+    let is_better = is_in_memory(usual)
+        && !is_in_memory(other)
+        && forebay_sys::nameless_file(Path::new(other)).is_ok();
     if is_better { other } else { usual }.into()
 }
 

@@ -21,9 +21,6 @@ use pyo3::prelude::*;
 
 #[pymodule(gil_used = false)]
 mod _native {
-    #[cfg(target_os = "linux")]
-    #[pymodule_export]
-    use crate::process::handle_in_a_snapshot;
     #[pymodule_export]
     use crate::{
         asgi::{AsgiLink, Call},
@@ -36,14 +33,16 @@ mod _native {
         frames::{call_chain, current_frames, locals_of, peek, places_of, thread_stacks},
         load::Generator,
         process::{
-            die_when_closed, find_certificate_fault, find_roots_fault, ignore_stop_signals,
+            die_when_closed, enlarge_buffers, find_certificate_fault, find_roots_fault,
+            handle_in_a_snapshot, handle_in_a_snapshot_when_asked, ignore_stop_signals,
             is_forked_child, keep_from_children, limit_arenas, log_line, name_process, run_front,
             run_keeper, signal_thread, trim_until_readable,
         },
         profile::{draw_flame_graph, thread_states_after},
         sensors::{
-            cpu_budget, expected_size, memory_limit, memory_room, process_ids, process_memory,
-            process_stat, process_tree, waits_for_a_core,
+            cpu_budget, expected_size, family_memory, has_children, may_hold_write_lock,
+            memory_limit, memory_room, process_memory, process_tree, processes, report_cpu_time,
+            waits_for_a_core,
         },
         text::request_label,
         wsgi::WsgiLink,
@@ -51,6 +50,10 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = forebay_front::VERSION;
+    #[pymodule_export]
+    const LINUX_CALLS: bool = forebay_sys::LINUX_CALLS;
+    #[pymodule_export]
+    const MOST_DESCRIPTORS_IF_UNLIMITED: u64 = forebay_sys::MOST_DESCRIPTORS_IF_UNLIMITED;
     #[pymodule_export]
     const PLANNED_SHARE: f64 = forebay_sched::PLANNED_SHARE;
 }

@@ -94,6 +94,14 @@ pub(crate) fn die_when_closed(lifeline: RawFd) -> PyResult<()> {
     Ok(forebay_sys::die_when_closed(lifeline.as_fd())?)
 }
 
+#[pyfunction]
+pub(crate) fn enlarge_buffers(socket: RawFd) -> PyResult<()> {
+    // SAFETY: it is never closed here, so it is only borrowed.
+    let socket = std::mem::ManuallyDrop::new(unsafe { forebay_sys::adopt(socket) }?);
+    forebay_sys::enlarge_buffers(socket.as_fd());
+    Ok(())
+}
+
 /// The descriptor must then stay open for the life of the process.
 #[pyfunction]
 pub(crate) fn keep_from_children(descriptor: RawFd) -> PyResult<()> {
@@ -107,10 +115,20 @@ pub(crate) fn is_forked_child() -> bool {
     forebay_sys::is_forked_child()
 }
 
-#[cfg(target_os = "linux")]
 #[pyfunction]
 pub(crate) fn handle_in_a_snapshot(signal: i32) -> PyResult<()> {
     Ok(forebay_sys::handle_in_a_snapshot(signal)?)
+}
+
+#[pyfunction]
+pub(crate) fn handle_in_a_snapshot_when_asked(
+    py: Python<'_>,
+    signal: i32,
+    asks: RawFd,
+) -> PyResult<()> {
+    // SAFETY: the caller gives it up.
+    let asks = std::fs::File::from(unsafe { forebay_sys::adopt(asks) }?);
+    Ok(py.detach(|| forebay_sys::handle_in_a_snapshot_when_asked(signal, asks))?)
 }
 
 #[pyfunction]

@@ -16,6 +16,8 @@ use crate::platform;
 
 /// Room for the most descriptors that one message of ours carries.
 const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+/// macOS reports no maximum, yet may refuse more than this.
+pub const MOST_DESCRIPTORS_IF_UNLIMITED: u64 = 10_240;
 
 /// Takes over a descriptor that is known only by number, and makes it close-on-exec.
 ///
@@ -31,6 +33,7 @@ pub unsafe fn adopt(number: RawFd) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(number) })
 }
 
+/// If it is not to wait, the socket must be non-blocking: macOS heeds no flag for that in a send.
 pub fn send_with_descriptors(
     socket: BorrowedFd<'_>,
     bytes: &[u8],
@@ -43,8 +46,17 @@ pub fn send_with_descriptors(
         return Err(io::Error::other("too many descriptors for one message"));
     }
     let flags = if wait { SendFlags::empty() } else { SendFlags::DONTWAIT };
-    let send = || rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags);
-    Ok(rustix::io::retry_on_intr(send)?)
+    loop {
+        match rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags) {
+            Err(Errno::INTR) => {}
+            // So macOS says that the socket is too full for the descriptors.
+            Err(Errno::MSGSIZE) if wait => {
+                _ = poll(&mut [PollFd::new(&socket, PollFlags::OUT)], None)
+            }
+            Err(Errno::MSGSIZE) => return Err(Errno::AGAIN.into()),
+            result => return Ok(result?),
+        }
+    }
 }
 
 /// Appends to `descriptors`, which are close-on-exec. The kernel drops those that do not fit
@@ -63,6 +75,8 @@ pub fn receive_with_descriptors(
         match rustix::net::recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, flags) {
             // uvloop makes every descriptor that it watches non-blocking.
             Err(Errno::AGAIN) if wait => poll(&mut [PollFd::new(&socket, PollFlags::IN)], None)?,
+            // macOS has dropped descriptors that did not fit, and kept the bytes for the next read.
+            Err(Errno::MSGSIZE) => continue,
             result => break result?,
         };
     };
@@ -81,7 +95,6 @@ pub fn receive_with_descriptors(
 /// Raises the limit on open descriptors as far as this process may.
 pub fn raise_descriptor_limit() {
     let mut limit = getrlimit(Resource::Nofile);
-    // macOS reports no maximum, yet refuses more than this.
-    limit.current = limit.current.max(limit.maximum.or(Some(10_240)));
+    limit.current = limit.current.max(limit.maximum.or(Some(MOST_DESCRIPTORS_IF_UNLIMITED)));
     let _ = setrlimit(Resource::Nofile, limit);
 }

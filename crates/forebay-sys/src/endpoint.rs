@@ -15,6 +15,7 @@ use crate::claims::Claims;
 use crate::descriptors::{receive_with_descriptors, send_with_descriptors};
 use crate::fork::NotInherited;
 use crate::page::{Page, Wishes};
+use crate::platform;
 use crate::ring::Ring;
 use crate::wish::Wish;
 
@@ -35,6 +36,8 @@ impl Endpoint {
         let (page, memory) = Page::create(ring_size)?;
         page.header().version.store(version, SeqCst);
         let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        [&ours, &theirs].into_iter().for_each(|end| platform::enlarge_buffers(end.as_fd()));
         Ok((Self::new(page, ours.into(), true), [theirs.into(), memory]))
     }
 

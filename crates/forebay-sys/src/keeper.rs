@@ -10,6 +10,7 @@
 //!
 //! It answers with lines of JSON: `started` and then `exited`, or else `failed`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -24,10 +25,12 @@ use std::{fs, mem, ptr, thread};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
 
-use crate::sensors::process_tree;
+use crate::LINUX_CALLS;
+use crate::sensors::{ProcessStat, process_tree, processes};
 
 /// Between rounds of killing, as a process may fork while the others are listed.
 const PAUSE: Duration = Duration::from_millis(20);
+const ORPHANS_PAUSE: Duration = Duration::from_millis(100);
 const LAST_SIGNAL: libc::c_int = 64;
 
 /// Its pid may then be another's.
@@ -57,7 +60,7 @@ pub unsafe fn keep(mut lifeline: UnixStream, program: &Program) -> io::Result<()
         }
     }
     rustix::io::fcntl_setfd(&lifeline, rustix::io::FdFlags::CLOEXEC)?;
-    #[cfg(target_os = "linux")]
+    #[cfg(linux_calls)]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
     let orders = lifeline.try_clone()?;
@@ -85,9 +88,14 @@ pub unsafe fn keep(mut lifeline: UnixStream, program: &Program) -> io::Result<()
                 signal_all(child, Signal::TERM);
             }
             Ok(_) | Err(Errno::INTR) => {}
-            Err(_) => return Ok(()),
+            Err(_) => break,
         }
     }
+    // Orphans that could not be adopted cannot be waited for either.
+    while !LINUX_CALLS && !members(child).is_empty() {
+        thread::sleep(ORPHANS_PAUSE);
+    }
+    Ok(())
 }
 
 fn start(program: &Program) -> io::Result<Pid> {
@@ -105,7 +113,7 @@ fn start(program: &Program) -> io::Result<Pid> {
             let mut none = mem::zeroed();
             libc::sigemptyset(&mut none);
             libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
-            #[cfg(target_os = "linux")]
+            #[cfg(linux_calls)]
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             Ok(())
         })
@@ -126,19 +134,28 @@ fn obey(mut orders: UnixStream, child: Pid) {
 }
 
 fn signal_all(child: Pid, signal: Signal) {
-    let descendants = process_tree(std::process::id()).into_iter().skip(1);
-    let descendants: Vec<_> = descendants.filter_map(|pid| Pid::from_raw(pid as i32)).collect();
-    // Without /proc, the program's group is all that is known.
-    if descendants.is_empty() {
+    let members = members(child);
+    // With no table of processes, the program's group is all that is known.
+    if members.is_empty() {
         let _ = kill_process_group(child, signal);
     }
-    for pid in descendants {
+    for pid in members.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
         let _ = kill_process(pid, signal);
     }
 }
 
+/// The keeper's descendants. Where it adopts no orphans, those in the program's group are added.
+fn members(child: Pid) -> BTreeSet<u32> {
+    let mut members = BTreeSet::from_iter(process_tree(std::process::id()).into_iter().skip(1));
+    if !LINUX_CALLS {
+        let is_member = |it: &ProcessStat| it.group == child.as_raw_pid() as u32 && it.state != "Z";
+        members.extend(processes(None).iter().filter(|(_, it)| is_member(it)).map(|(pid, _)| pid));
+    }
+    members
+}
+
 fn open_descriptors() -> Vec<RawFd> {
-    let listing = fs::read_dir("/proc/self/fd").or_else(|_| fs::read_dir("/dev/fd"));
+    let listing = fs::read_dir(if LINUX_CALLS { "/proc/self/fd" } else { "/dev/fd" });
     let entries = listing.into_iter().flatten().map_while(Result::ok);
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

@@ -18,7 +18,6 @@ mod reactor;
 mod ring;
 pub mod sensors;
 mod signals;
-#[cfg(target_os = "linux")]
 mod snapshot;
 mod wish;
 
@@ -28,7 +27,8 @@ use std::sync::atomic;
 pub use claims::{CLAIM_SLOTS, Claims, Ticket};
 pub use databases::{Database, DatabaseCounts, DatabaseTable, DatabaseTotals};
 pub use descriptors::{
-    adopt, raise_descriptor_limit, receive_with_descriptors, send_with_descriptors,
+    MOST_DESCRIPTORS_IF_UNLIMITED, adopt, raise_descriptor_limit, receive_with_descriptors,
+    send_with_descriptors,
 };
 pub use endpoint::Endpoint;
 pub use files::{open_beneath, open_regular};
@@ -37,11 +37,10 @@ pub use heap::{Counted, heap_bytes, start_counting_heap};
 pub use keeper::{Program, keep};
 pub use malloc::{Trimmer, limit_arenas, trim_malloc};
 pub use platform::{
-    accept, die_when_closed, is_in_memory, limit_unsent_bytes, name_process, signal_thread,
-    unsent_bytes,
+    LINUX_CALLS, accept, die_when_closed, enlarge_buffers, is_in_memory, limit_unsent_bytes,
+    name_process, nameless_file, signal_thread, unsent_bytes,
 };
 pub use prefetch::prefetch;
 pub use reactor::Watched;
 pub use signals::ignore_stop_signals;
-#[cfg(target_os = "linux")]
-pub use snapshot::handle_in_a_snapshot;
+pub use snapshot::{handle_in_a_snapshot, handle_in_a_snapshot_when_asked};

@@ -45,7 +45,7 @@ impl Trimmer {
 /// 64 MB in each. So there should be few more than there are threads that can compute at once.
 #[allow(unused_variables)]
 pub fn limit_arenas(count: u16) {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[cfg(all(linux_calls, target_env = "gnu"))]
     if ["MALLOC_ARENA_MAX", "GLIBC_TUNABLES"].iter().all(|it| std::env::var_os(it).is_none()) {
         // SAFETY: it takes integers, and locks what it changes.
         unsafe { libc::mallopt(libc::M_ARENA_MAX, count.into()) };
@@ -54,7 +54,7 @@ pub fn limit_arenas(count: u16) {
 
 pub fn trim_malloc() {
     // SAFETY: it takes an integer, and locks each arena while it works on it.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[cfg(all(linux_calls, target_env = "gnu"))]
     unsafe {
         libc::malloc_trim(0)
     };

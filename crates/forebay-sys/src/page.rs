@@ -113,12 +113,12 @@ impl Page {
     }
 
     /// Frees the whole pages of a ring from `offset` on. They then read as zeros.
+    #[cfg(linux_calls)]
     pub(crate) fn release(&self, second_ring: bool, offset: usize) {
         let page = rustix::param::page_size();
         let ring = HEADER_SIZE + usize::from(second_ring) * self.ring_size;
         let (from, to) =
             ((ring + offset).next_multiple_of(page), (ring + self.ring_size) / page * page);
-        #[cfg(target_os = "linux")]
         if from < to {
             let start = self.start.as_ptr().wrapping_add(from).cast();
             // SAFETY: the range lies inside the ring, into which no reference is ever made.
@@ -126,6 +126,10 @@ impl Page {
                 unsafe { rustix::mm::madvise(start, to - from, rustix::mm::Advice::LinuxRemove) };
         }
     }
+
+    /// Here they are a file's pages, which the kernel takes back by itself.
+    #[cfg(not(linux_calls))]
+    pub(crate) fn release(&self, _second_ring: bool, _offset: usize) {}
 
     /// Replaces the contents of `into`.
     #[inline]

@@ -3,13 +3,13 @@
 //! A handler that reads what other threads are changing may follow a stale pointer. In the copy
 //! those threads stand still, and a fault ends only the copy.
 
-use std::io;
+use std::io::{self, Read};
 use std::mem::{transmute, zeroed};
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use libc::{c_int, c_long};
+use libc::c_int;
 
 const FAULTS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 /// The copy holds the process's descriptors, so it must not linger.
@@ -22,28 +22,48 @@ static WRAPPED: AtomicUsize = AtomicUsize::new(0);
 /// Wraps the present handler of `signal`, which must be a plain function. It serves one signal in
 /// a process. If no copy can be made, the handler does not run.
 pub fn handle_in_a_snapshot(signal: c_int) -> io::Result<()> {
-    let wrapper = handle as Handler as libc::sighandler_t;
-    // SAFETY: all zeros is a valid `sigaction`, and `handle` is async-signal-safe.
-    let result = unsafe {
-        let mut action: libc::sigaction = zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        if action.sa_sigaction == wrapper {
-            return Ok(());
-        }
-        if matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
-            || action.sa_flags & libc::SA_SIGINFO != 0
-        {
-            return Err(io::Error::other("the signal has no plain handler"));
-        }
-        WRAPPED.store(action.sa_sigaction, SeqCst);
-        action.sa_sigaction = wrapper;
-        libc::sigaction(signal, &action, ptr::null_mut())
-    };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    // Elsewhere a copy takes `fork`, whose handlers may not run inside a signal's.
+    if !crate::LINUX_CALLS {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    let mut action = remember_handler(signal)?;
+    action.sa_sigaction = handle as Handler as libc::sighandler_t;
+    // SAFETY: only the handler has changed, and `handle` is async-signal-safe on Linux.
+    match unsafe { libc::sigaction(signal, &action, ptr::null_mut()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
+/// For systems that cannot signal one thread of another process: runs that handler for each byte
+/// that is read, until the input ends. No signal is sent, so no thread is interrupted.
+pub fn handle_in_a_snapshot_when_asked(signal: c_int, mut asks: impl Read) -> io::Result<()> {
+    remember_handler(signal)?;
+    while asks.read_exact(&mut [0]).is_ok() {
+        handle(signal);
+    }
+    Ok(())
+}
+
+fn remember_handler(signal: c_int) -> io::Result<libc::sigaction> {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let mut action: libc::sigaction = unsafe { zeroed() };
+    // SAFETY: it writes one `sigaction`, or nothing if it fails.
+    unsafe { libc::sigaction(signal, ptr::null(), &mut action) };
+    if matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
+        || action.sa_flags & libc::SA_SIGINFO != 0
+    {
+        return Err(io::Error::other("the signal has no plain handler"));
+    }
+    if action.sa_sigaction != handle as Handler as libc::sighandler_t {
+        WRAPPED.store(action.sa_sigaction, SeqCst);
+    }
+    Ok(action)
+}
+
+#[cfg(linux_calls)]
 extern "C" fn handle(signal: c_int) {
-    const NONE: c_long = 0;
+    const NONE: libc::c_long = 0;
     // SAFETY: these are plain system calls, and errno is this thread's own. With no flags `clone`
     // is a fork that runs no fork handlers, sends no SIGCHLD and is hidden from the app's `wait`.
     unsafe {
@@ -58,6 +78,18 @@ extern "C" fn handle(signal: c_int) {
             }
         }
         *libc::__errno_location() = errno;
+    }
+}
+
+#[cfg(not(linux_calls))]
+extern "C" fn handle(signal: c_int) {
+    // SAFETY: the copy makes only async-signal-safe calls, and never returns.
+    unsafe {
+        match libc::fork() {
+            0 => run_in_the_copy(signal),
+            -1 => {}
+            copy => _ = libc::waitpid(copy, ptr::null_mut(), 0),
+        }
     }
 }
 
@@ -83,9 +115,8 @@ extern "C" fn exit(_: c_int) {
     unsafe { libc::_exit(1) }
 }
 
-#[cfg(test)]
+#[cfg(all(test, linux_calls))]
 mod tests {
-    use std::io::Read;
     use std::os::fd::AsRawFd;
     use std::sync::atomic::AtomicI32;
 

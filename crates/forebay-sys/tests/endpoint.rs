@@ -38,7 +38,7 @@ fn releasing_pages_never_harms_a_message() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(linux_calls)]
 fn the_pages_of_a_large_backlog_are_released_once_it_has_been_read() {
     let (front, [socket, memory]) = Endpoint::create(1, 512 * 1024).unwrap();
     let worker = Endpoint::open(1, socket, memory.try_clone().unwrap()).unwrap();

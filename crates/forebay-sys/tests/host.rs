@@ -1,4 +1,5 @@
 //! The cgroup and memory readers, on directories laid out as the kernel's are.
+#![cfg(linux_calls)]
 #![allow(clippy::unwrap_used)]
 
 use std::fs;
@@ -248,19 +249,18 @@ fn an_unreadable_file_is_named() {
 #[test]
 fn the_machine_has_used_what_is_not_available() {
     let fixture = Fixture::new("0::/", V2);
-    assert!(fixture.host().machine_memory().unwrap_err().to_string().contains("meminfo"));
+    assert!(fixture.host().machine_memory(0).unwrap_err().to_string().contains("meminfo"));
 
     fixture.write("proc", &[("meminfo", "MemTotal:  8 kB\nMemFree:  1 kB\nMemAvailable:  6 kB")]);
 
-    assert_eq!(fixture.host().machine_memory().unwrap(), MemoryUse { limit: 8192, used: 2048 });
+    assert_eq!(fixture.host().machine_memory(0).unwrap(), MemoryUse { limit: 8192, used: 2048 });
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn this_host_can_be_read() {
     let host = Host::new();
 
     assert!(host.cores() >= 1);
     host.cpu_quota().and(host.throttled_time()).and(host.cgroup_memory(0)).unwrap();
-    assert!(host.machine_memory().unwrap().used > 0);
+    assert!(host.machine_memory(0).unwrap().used > 0);
 }

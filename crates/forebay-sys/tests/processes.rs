@@ -1,5 +1,5 @@
 //! The readers of processes, on real ones.
-#![cfg(target_os = "linux")]
+#![cfg(linux_calls)]
 #![allow(clippy::unwrap_used)]
 
 use std::io::{BufRead, BufReader};

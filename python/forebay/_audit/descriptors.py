@@ -73,7 +73,8 @@ def _open_files() -> dict[tuple[int, int, str], list[int]]:
     for descriptor in _procfs.open_descriptors():
         with suppress(OSError):
             status = os.fstat(descriptor)
-            file = (status.st_dev, status.st_ino, _event_source(descriptor))
+            # On macOS a network socket has no inode, so only its number tells it from the rest.
+            file = (status.st_dev, status.st_ino or -descriptor, _event_source(descriptor))
             files.setdefault(file, []).append(descriptor)
     return files
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from forebay._audit.finding import Finding, of_kind
 from forebay._gil import STARTS_OFF
+from forebay._native import LINUX_CALLS
 from forebay._settings import Interface, Settings
 from forebay._sizing.bounds import Bounds, choose_bounds
 from forebay._sizing.budget import explain_no_room_for_template
@@ -138,6 +139,9 @@ def _decide_preload(
         return True, "--preload was given" + (f", although {_name(against)}" if against else "")
     if against:
         return False, f"{_name(against)}; if forks may share that, give --preload"
+    # Its system libraries crash in a fork, and what they have started cannot be seen.
+    if not LINUX_CALLS:
+        return False, "forks are not safe on macOS"
     # Several workers that must run take less memory if they are forked.
     if settings.min_workers == 1 and (why := explain_no_room_for_template(settings, app_size)):
         return False, why

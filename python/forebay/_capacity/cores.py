@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from forebay import _native, _procfs
 from forebay._capacity.step import Use
@@ -57,12 +58,11 @@ def _generator_clock() -> _Reading:
 
 def _idle_seconds() -> float | None:
     """Of the cores that this process may use. None where the system does not say."""
-    try:
-        with open("/proc/stat") as file:
+    ticks = 0
+    if _native.LINUX_CALLS:
+        with suppress(OSError, KeyError, ValueError), open("/proc/stat") as file:
             rows = {name: fields for name, *fields in map(str.split, file)}
-        # The fourth is idle time, and the fifth is idle time while a disk is awaited.
-        ticks = sum(int(it) for core in os.sched_getaffinity(0) for it in rows[f"cpu{core}"][3:5])
-    except (OSError, KeyError, ValueError):
-        return None
+            # The fourth is idle time, and the fifth is idle time while a disk is awaited.
+            ticks = sum(int(it) for cpu in os.sched_getaffinity(0) for it in rows[f"cpu{cpu}"][3:5])
     # Some sandboxes have the file, with every count at zero.
     return ticks / os.sysconf("SC_CLK_TCK") if ticks else None

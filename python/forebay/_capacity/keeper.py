@@ -23,7 +23,7 @@ def end_processes(leader: int, find: Callable[[], set[int]], reap: Callable[[], 
     for number in (signal.SIGTERM, signal.SIGKILL):
         processes = _procfs.processes()
         members |= find() | {pid for pid, it in processes.items() if it.group == leader}
-        # Without /proc, only the group can be found.
+        # With no table of processes, only the group can be found.
         for pid in members if processes else [-leader]:
             with suppress(OSError):
                 os.kill(pid, number)

@@ -79,7 +79,7 @@ class Forebay(_Process):
         if not (self.port and self._status_json().get("ready")):
             return False
         # Now, so that it is not left behind if this process is killed.
-        if sys.platform == "linux" and self._held_socket is None:
+        if _native.LINUX_CALLS and self._held_socket is None:
             with suppress(OSError):
                 self._held_socket = os.open(self._control_socket, os.O_PATH)
                 self._remove_control_socket()
@@ -92,7 +92,7 @@ class Forebay(_Process):
         return self._control_socket if held is None else f"/proc/self/fd/{held}"
 
     def sample(self, now: float) -> Sample:
-        memory = sum(map(_procfs.proportional_memory, _procfs.family(self.pid)))
+        memory = sum(_native.family_memory(self.pid).values())
         status = self._status_json()
         if not status:
             return Sample(now, 0, 0, memory)
@@ -180,7 +180,8 @@ class Rival(_Process):
         members = _procfs.family(self.pid).items()
         family = {pid: it for pid, it in members if pid != self.pid and it.name != "sh"}
         threads = sum(stat.threads for stat in family.values())
-        return Sample(now, len(family), threads, sum(map(_procfs.proportional_memory, family)))
+        memory = sum(it for pid, it in _native.family_memory(self.pid).items() if pid in family)
+        return Sample(now, len(family), threads, memory)
 
     def close(self) -> None:
         if self._process.stdin:

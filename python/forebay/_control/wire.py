@@ -7,11 +7,12 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from forebay._channel import Message
 from forebay._listeners import MAX_UNIX_PATH, new_socket
+from forebay._native import LINUX_CALLS
 
 MAX_COMMAND = 4 * 1024
 MAX_GREETING = 128 * 1024
@@ -21,7 +22,7 @@ _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2
 
 
 class Peer(NamedTuple):
-    pid: int  # 0 if it is in a namespace that this process cannot see into.
+    pid: int  # 0 if it is not known, as in a namespace that this process cannot see into.
     uid: int
 
 
@@ -40,11 +41,15 @@ def decode(line: bytes | bytearray) -> Message | None:
 
 
 def peer_of(connection: socket.socket) -> Peer:
+    # No way is common to both systems, and a check of who is calling is not to be switched off.
     if sys.platform == "linux":
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         return Peer(*struct.unpack_from("iI", credentials))
     _, uid = struct.unpack_from("II", connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, 128))
-    return Peer(connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), uid)
+    # The pid is forgotten once the other end has hung up.
+    with suppress(OSError):
+        return Peer(connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), uid)
+    return Peer(0, uid)
 
 
 @contextmanager
@@ -53,7 +58,7 @@ def address_of(path: str) -> Iterator[str]:
     if len(os.fsencode(path)) <= MAX_UNIX_PATH:
         yield path
         return
-    if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
+    if LINUX_CALLS and os.path.isdir("/proc/self/fd"):
         parent, name = os.path.split(path)
         directory = os.open(parent, os.O_PATH | os.O_DIRECTORY)
         try:

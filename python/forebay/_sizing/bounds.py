@@ -4,6 +4,7 @@ import resource
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from forebay._native import MOST_DESCRIPTORS_IF_UNLIMITED
 from forebay._settings import Interface, Settings
 from forebay._settings.model import (
     AUTOMATIC_GREENLETS,
@@ -102,9 +103,10 @@ def _choose_threads(settings: Settings) -> Threads:
 
 def _choose_greenlets(settings: Settings) -> Threads:
     total = max(AUTOMATIC_GREENLETS_IN_ALL, settings.max_concurrency or 0)
-    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if descriptors != resource.RLIM_INFINITY:
-        total = min(total, descriptors // _DESCRIPTORS_PER_GREENLET)
+    soft, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors == resource.RLIM_INFINITY:
+        descriptors = max(soft, MOST_DESCRIPTORS_IF_UNLIMITED)
+    total = min(total, descriptors // _DESCRIPTORS_PER_GREENLET)
     return Threads(1, min(AUTOMATIC_GREENLETS, total), total)
 
 

@@ -51,9 +51,16 @@ class Control:
             self._channel.send("ready", pid=os.getpid(), loop=loop, findings=findings)
             message = self._receive()
             self._has_front = True
+            if message and not _native.LINUX_CALLS:
+                with suppress(OSError):
+                    # It stays open here, as `InFlight` explains.
+                    self._channel.send("clock", [_native.report_cpu_time()])
             if self._serial_share < 1:
                 self.tell_serial_share(self._serial_share)
         while message is not None:
+            if not _native.LINUX_CALLS:
+                # See `InFlight`.
+                self.tell("received")
             try:
                 descriptors = self._channel.take_descriptors(2)
             except OSError as error:

@@ -3,14 +3,13 @@
 import faulthandler
 import os
 import signal
-import sys
 from _thread import get_native_id
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from forebay import _native
 from forebay._channel import Channel, Message
-from forebay._unpatched import allocate_lock, start_new_thread, start_quiet_thread
+from forebay._unpatched import allocate_lock, close, start_new_thread, start_quiet_thread
 
 
 class InspectionThread:
@@ -63,10 +62,25 @@ class InspectionThread:
 
     def _offer_dumps(self) -> None:
         """A signal handler needs no GIL, and on this thread it interrupts none of the app's."""
-        if sys.platform == "linux":
+        if _native.LINUX_CALLS:
             number = signal.SIGRTMAX - 3
             faulthandler.register(number, self._dump, all_threads=True)
             # It reads frames unlocked, and a busy interpreter may be freeing them.
             _native.handle_in_a_snapshot(number)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
             self.tell("dumps", pid=os.getpid(), thread=get_native_id(), signal=number)
+        else:
+            with suppress(OSError):
+                self._offer_dumps_by_pipe()
+
+    def _offer_dumps_by_pipe(self) -> None:
+        """The signal is never sent. It is only the way to faulthandler's function."""
+        if signal.getsignal(number := signal.SIGVTALRM) != signal.SIG_DFL:
+            return
+        # In a fork, the descriptor itself turns into /dev/null.
+        faulthandler.register(number, os.dup(self._dump), all_threads=True)
+        asks, theirs = os.pipe()
+        start_quiet_thread(lambda: _native.handle_in_a_snapshot_when_asked(number, asks))
+        with self._sending:
+            self._channel.send("dump_pipe", [theirs])
+        close(theirs)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from forebay._native import LINUX_CALLS
 from tests.e2e.helpers.clients import head, read_reply
 from tests.server import PATIENCE
 
@@ -58,7 +59,7 @@ def test_port_in_use_names_its_owner_before_any_import(serve_wsgi, launch, write
 
     assert server.wait() != 0
     [line] = server.log().splitlines()
-    assert f"127.0.0.1:{owner.port} is in use by pid" in line
+    assert f"127.0.0.1:{owner.port} is in use{' by pid' * LINUX_CALLS}" in line
 
 
 def test_early_request_waits_until_the_app_is_ready(launch, write_app, interface, journal):

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -108,7 +107,7 @@ signal.signal(signal.SIGUSR2, lambda *_: signalled.append(True))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="dumps are Linux's")
+@pytest.mark.linux("it signals one thread of the worker")
 def test_dumps_of_a_busy_interpreter_do_not_crash_it(serve_wsgi, journal):
     server = serve_wsgi("--workers", 1, "--threads", 1, code="import signal" + CHURN)
     connection = server.begin("/churn")

@@ -4,6 +4,7 @@ import signal
 import psutil
 import pytest
 
+from forebay._native import LINUX_CALLS
 from tests.e2e.processes.tables import (
     IDLE,
     descendants,
@@ -17,10 +18,11 @@ from tests.e2e.processes.tables import (
 from tests.server import is_alive
 
 # It leaves a child, and a daemon that has no parent, session or descriptor of the server's.
-FAMILY = """
+# Only Linux can adopt the daemon.
+FAMILY = f"""
 import os, signal, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-for is_daemon in (False, True):
+for is_daemon in (False, {LINUX_CALLS}):
     if os.fork() == 0:
         if is_daemon:
             os.setsid()

@@ -190,7 +190,7 @@ def test_term_waits_for_a_request_of_the_generation_before(serve_wsgi, journal):
 
 
 def test_reload_outlives_the_old_workers_and_the_front(serve_wsgi, write_app, journal):
-    server = serve_wsgi(code=release("old"))
+    server = serve_wsgi("--preload", code=release("old"))
     old = holders(server)
     write_app("wsgi", release("new", GATE))
     server.process.send_signal(signal.SIGHUP)
@@ -208,7 +208,7 @@ def test_worker_that_dies_unnoticed_just_before_it_takes_over_is_replaced(
     serve_wsgi, write, write_app, journal
 ):
     write("forebay.toml", '[hooks]\npost-fork = "main:hook"')
-    server = serve_wsgi("--workers", 2, code=release("old", "def hook(): pass"))
+    server = serve_wsgi("--workers", 2, "--preload", code=release("old", "def hook(): pass"))
     old = holders(server)
     hook = """
     def hook():

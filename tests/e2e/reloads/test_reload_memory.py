@@ -1,7 +1,5 @@
 """A reload stays within the memory limit, of which it plans to use 90%."""
 
-import sys
-
 import pytest
 
 from bench.process_tree import pss_kb
@@ -20,7 +18,7 @@ from tests.e2e.helpers.releases import (
 )
 from tests.server import eventually, is_alive
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+pytestmark = pytest.mark.linux("its limits assume that shared pages are counted once")
 
 # Each worker holds 80 MB of its own, and so weighs about 90.
 HEAVY_WORKERS = {

@@ -188,14 +188,14 @@ def test_timeout_applies_without_new_workers(site, retune):
 
 
 def test_workers_are_added_and_retired(site, retune, write_app):
-    server = site("workers = 1")
+    server = site("workers = 1\npreload = true")
     [first] = server.pids("forebay-worker")
     write_app("wsgi", release("new"))
 
     with under_load(server) as results:
-        retune(server, "workers = 3")
+        retune(server, "workers = 3\npreload = true")
         eventually(lambda: len(workers(server)) == 3, server.log)
-        retune(server, "workers = 1")
+        retune(server, "workers = 1\npreload = true")
         eventually(lambda: server.pids("forebay-worker") == [first], server.log)
 
     assert set(results) == {"old"}

@@ -44,6 +44,7 @@ def upgrade(package):
         path.write_text("raise SystemExit('this is the next version')")
 
 
+@pytest.mark.linux("an extension can be loaded from a descriptor only through /proc")
 @pytest.mark.parametrize(
     ("change", "interface", "preload"),
     [(upgrade, "asgi", "--no-preload"), (shutil.rmtree, "wsgi", "--preload")],

@@ -283,7 +283,7 @@ def test_a_librarys_wrong_thread_error_changes_to_one_thread_for_good(
 
 HOLDERS = {
     "port": "import socket\nheld = socket.create_server(('127.0.0.1', {port}))\n",
-    "lock": "import fcntl\nheld = open('lock', 'w')\nfcntl.flock(held, fcntl.LOCK_EX)\n",
+    "lock": "import fcntl\nheld = open('lock', 'w')\nfcntl.lockf(held, fcntl.LOCK_EX)\n",
 }
 
 

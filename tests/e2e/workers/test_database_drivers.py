@@ -14,7 +14,7 @@ def test_a_version_that_is_not_understood_is_left_alone(serve, write):
     write("psycopg2.py", "__version__ = '7.0'\ndef connect(): ...")
     write("app.py", APP.format("from psycopg2 import connect", "vars(connect)"))
 
-    server = serve("app:app", "--workers", 2)
+    server = serve("app:app", "--workers", 2, "--preload")
 
     assert server.get("/").text == "{}"
     server.wait_for_log("psycopg2 is left alone")

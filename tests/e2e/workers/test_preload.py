@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from forebay._native import LINUX_CALLS
 from tests.e2e.helpers.clients import read_reply
 
 TWO_WORKERS = ("--workers", 2, "--threads", 1)
@@ -28,7 +29,9 @@ def ask_both_workers(server, journal):
     return [json.loads(read_reply(connection)[1]) for connection in connections]
 
 
-@pytest.mark.parametrize(("flags", "imports"), [([], 1), (["--no-preload"], 2)])
+@pytest.mark.parametrize(
+    ("flags", "imports"), [([], 1 if LINUX_CALLS else 2), (["--preload"], 1), (["--no-preload"], 2)]
+)
 def test_clean_app_is_imported_once_unless_told_otherwise(serve_each, journal, flags, imports):
     server = serve_each(*TWO_WORKERS, *flags, code=COUNT_IMPORTS + ASK + "probe = os.getpid")
 

@@ -1,5 +1,6 @@
 //! The tasks that drive the dispatcher: one for each worker and link, and three helpers.
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use forebay_sched::{Decision, Lifetime, LinkId, TICK, WINDOW, WorkerId};
 use forebay_sys::Watched;
-use forebay_sys::sensors::own_cpu_time;
+use forebay_sys::sensors::{ReportedClock, own_cpu_time};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde::Deserialize;
@@ -43,6 +44,10 @@ enum FromWorker {
     Serial {
         share: f64,
     },
+    /// It has taken the oldest link that was on its way. Not sent on Linux.
+    Received,
+    /// With the socket of a [`ReportedClock`]. Not sent on Linux.
+    Clock,
 }
 
 /// Runs after the connections that woke with it, so that they share a doorbell.
@@ -90,7 +95,7 @@ pub(crate) async fn end_windows(
         let _ = spares.refill();
         let before = std::mem::replace(&mut cpu, own_cpu_time());
         workers.with(|dispatcher, now| {
-            meters.read(dispatcher.scheduler_mut(), &workers.log);
+            meters.read(dispatcher.scheduler_mut(), &workers.clocks.borrow(), &workers.log);
             if let Some(databases) = &mut *workers.databases.borrow_mut() {
                 databases.read(dispatcher.scheduler_mut(), has_exited, now);
             }
@@ -152,6 +157,8 @@ async fn serve_worker(
 ) {
     let mut doorbells = JoinSet::new();
     let mut is_leaving = false;
+    // macOS shuts down a socket on its way that no process has open: see `_channel.InFlight`.
+    let mut in_flight = VecDeque::new();
     loop {
         tokio::select! {
             biased;
@@ -161,7 +168,10 @@ async fn serve_worker(
                     doorbells.spawn_local(answer_doorbell(workers.clone(), id, serial, doorbell));
                     let message = json!({ "type": "link" });
                     // If this fails the link closes, and the dispatcher hears of that.
-                    let _ = control.send(&message, &[socket.as_fd(), memory.as_fd()]).await;
+                    let sent = control.send(&message, &[socket.as_fd(), memory.as_fd()]).await;
+                    if sent.is_ok() && !forebay_sys::LINUX_CALLS {
+                        in_flight.push_back(socket);
+                    }
                 }
                 None => {
                     is_leaving = true;
@@ -180,6 +190,11 @@ async fn serve_worker(
                 Ok(FromWorker::Serial { share }) => workers.with(|dispatcher, _| {
                     dispatcher.scheduler_mut().handle_serial_share(worker, share);
                 }),
+                Ok(FromWorker::Received) => drop(in_flight.pop_front()),
+                Ok(FromWorker::Clock) => {
+                    let clock = control.take_descriptor().and_then(ReportedClock::new);
+                    workers.clocks.borrow_mut().extend(clock.map(|clock| (worker, clock)));
+                }
                 Err(_) => break,
             },
             () = tokio::time::sleep(if is_leaving { EXIT_CHECK } else { LIFE_CHECK }) => {
@@ -189,6 +204,7 @@ async fn serve_worker(
             }
         }
     }
+    workers.clocks.borrow_mut().remove(&worker);
     workers.with(|dispatcher, now| dispatcher.handle_worker_lost(worker, now));
 }
 

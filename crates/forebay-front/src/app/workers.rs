@@ -9,6 +9,7 @@ use forebay_sched::{CpuBudget, Policy, WINDOW};
 use tokio::sync::Notify;
 
 use super::links::SharedMemoryLinks;
+use super::sensing::cpu_meter::ReportedClocks;
 use super::sensing::databases::Databases;
 use crate::clock;
 use crate::log::Log;
@@ -23,6 +24,7 @@ pub(crate) struct Workers {
     pub(super) memory_reading: Alarm,
     pub(super) limits: Cell<Limits>,
     pub(crate) databases: RefCell<Option<Databases>>,
+    pub(super) clocks: RefCell<ReportedClocks>,
     pub(super) log: Log,
 }
 
@@ -62,7 +64,7 @@ impl Workers {
         // The real policy and budget come before the first worker does.
         let budget = CpuBudget { cores: 1.0, is_throttled: false };
         let dispatcher = Dispatcher::new(links, Policy::default(), budget, clock::now()).into();
-        let (ticks, short_windows, memory_reading, limits, databases) = Default::default();
+        let (ticks, short_windows, memory_reading, limits, databases, clocks) = Default::default();
         let on_notice = Box::new(on_notice);
         Rc::new(Self {
             dispatcher,
@@ -72,6 +74,7 @@ impl Workers {
             memory_reading,
             limits,
             databases,
+            clocks,
             log,
         })
     }

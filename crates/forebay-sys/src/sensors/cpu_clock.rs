@@ -16,7 +16,7 @@ pub fn own_cpu_time() -> Duration {
 }
 
 /// While the process runs, its clock moves in steps of a scheduler tick.
-#[cfg(target_os = "linux")]
+#[cfg(linux_calls)]
 pub fn process_cpu_time(pid: u32) -> io::Result<Duration> {
     const CPUCLOCK_SCHED: libc::clockid_t = 2;
     // Zero would mean this process, and a larger number would wrap round to another.
@@ -38,7 +38,7 @@ pub fn process_cpu_time(pid: u32) -> io::Result<Duration> {
         .saturating_add(Duration::from_nanos(time.tv_nsec as u64)))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux_calls))]
 pub fn process_cpu_time(_pid: u32) -> io::Result<Duration> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux shows another process's CPU clock"))
 }

@@ -4,6 +4,14 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+/// Call it before any use of `/proc` or `/sys`.
+pub(super) fn require_linux() -> io::Result<()> {
+    match crate::LINUX_CALLS {
+        true => Ok(()),
+        false => Err(io::Error::new(ErrorKind::Unsupported, "only Linux shows it")),
+    }
+}
+
 pub(super) struct KernelFile {
     path: PathBuf,
     pub(super) text: String,
@@ -11,6 +19,7 @@ pub(super) struct KernelFile {
 
 impl KernelFile {
     pub(super) fn read(path: impl Into<PathBuf>) -> io::Result<Self> {
+        require_linux()?;
         let path = path.into();
         // These files state no size, and an empty buffer would be grown through many reads.
         let mut bytes = Vec::with_capacity(4096);
@@ -22,7 +31,7 @@ impl KernelFile {
 
     pub(super) fn read_if_present(path: impl Into<PathBuf>) -> io::Result<Option<Self>> {
         match Self::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound || !crate::LINUX_CALLS => Ok(None),
             result => result.map(Some),
         }
     }

@@ -31,7 +31,7 @@ impl Host {
 
     /// The cores that this process may run on, whatever its quota. At least one.
     pub fn cores(&self) -> usize {
-        affinity().or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1)
+        affinity().or_else(|| system_number(libc::_SC_NPROCESSORS_ONLN)).unwrap_or(1)
     }
 
     /// The least quota up the cgroup tree, in cores.
@@ -61,8 +61,14 @@ impl Host {
         memory_use::of_fullest_level(cgroup)
     }
 
-    pub fn machine_memory(&self) -> io::Result<MemoryUse> {
-        memory_use::of_machine(&self.root)
+    /// Where only its size is to be found, `own` is taken for its use.
+    pub fn machine_memory(&self, own: u64) -> io::Result<MemoryUse> {
+        match (!crate::LINUX_CALLS).then(|| system_number(libc::_SC_PHYS_PAGES)).flatten() {
+            Some(pages) => {
+                Ok(MemoryUse { limit: (pages * rustix::param::page_size()) as u64, used: own })
+            }
+            None => memory_use::of_machine(&self.root),
+        }
     }
 
     fn cgroup<'a>(&self, known: &'a OnceLock<Cgroup>, controller: &str) -> io::Result<&'a Cgroup> {
@@ -80,7 +86,12 @@ impl Default for Host {
     }
 }
 
-#[cfg(target_os = "linux")]
+fn system_number(name: libc::c_int) -> Option<usize> {
+    // SAFETY: it takes an integer and touches no memory.
+    usize::try_from(unsafe { libc::sysconf(name) }).ok().filter(|number| *number > 0)
+}
+
+#[cfg(linux_calls)]
 fn affinity() -> Option<usize> {
     // Room for the most CPUs that a kernel can be built for.
     let mut mask = [0_u64; 8192 / 64];
@@ -91,7 +102,7 @@ fn affinity() -> Option<usize> {
     (result == 0 && count > 0).then_some(count)
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux_calls))]
 fn affinity() -> Option<usize> {
     None
 }

@@ -5,7 +5,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{KernelFile, garbled};
+use rustix::io::Errno;
+
+use super::files::{KernelFile, garbled, require_linux};
+use super::process_tree::{process_tree, processes, tree_among};
+use crate::LINUX_CALLS;
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,9 +21,34 @@ pub struct ProcessMemory {
     pub resident: u64,
 }
 
+impl ProcessMemory {
+    /// `ps` does not say what is shared.
+    fn unshared(resident: u64) -> Self {
+        Self { private: resident, proportional: resident, resident }
+    }
+}
+
 /// The kernel walks the process's page tables for this, which takes milliseconds for a large one.
 pub fn process_memory(pid: u32) -> io::Result<ProcessMemory> {
+    if !LINUX_CALLS {
+        let (_, stat) = processes(Some(vec![pid])).pop().ok_or(Errno::SRCH)?;
+        return Ok(ProcessMemory::unshared(stat.resident));
+    }
     read(&PathBuf::from(format!("/proc/{pid}")), rustix::param::page_size() as u64)
+}
+
+/// The process and those of its descendants that can be read.
+pub fn family_memory(root: u32) -> Vec<(u32, ProcessMemory)> {
+    if !LINUX_CALLS {
+        let all = processes(None);
+        let tree = tree_among(&all, root);
+        let members = all.iter().filter(|(pid, _)| tree.contains(pid));
+        return members.map(|(pid, it)| (*pid, ProcessMemory::unshared(it.resident))).collect();
+    }
+    process_tree(root)
+        .into_iter()
+        .filter_map(|pid| Some((pid, process_memory(pid).ok()?)))
+        .collect()
 }
 
 /// Reads a process's resident bytes, without those of files, in a few microseconds.
@@ -27,6 +56,7 @@ pub struct SizeMeter(File);
 
 impl SizeMeter {
     pub fn new(pid: u32) -> io::Result<Self> {
+        require_linux()?;
         File::open(format!("/proc/{pid}/statm")).map(Self)
     }
 
@@ -76,7 +106,7 @@ fn from_page_counts(path: &Path, page_size: u64) -> io::Result<ProcessMemory> {
     })
 }
 
-#[cfg(test)]
+#[cfg(all(test, linux_calls))]
 mod tests {
     use std::fs;
 

@@ -7,7 +7,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use super::files::KernelFile;
+use super::files::{KernelFile, require_linux};
+use super::ps;
 use super::threads::{TaskDirectory, Threads};
 
 /// With no more threads than this, the host's processes are not worth counting.
@@ -15,10 +16,11 @@ const FEW_THREADS: usize = 32;
 
 /// The root comes first. A process that starts or ends meanwhile may be left out.
 pub fn process_tree(root: u32) -> Vec<u32> {
-    from_children(root).unwrap_or_else(|| from_parents(root))
+    from_children(root).unwrap_or_else(|| tree_among(&processes(None), root))
 }
 
 fn from_children(root: u32) -> Option<Vec<u32>> {
+    require_linux().ok()?;
     fs::metadata(format!("/proc/{root}/task/{root}/children")).ok()?;
     let (mut threads, mut processes) = (0, None);
     descend(root, |pid| {
@@ -36,11 +38,9 @@ fn from_children(root: u32) -> Option<Vec<u32>> {
     })
 }
 
-fn from_parents(root: u32) -> Vec<u32> {
-    let parents: Vec<_> =
-        process_ids().into_iter().map(|pid| (pid, process_stat(pid).map(|it| it.parent))).collect();
+pub(super) fn tree_among(all: &[(u32, ProcessStat)], root: u32) -> Vec<u32> {
     let children_of = |pid| {
-        let children = parents.iter().filter(|(_, parent)| *parent == Some(pid));
+        let children = all.iter().filter(|(_, it)| it.parent == pid);
         Some(children.map(|(child, _)| *child).collect())
     };
     descend(root, children_of).unwrap_or_default()
@@ -58,8 +58,14 @@ fn descend(root: u32, mut children_of: impl FnMut(u32) -> Option<Vec<u32>>) -> O
     Some(tree)
 }
 
-pub fn process_ids() -> Vec<u32> {
-    ids("/proc")
+/// Those of `pids` that exist, or else all.
+pub fn processes(pids: Option<Vec<u32>>) -> Vec<(u32, ProcessStat)> {
+    if !crate::LINUX_CALLS {
+        let is_wanted = |pid: &u32| pids.as_ref().is_none_or(|pids| pids.contains(pid));
+        return ps::all_processes().into_iter().filter(|(pid, _)| is_wanted(pid)).collect();
+    }
+    let pids = pids.unwrap_or_else(|| ids("/proc"));
+    pids.into_iter().filter_map(|pid| Some((pid, process_stat(pid)?))).collect()
 }
 
 pub struct ProcessStat {
@@ -67,13 +73,16 @@ pub struct ProcessStat {
     pub state: String,
     pub parent: u32,
     pub group: u32,
-    /// With those of its reaped children.
+    /// On Linux, with those of its reaped children.
     pub cpu_seconds: f64,
+    /// Only Linux counts more than one.
     pub threads: u32,
+    /// In bytes.
+    pub resident: u64,
 }
 
 /// The line is `PID (NAME) STATE PARENT ...`, and the name may hold anything.
-pub fn process_stat(pid: u32) -> Option<ProcessStat> {
+fn process_stat(pid: u32) -> Option<ProcessStat> {
     let stat = KernelFile::read(format!("/proc/{pid}/stat")).ok()?;
     let (name, rest) = stat.text.split_once('(')?.1.rsplit_once(')')?;
     let fields: Vec<_> = rest.split_ascii_whitespace().collect();
@@ -86,6 +95,7 @@ pub fn process_stat(pid: u32) -> Option<ProcessStat> {
         group: number(2)?,
         cpu_seconds: ticks / rustix::param::clock_ticks_per_second() as f64,
         threads: number(17)?,
+        resident: u64::from(number(21)?) * rustix::param::page_size() as u64,
     })
 }
 
@@ -98,6 +108,10 @@ pub fn waits_for_a_core(pid: u32) -> impl Iterator<Item = (u32, Duration)> {
 }
 
 fn ids(directory: &str) -> Vec<u32> {
-    let entries = fs::read_dir(directory).into_iter().flatten().map_while(Result::ok);
+    let entries = require_linux()
+        .and_then(|()| fs::read_dir(directory))
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

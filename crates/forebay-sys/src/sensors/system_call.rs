@@ -14,7 +14,7 @@ pub enum Activity {
     Io,
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(linux_calls)]
 pub fn thread_activity(thread: u32, in_object: usize) -> Activity {
     use std::io::Read;
 
@@ -41,7 +41,7 @@ pub fn thread_activity(thread: u32, in_object: usize) -> Activity {
 }
 
 /// Where the program or library that has this address is loaded. The heap is in none.
-#[cfg(target_os = "linux")]
+#[cfg(linux_calls)]
 fn object_at(address: usize) -> Option<usize> {
     let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: the address is only compared with those of what is loaded, and one `Dl_info` is written.
@@ -50,7 +50,7 @@ fn object_at(address: usize) -> Option<usize> {
     is_found.then(|| unsafe { info.assume_init() }.dli_fbase as usize)
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux_calls))]
 pub fn thread_activity(_thread: u32, _in_object: usize) -> Activity {
     Activity::Unknown
 }

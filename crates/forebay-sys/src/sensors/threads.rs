@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::files::{garbled, unreadable};
+use super::files::{garbled, require_linux, unreadable};
 
 /// The most threads that are listed at once.
 pub(super) const PAGE: usize = 32;
@@ -38,6 +38,7 @@ pub(super) struct TaskDirectory {
 
 impl TaskDirectory {
     pub(super) fn open(pid: u32) -> io::Result<Self> {
+        require_linux()?;
         let path = PathBuf::from(format!("/proc/{pid}/task"));
         match rustix::fs::open(&path, READ | OFlags::DIRECTORY, Mode::empty()) {
             Ok(directory) => Ok(Self { pid, path, directory, files: Vec::new() }),
@@ -59,7 +60,7 @@ impl TaskDirectory {
         Ok(length)
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(linux_calls)]
     fn list(&self, skip: usize) -> io::Result<Vec<u32>> {
         // An offset here counts entries, of which the first two are `.` and `..`.
         rustix::fs::seek(&self.directory, rustix::fs::SeekFrom::Start(skip as u64 + 2))?;
@@ -74,7 +75,7 @@ impl TaskDirectory {
         Ok(ids)
     }
 
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(linux_calls))]
     fn list(&self, _skip: usize) -> io::Result<Vec<u32>> {
         Err(ErrorKind::Unsupported.into())
     }

@@ -67,8 +67,9 @@ class LogOutlets:
             reader, writer = os.pipe()
             self._pipes.callback(os.close, reader)
             self._pipes.callback(os.close, writer)
-            with suppress(AttributeError, OSError):
-                fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+            if _native.LINUX_CALLS:
+                with suppress(OSError):
+                    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
             self.from_app[outlet], self._for_app[outlet] = reader, writer
             self._pipes.callback(self._write_last_output, outlet)
             self.on_pipe(outlet, reader)

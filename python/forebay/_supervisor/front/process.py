@@ -12,7 +12,7 @@ from typing import NamedTuple
 from forebay import _native
 from forebay._audit.verdict import Verdict
 from forebay._certificate import Certificate
-from forebay._channel import Channel, Message, fit_for_the_front
+from forebay._channel import Channel, InFlight, Message, fit_for_the_front
 from forebay._errors import ForebayError, SettingsError
 from forebay._listeners import Listener
 from forebay._settings import Interface, Settings
@@ -197,6 +197,14 @@ class Front:
         Return whether it was sent.
         """
         return self._channel.send(kind, descriptors, **fields)
+
+    def give_worker(self, channel: int, **fields: object) -> bool:
+        """Return whether it was sent. The caller may then close the descriptor."""
+        is_sent = self.order("worker", [channel], **fields)
+        if is_sent and not _native.LINUX_CALLS:
+            in_flight = InFlight([channel])
+            self.ask("nothing", lambda _: in_flight.release())
+        return is_sent
 
     def ask(self, question: object, on_answer: OnListing) -> None:
         """The answer comes when every earlier order has been carried out."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 from forebay._listeners import Listener, open_datagram_socket
+from forebay._native import enlarge_buffers
 
 
 class WakeSockets(NamedTuple):
@@ -22,4 +23,6 @@ def wake_sockets(path: str | None) -> Iterator[WakeSockets]:
         named = stack.enter_context(closing(open_datagram_socket(path))) if path else None
         if named:
             receivers.append(named.socket)
+        for receiver in receivers:
+            enlarge_buffers(receiver.fileno())
         yield WakeSockets(sender.fileno(), [receiver.fileno() for receiver in receivers], named)

@@ -37,7 +37,9 @@ class OwnCode:
     def extension_origin(self) -> str:
         """Where a child that has inherited `extension` finds it."""
         inherited = f"/proc/self/fd/{self.extension}"
-        return inherited if os.path.exists(inherited) else self._extension_path
+        return (
+            inherited if _native.LINUX_CALLS and os.path.exists(inherited) else self._extension_path
+        )
 
     def check_for_upgrade(self) -> None:
         with suppress(OSError):

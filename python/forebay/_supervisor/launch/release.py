@@ -2,11 +2,13 @@
 
 import os
 import re
+import site
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from forebay._native import LINUX_CALLS
 from forebay._procfs import first_variable
 from forebay._settings import Settings
 from forebay._settings.app_spec import parse_app_spec
@@ -121,9 +123,19 @@ def _pythonpath() -> list[str]:
     """With what a wrapper has taken out since the start, to keep it from the app's children."""
     first, now = (
         text.split(os.pathsep) if text else []
-        for text in (_FIRST_PYTHONPATH, os.environ.get("PYTHONPATH"))
+        for text in (_FIRST_PYTHONPATH or _wrappers_directory(), os.environ.get("PYTHONPATH"))
     )
     return [entry for entry in first if entry not in now] + now
+
+
+def _wrappers_directory() -> str | None:
+    """Without /proc, the one entry that is known to have been there: that of `sitecustomize`."""
+    file = getattr(sys.modules.get("sitecustomize"), "__file__", None)
+    if LINUX_CALLS or not file:
+        return None
+    directory: str = os.path.dirname(file)
+    usual = (os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages())
+    return None if directory in usual else directory
 
 
 def _pin_file(app: str, directory: str) -> str:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import count
 
 from forebay._assignment import Assignment
-from forebay._channel import Channel, Message
+from forebay._channel import Channel, InFlight, Message
 from forebay._supervisor.events import Events, Timer
 from forebay._supervisor.launch.scratch import scratch_file
 from forebay._supervisor.workers.inspector import Inspector
@@ -69,6 +69,7 @@ class AppProcess:
         self._deadline: Timer | None = None
         self._parent: AppProcess | None = None
         self._children: dict[int, AppProcess] = {}
+        self._in_flight = InFlight()
 
     def spawn(self, start_interpreter: Callable[[Sequence[int]], int]) -> None:
         with self._connecting() as theirs:
@@ -77,6 +78,7 @@ class AppProcess:
 
     def fork_from(self, template: "AppProcess", assignment: Assignment) -> None:
         with self._connecting() as theirs:
+            self._in_flight = InFlight(theirs)
             template.channel.send("fork", theirs, number=self._number, assignment=assignment)
         self.state, self._parent = State.STARTING, template
         template._children[self._number] = self
@@ -126,7 +128,10 @@ class AppProcess:
 
     def _read_channel(self) -> None:
         for message in self.channel.received():
-            if message["type"] != "reaped":
+            if message["type"] == "received":
+                if child := self._children.get(message["number"]):
+                    child._in_flight.release()
+            elif message["type"] != "reaped":
                 self._on_message(self, message)
             elif child := self._children.pop(message["number"], None):
                 child.pid = message["pid"]
@@ -155,6 +160,7 @@ class AppProcess:
 
     def _handle_exit(self, status: int | None) -> None:
         self.has_exited = True
+        self._in_flight.release()
         self._events.unwatch(self._lifeline.fileno())
         self._lifeline.close()
         self.last_stack = self.inspector.close()
@@ -166,5 +172,6 @@ class AppProcess:
             self.close_channel()
             for orphan in self._children.values():
                 orphan._parent = None
+                orphan._in_flight.release()
                 self._events.watch(orphan._lifeline.fileno(), orphan._check_lifeline)
             self._on_exit(self, status)

@@ -43,6 +43,8 @@ class Inspector:
         self.fatal_error: str | None = None
         self._dump = dump
         self._dump_signal: tuple[int, int, int] | None = None
+        # In its place, where one thread of another process cannot be signalled.
+        self._dump_pipe: FileIO | None = None
         self.on_finding: Callable[[Finding], None] = lambda _: None
         self._questions: dict[int, Callable[[Message | None], None]] = {}
         self._numbers = count()
@@ -111,6 +113,10 @@ class Inspector:
         for message in self._channel.received():
             if message["type"] == "dumps":
                 self._dump_signal = message["pid"], message["thread"], message["signal"]
+            elif message["type"] == "dump_pipe":
+                with suppress(OSError):
+                    self._dump_pipe = FileIO(self._channel.take_descriptors(1)[0], "w")
+                    os.set_blocking(self._dump_pipe.fileno(), False)
             elif message["type"] == "seen":
                 self._latest_seen = message["number"]
             elif message["type"] == "finding":
@@ -121,7 +127,9 @@ class Inspector:
             self._close_channel()
 
     def _close_channel(self) -> None:
-        self._dump_signal = None
+        if self._dump_pipe:
+            self._dump_pipe.close()
+        self._dump_signal = self._dump_pipe = None
         self._events.unwatch(self._channel.fileno())
         self._channel.close()
 
@@ -132,14 +140,16 @@ class Inspector:
             self._events.call_later(_ANSWER_PATIENCE, lambda: self._settle(number, None))
             return
         if not self._awaiting_dump:
-            if self._dump_signal:
-                with suppress(OSError):
+            with suppress(OSError):
+                if self._dump_signal:
                     _native.signal_thread(*self._dump_signal)
+                elif self._dump_pipe:
+                    self._dump_pipe.write(b"?")
             self._events.call_later(_DUMP_TIME, self._answer_with_dump)
         self._awaiting_dump.append(number)
 
     def _answer_with_dump(self, looks: int = _DUMP_LOOKS) -> None:
-        is_awaited = self._dump_signal and not self._dump.closed and looks > 1
+        is_awaited = (self._dump_signal or self._dump_pipe) and not self._dump.closed and looks > 1
         if is_awaited and not os.fstat(self._dump.fileno()).st_size:
             self._events.call_later(_DUMP_TIME, lambda: self._answer_with_dump(looks - 1))
             return

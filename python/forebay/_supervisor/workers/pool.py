@@ -242,7 +242,7 @@ class Pool:
     def _hand_over(self, worker: AppProcess) -> None:
         lifetime = self._lifetimes.next(worker.fresh_size)
         # It may have died unnoticed. Were it counted here alone, its place would never be filled.
-        if self._front.order("worker", [worker.channel.fileno()], pid=worker.pid, **lifetime):
+        if self._front.give_worker(worker.channel.fileno(), pid=worker.pid, **lifetime):
             worker.state, worker.exit_reason = State.SERVING, "retire"
             self._handed_over, self._failed_starts = self._handed_over + 1, 0
             worker.close_channel()

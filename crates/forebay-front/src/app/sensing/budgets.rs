@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use forebay_sched::{CpuBudget, Memory, WorkerId};
 use forebay_sys::sensors::{
-    Host, MemoryUse, SizeMeter, process_memory, process_tree, thread_cpu_time,
+    Host, MemoryUse, SizeMeter, family_memory, process_memory, thread_cpu_time,
 };
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -24,6 +24,8 @@ const PERIOD_WHEN_AMPLE: Duration = Duration::from_secs(3);
 const PERIOD_WHEN_IDLE: Duration = Duration::from_secs(10);
 /// Reading may take no more than one part in this many of a core.
 const PAUSE_PER_COST: u32 = 30;
+/// An allowance for the program that is run where there is no `/proc`.
+const COST_OF_PS: Duration = Duration::from_millis(30);
 /// A quota that holds the server back for more than this share of the time is used up.
 const THROTTLED: f64 = 0.05;
 
@@ -38,13 +40,14 @@ pub(crate) async fn watch_budgets(workers: Rc<Workers>) {
         let read = spawn_blocking(move || {
             let before = thread_cpu_time();
             let readings = (reader.cpu(limits.cpu), reader.memory(limits.memory, &ids, in_kernel));
-            (reader, ids, readings, thread_cpu_time().saturating_sub(before))
+            let cost = thread_cpu_time().saturating_sub(before);
+            (reader, ids, readings, if forebay_sys::LINUX_CALLS { cost } else { cost + COST_OF_PS })
         });
         let Ok((returned, ids, (cpu, memory), cost)) = read.await else { return };
         reader = returned;
-        if let Some(memory) = &memory {
-            // The limit with least room left need not be the lowest.
-            let limit = memory.limit.min(limits.memory.unwrap_or(u64::MAX));
+        // The limit with least room left need not be the lowest, and there may be no reading.
+        let known = [memory.as_ref().map(|it| it.limit), limits.memory];
+        if let Some(limit) = known.into_iter().flatten().min() {
             budget::set_limit(Memory { limit, ..Memory::default() }.buffer_budget());
         }
         let watches_sizes = workers.dispatcher().scheduler().watches_sizes();
@@ -113,19 +116,15 @@ impl Reader {
         in_kernel: u64,
     ) -> Option<Memory> {
         let fallback = "workers are added without regard to it; --workers bounds them";
-        let front = or_warn(
-            process_memory(std::process::id()),
-            &self.log,
-            "the server's memory",
-            fallback,
-        )?;
+        let family = family_memory(std::os::unix::process::parent_id());
+        let listed = family.iter().find(|(pid, _)| *pid == std::process::id());
+        let front = listed.map_or_else(|| process_memory(std::process::id()), |(_, it)| Ok(*it));
+        let front = or_warn(front, &self.log, "the server's memory", fallback)?;
         self.least_front = self.least_front.min(front.proportional);
         // Unlike the budget's count, this includes the rings and what is free but not yet trimmed.
         let buffers = front.proportional - self.least_front + in_kernel;
         let mut memory = Memory { own: in_kernel, buffers, ..Memory::default() };
-        for pid in process_tree(std::os::unix::process::parent_id()) {
-            // It may have exited since it was listed.
-            let Ok(size) = process_memory(pid) else { continue };
+        for (pid, size) in family {
             memory.own += size.proportional;
             if let Some(&id) = workers.iter().find(|id| id.0 == pid) {
                 let resident = SizeMeter::new(pid).and_then(|meter| meter.read());
@@ -137,8 +136,12 @@ impl Reader {
         let fallback = "--memory-limit sets the budget";
         let cgroup =
             or_warn(self.host.cgroup_memory(memory.own), &self.log, "the memory limit", fallback);
-        let machine =
-            or_warn(self.host.machine_memory(), &self.log, "the machine's memory", fallback);
+        let machine = or_warn(
+            self.host.machine_memory(memory.own),
+            &self.log,
+            "the machine's memory",
+            fallback,
+        );
         let tightest = MemoryUse::tightest(memory.own, limit, cgroup.flatten(), machine)?;
         Some(Memory { limit: tightest.limit, used: tightest.used, ..memory })
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use forebay_sched::{CpuUse, Scheduler, WorkerId};
-use forebay_sys::sensors::{RunQueue, SizeMeter, process_cpu_time};
+use forebay_sys::sensors::{ReportedClock, RunQueue, SizeMeter, process_cpu_time};
 use rustc_hash::FxHashMap;
 
 use super::fallback::or_warn;
@@ -13,15 +13,26 @@ use crate::log::Log;
 /// A worker that has just died cannot be read either, and that is no fault of the sensor.
 const FAILURES_TO_TELL: u32 = 50;
 
+/// Where the system does not show the workers' own.
+pub(in crate::app) type ReportedClocks = FxHashMap<WorkerId, ReportedClock>;
+
 #[derive(Default)]
 pub(in crate::app) struct CpuMeters(FxHashMap<WorkerId, CpuMeter>);
 
 impl CpuMeters {
-    pub(in crate::app) fn read(&mut self, scheduler: &mut Scheduler, log: &Log) {
+    pub(in crate::app) fn read(
+        &mut self,
+        scheduler: &mut Scheduler,
+        clocks: &ReportedClocks,
+        log: &Log,
+    ) {
         let workers: Vec<_> = scheduler.workers().map(|worker| worker.id).collect();
         self.0.retain(|id, _| workers.contains(id));
         for id in workers {
-            match self.0.get_mut(&id).map(|meter| meter.read(scheduler.needs_run_queue(id), log)) {
+            let read = |meter: &mut CpuMeter| {
+                meter.read(clocks.get(&id), scheduler.needs_run_queue(id), log)
+            };
+            match self.0.get_mut(&id).map(read) {
                 None => _ = self.0.insert(id, CpuMeter::new(id.0)),
                 Some(reading) => reading.into_iter().for_each(|it| scheduler.handle_cpu(id, it)),
             }
@@ -34,7 +45,7 @@ impl CpuMeters {
 
 struct CpuMeter {
     pid: u32,
-    ran: Duration,
+    ran: Option<Duration>,
     run_queue: RunQueue,
     size: Option<SizeMeter>,
     failures: u32,
@@ -42,7 +53,7 @@ struct CpuMeter {
 
 impl CpuMeter {
     fn new(pid: u32) -> Self {
-        let ran = process_cpu_time(pid).unwrap_or_default();
+        let ran = process_cpu_time(pid).ok();
         Self {
             pid,
             ran,
@@ -52,8 +63,13 @@ impl CpuMeter {
         }
     }
 
-    fn read(&mut self, with_run_queue: bool, log: &Log) -> Option<CpuUse> {
-        let total = process_cpu_time(self.pid);
+    fn read(
+        &mut self,
+        clock: Option<&ReportedClock>,
+        with_run_queue: bool,
+        log: &Log,
+    ) -> Option<CpuUse> {
+        let total = clock.map_or_else(|| process_cpu_time(self.pid), ReportedClock::read);
         let waited = if with_run_queue { self.run_queue.waited() } else { Ok(Duration::ZERO) };
         self.failures =
             if total.is_ok() && waited.is_ok() { 0 } else { self.failures.saturating_add(1) };
@@ -63,7 +79,7 @@ impl CpuMeter {
         };
         let total = read(total, "the workers' CPU time", "going by what their requests take");
         let waited = read(waited, "the workers' wait for a core", "going by their CPU time alone");
-        let before = std::mem::replace(&mut self.ran, total?);
-        Some(CpuUse { ran: self.ran.saturating_sub(before), waited: waited.unwrap_or_default() })
+        let before = self.ran.replace(total?)?;
+        Some(CpuUse { ran: total?.saturating_sub(before), waited: waited.unwrap_or_default() })
     }
 }

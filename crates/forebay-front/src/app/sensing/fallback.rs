@@ -1,4 +1,4 @@
-//! A sensor that fails says so once.
+//! A sensor that fails says so once. One that the system never has is no news.
 
 use std::io;
 
@@ -12,7 +12,8 @@ pub(super) fn or_warn<T>(
 ) -> Option<T> {
     let explain = |error: &io::Error| {
         let message = format_args!("cannot read {subject}: {error}; {fallback}");
-        log.write_once(subject, Level::Warning, message);
+        let level = if forebay_sys::LINUX_CALLS { Level::Warning } else { Level::Debug };
+        log.write_once(subject, level, message);
     };
     reading.inspect_err(explain).ok()
 }
