@@ -4,9 +4,8 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper_rustls::HttpsConnector;
+use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use instant_acme::{
     Account, AccountBuilder, AccountCredentials, AuthorizationStatus, BodyWrapper, BytesResponse,
@@ -19,7 +18,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::sign::CertifiedKey;
 
 use crate::transport::certificate::{Fault, parse_roots};
-use crate::transport::outgoing::trusting;
+use crate::transport::outgoing::{self, trusting};
 
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.4).timeout(Duration::from_secs(60));
 
@@ -133,14 +132,18 @@ fn connect(roots: Option<&str>) -> Result<AccountBuilder, Fault> {
 }
 
 /// instant-acme's own client trusts only the first root of a file.
-struct Https(Client<HttpsConnector<HttpConnector>, BodyWrapper<Bytes>>);
+struct Https(outgoing::Client);
 
 impl HttpClient for Https {
     fn request(
         &self,
         request: http::Request<BodyWrapper<Bytes>>,
     ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
-        let reply = self.0.request(request);
-        Box::pin(async { reply.await.map(Into::into).map_err(|it| Error::Other(it.into())) })
+        let (client, (head, body)) = (self.0.clone(), request.into_parts());
+        Box::pin(async move {
+            let Ok(body) = body.collect().await;
+            let reply = client.request(http::Request::from_parts(head, Full::new(body.to_bytes())));
+            reply.await.map(Into::into).map_err(|it| Error::Other(it.into()))
+        })
     }
 }

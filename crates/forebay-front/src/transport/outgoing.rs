@@ -1,11 +1,18 @@
-//! TLS for the connections that the front opens itself.
+//! The connections that the front opens itself.
 
-use hyper_rustls::HttpsConnectorBuilder;
+use bytes::Bytes;
+use http_body_util::Full;
 use hyper_rustls::builderstates::WantsSchemes;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::certificate::Fault;
+
+/// Each further type of body would compile most of hyper's client again.
+pub(crate) type Client<Connector = HttpsConnector<HttpConnector>> =
+    hyper_util::client::legacy::Client<Connector, Full<Bytes>>;
 
 /// With no `roots`, the system's are read from the disk.
 pub(crate) fn trusting(

@@ -12,7 +12,6 @@ use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderName, HeaderValue, Request};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -28,7 +27,7 @@ use tokio::task::spawn_blocking;
 
 use super::conventions::text;
 use crate::transport::certificate::{Fault, parse_roots};
-use crate::transport::outgoing::trusting;
+use crate::transport::outgoing::{self, trusting};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SDK: [(&str, &str); 3] = [
@@ -53,11 +52,9 @@ pub(super) struct Address {
     resource: BTreeMap<String, String>,
 }
 
-type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
-
 pub(super) struct Collector {
     pub(super) address: Address,
-    client: OnceCell<HttpClient>,
+    client: OnceCell<outgoing::Client>,
 }
 
 pub(super) struct Failure {
@@ -98,7 +95,7 @@ impl Collector {
         })
     }
 
-    async fn connect(&self) -> Result<HttpClient, Fault> {
+    async fn connect(&self) -> Result<outgoing::Client, Fault> {
         let roots = match self.address.url.starts_with("https:") {
             true => self.address.roots.as_deref().map(parse_roots).transpose()?,
             false => Some(RootCertStore::empty()),

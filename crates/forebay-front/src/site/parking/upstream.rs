@@ -6,13 +6,12 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::{
     ACCEPT, CONNECTION, CONTENT_LENGTH, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRAILER,
     TRANSFER_ENCODING,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri, Version};
-use http_body_util::Empty;
+use http_body_util::Full;
 use hyper::body::{Body as _, Incoming};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -30,6 +29,7 @@ use crate::message::headers::{
 };
 use crate::message::refusal::Refusal;
 use crate::settings::Settings;
+use crate::transport::outgoing;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ const UNRELAYED: [HeaderName; 3] = [PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRA
 pub(super) struct Upstreams {
     /// By name, each without a final slash.
     urls: HashMap<String, String>,
-    client: Client<HttpConnector, Empty<Bytes>>,
+    client: outgoing::Client<HttpConnector>,
     /// `--timeout`.
     timeout: Duration,
     registry: Rc<Registry>,
@@ -117,7 +117,7 @@ impl Upstreams {
             headers.insert(CONTENT_LENGTH, 0.into());
         }
         let send = || {
-            let mut request = Request::new(Empty::new());
+            let mut request = Request::new(Full::default());
             (*request.uri_mut(), *request.headers_mut()) = (url.clone(), headers.clone());
             *request.method_mut() = method.clone();
             self.client.request(request)
