@@ -12,7 +12,7 @@ def patch_for_gevent() -> None:
         from gevent import monkey
     except ImportError as error:
         raise SettingsError(
-            f"--interface gevent: {error}; install it with pip install 'forebay[gevent]'"
+            f"--interface gevent: {error}; install it with pip install gevent"
         ) from None
     monkey.patch_all()
 

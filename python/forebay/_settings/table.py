@@ -257,7 +257,7 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             values.one_of("wsgi", "asgi", "gevent"),
             "wsgi, asgi or gevent",
             "`gevent` patches the standard library before a WSGI app is imported, and runs its "
-            "requests in greenlets. It needs `forebay[gevent]`. An app that patches itself is "
+            "requests in greenlets. It needs the gevent package. An app that patches itself is "
             "detected, and runs in greenlets even with `--interface wsgi`, unless `--threads 1` is "
             "given.",
             unset="detected",

@@ -137,7 +137,7 @@ def test_without_gevent_the_extra_is_named(launch, write, write_app):
     server = launch(write_app("wsgi"), "--bind", "127.0.0.1:0", *GEVENT)
 
     assert server.wait() == 2
-    assert "pip install 'forebay[gevent]'" in server.log()
+    assert "pip install gevent" in server.log()
 
 
 def test_an_asgi_app_is_refused(check, write_app):
