@@ -7,15 +7,16 @@ FUZZ_SECONDS = 60
 JOBS = 5
 # From conda-forge. A name that ends in t is a free-threaded build.
 PYTHONS = 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
-TRAINING = overhead,shapes,static,cache,tls,isolation
 MACOS = aarch64-apple-darwin
 PORTABLE_TESTS = tests/test_portable.py tests/test_conformance.py tests/audit \
 	$(addprefix tests/e2e/,lifecycle processes reloads sizing workers)
+DIST = dist
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 # tests/test_packaging.py builds its wheel in the same profile, and so compiles nothing.
 export BUILD_PROFILE = $(PROFILE)
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING = 1
 # maturin refuses to choose between a venv and an active conda environment.
 unexport CONDA_PREFIX
 
@@ -28,7 +29,7 @@ UV = .venv/bin/uv --quiet
 # One resolution for every platform and supported Python, which names no index.
 RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
 
-.PHONY: build demo test test-all test-newest test-pythons test-portable check-macos lock lint bench bench-publish pgo fuzz
+.PHONY: build demo test test-all test-newest test-pythons test-portable check-macos lock lint bench bench-publish wheels test-wheels fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
@@ -108,17 +109,12 @@ bench: .venv/build.stamp .venv-bench/peers.stamp .venv-bench/py39.stamp
 bench-publish:
 	.venv-bench/bin/python -m bench.publish $(RUN)
 
-# Records the profile that release builds are optimised by. Functions that never ran are left out
-# of it, or they would be compiled for size.
-pgo:
-	rustup component add llvm-tools
-	rm -rf target/pgo/counts
-	PGO_COUNTS="$(CURDIR)/target/pgo/counts" CARGO_TARGET_DIR=target/pgo $(MAKE) bench PROFILE=release \
-		ARGS="--sections $(TRAINING) --servers forebay --rounds 1"
-	"$$(rustc --print target-libdir)/../bin/llvm-profdata" merge --sparse \
-		--output pgo/forebay.profdata target/pgo/counts
-	rustc -vV >pgo/compiler.txt
-	cargo clean --release
+wheels: target/release-files/venv.stamp
+	target/release-files/venv/bin/python -m release --out "$(DIST)" --targets $(TARGETS) --abis $(ABIS)
+
+test-wheels: PROFILE = dev
+test-wheels: .venv/dev.stamp build $(PYTHONS:%=target/tools/pythons/%/bin/python) target/tools/aarch64/bin/python
+	DIST="$(DIST)" PYTHONS="$(PYTHONS)" .venv/bin/pytest tests/wheels $(ARGS)
 
 # A sanitizer needs nightly Rust, and has nothing to find in a crate without `unsafe`.
 fuzz: target/tools/bin/cargo-fuzz
@@ -146,6 +142,16 @@ fuzz: target/tools/bin/cargo-fuzz
 .venv-bench/py39.stamp: bench/requirements-py39.txt | .venv-bench/peers.stamp
 	sh bench/setup-py39.sh "$(CURDIR)/.venv-bench/py39"
 	touch $@
+
+target/release-files/venv.stamp: release/requirements.txt
+	$(PYTHON) -m venv target/release-files/venv
+	target/release-files/venv/bin/pip install --quiet --requirement $<
+	touch $@
+
+# For qemu, with the oldest glibc that the wheels promise to run on.
+target/tools/aarch64/bin/python:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/target/tools/aarch64" --platform linux-aarch64 --no-pyc \
+		--override-channels --channel conda-forge python=3.12 sysroot_linux-aarch64=2.17
 
 target/tools/bin/cargo-fuzz:
 	cargo install cargo-fuzz --locked --debug --root target/tools

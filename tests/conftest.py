@@ -24,10 +24,13 @@ from tests.slow import is_slow
 TOOLS = [
     str(Path(__file__).parents[1] / "target/tools" / place)
     for place in (
-        *("kubernetes/bin", "prometheus/usr/bin", "otelcol"),
+        *("kubernetes/bin", "prometheus/usr/bin", "otelcol", "actionlint/bin"),
         *("nginx/usr/sbin", "pgbouncer/usr/sbin", "varnish/usr/sbin"),
     )
 ]
+
+# They need what `make wheels` builds, so they run only when they are named.
+collect_ignore = ["wheels"]
 
 
 def pytest_itemcollected(item):

@@ -69,3 +69,18 @@ def test_the_installed_command_serves_an_app(venv, serve, write, source):
 
     assert Path(server.get("/").text).is_relative_to(venv)
     assert server.stop() == 0
+
+
+def test_pip_says_how_to_get_rust_and_compiles_nothing(venv):
+    env = os.environ | {"PATH": str(venv / "bin")}
+    command = [venv / "bin/pip", "install", "--no-index", CHECKOUT]
+
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert result.returncode == 1
+    assert "Building forebay needs Rust" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_actionlint_passes_the_release_workflow(program):
+    run(program("actionlint"), ".github/workflows/release.yml", cwd=CHECKOUT)

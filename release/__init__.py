@@ -1,0 +1,1 @@
+"""Builds what a release holds. See CONTRIBUTING.md."""
