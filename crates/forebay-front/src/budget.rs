@@ -92,6 +92,11 @@ pub(crate) fn are_sockets_tight() -> bool {
     in_sockets() >= limit() / 2
 }
 
+/// Whether they have passed their share, and the budget has no room for that.
+pub(crate) fn are_sockets_over() -> bool {
+    beyond_sockets_share() > 0 && pressure() == Pressure::Over
+}
+
 #[inline]
 fn beyond_sockets_share() -> u64 {
     in_sockets().saturating_sub(limit())
