@@ -312,10 +312,18 @@ class _Supervisor:
         return None
 
     def _feed_watchdog(self) -> None:
-        """Only while the front answers, since a server without it serves nobody."""
+        """Only while the front answers, since a server without it serves nobody.
+
+        A late answer counts: an overloaded front is alive, and systemd says what is too late.
+        """
+
+        def feed(answer: Message | None) -> None:
+            if answer:
+                self._systemd.alive()
+
         if period := self._systemd.watchdog_period:
             self._events.call_later(period / 2, self._feed_watchdog)
-            self._front.ask("nothing", lambda answer: self._systemd.alive() if answer else None)
+            self._front.ask("nothing", feed, patience=2 * period)
 
     def _announce(self, generation: Generation, app: App) -> None:
         self._is_ready = True

@@ -1,5 +1,6 @@
 """systemd's notifications, `--pid`, and `--user` with `--group`."""
 
+import os
 import pwd
 import signal
 import socket
@@ -33,10 +34,13 @@ class Manager:
         return dict(line.split("=", 1) for line in self._socket.recv(4096).decode().splitlines())
 
     def forget(self):
+        """Returns the messages that were waiting."""
         self._socket.setblocking(False)
+        waiting = []
         with suppress(BlockingIOError):
-            while self._socket.recv(4096):
-                pass
+            while message := self._socket.recv(4096):
+                waiting.append(message)
+        return waiting
 
 
 @pytest.fixture
@@ -98,6 +102,22 @@ def test_the_watchdog_is_fed_while_serving_and_draining(serve_wsgi, manager, jou
     server.wait_for_log("stopping")
     manager.forget()
     assert [manager.next() for _ in range(3)].count({"WATCHDOG": "1"}) >= 2
+
+
+@pytest.mark.slow
+def test_a_front_that_answers_late_still_feeds_the_watchdog(serve, app, manager):
+    server = serve(app, env=manager.env | {"WATCHDOG_USEC": "10000000"})
+    [front] = server.pids("forebay-front")
+
+    os.kill(front, signal.SIGSTOP)
+    # Each gives up after 2 s, and the front is asked for a sign of life every 2.5 s.
+    assert all("does not answer" in server.command("status").stderr for _ in range(3))
+    manager.forget()
+    os.kill(front, signal.SIGCONT)
+
+    # The answers come in order.
+    assert server.command("status").returncode == 0
+    assert manager.forget().count(b"WATCHDOG=1") >= 2
 
 
 def test_the_pid_file_outlasts_a_reload_and_keeps_a_second_server_out(serve, launch, app, tmp_path):

@@ -206,12 +206,14 @@ class Front:
             self.ask("nothing", lambda _: in_flight.release())
         return is_sent
 
-    def ask(self, question: object, on_answer: OnListing) -> None:
+    def ask(
+        self, question: object, on_answer: OnListing, patience: float = _ANSWER_PATIENCE
+    ) -> None:
         """The answer comes when every earlier order has been carried out."""
         number = next(self._numbers)
         self._questions[number] = on_answer
         is_sent = self._has_room() and self._channel.send("ask", number=number, question=question)
-        self._events.call_later(_ANSWER_PATIENCE * is_sent, lambda: self._settle(number, None))
+        self._events.call_later(patience * is_sent, lambda: self._settle(number, None))
 
     def read_messages(self) -> None:
         for message in self._channel.received():
