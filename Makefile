@@ -98,12 +98,15 @@ lint: .venv/dev.stamp
 	.venv/bin/mypy
 
 # From a wheel, as users and the peers have it.
-bench: .venv/build.stamp .venv-bench/peers.stamp .venv-bench/py39.stamp
+bench: .venv/build.stamp .venv-bench/peers.stamp .venv-bench/py39.stamp .venv-bench/free.stamp
 	sh bench/setup.sh
 	rm -rf .venv-bench/wheel
 	.venv/bin/maturin build --profile $(PROFILE) --interpreter "$$PYO3_PYTHON" --out .venv-bench/wheel
 	.venv-bench/bin/pip uninstall --quiet --yes forebay
 	.venv-bench/bin/pip install --quiet .venv-bench/wheel/*.whl
+	PYO3_PYTHON="$(CURDIR)/.venv-bench/free/bin/python" .venv/bin/maturin build --profile $(PROFILE) \
+		--interpreter .venv-bench/free/bin/python --out .venv-bench/wheel/free
+	$(UV) pip install --python .venv-bench/free --reinstall-package forebay .venv-bench/wheel/free/*.whl
 	.venv-bench/bin/python -m bench $(ARGS)
 
 bench-publish:
@@ -152,6 +155,11 @@ target/release-files/venv.stamp: release/requirements.txt
 target/tools/aarch64/bin/python:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/target/tools/aarch64" --platform linux-aarch64 --no-pyc \
 		--override-channels --channel conda-forge python=3.12 sysroot_linux-aarch64=2.17
+
+.venv-bench/free.stamp: bench/requirements.txt target/tools/pythons/3.14t/bin/python | .venv-bench/peers.stamp
+	$(UV) venv --clear --python target/tools/pythons/3.14t/bin/python .venv-bench/free
+	grep -E '^(django|fastapi|flask|granian|starlette|uvloop|werkzeug)==' $< | $(UV) pip install --python .venv-bench/free --requirement -
+	touch $@
 
 target/tools/bin/cargo-fuzz:
 	cargo install cargo-fuzz --locked --debug --root target/tools

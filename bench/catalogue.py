@@ -1,6 +1,6 @@
 """Every section, in the order of a run, and the names for groups of them."""
 
-from . import footprint, speed
+from . import footprint, free_threads, speed
 from .edge import sections as edge
 from .incidents import (
     connections,
@@ -27,10 +27,11 @@ _FAMILIES = {
     "edge": [edge.STATIC, edge.CACHE, edge.TLS, edge.DOWNLOAD],
     "monitoring": [saturation.SECTION, downstream.SECTION, scale_out.SECTION, cost.SECTION],
     "resilience": [reload.SECTION, chaos.SECTION],
+    "no-gil": [free_threads.SECTION, free_threads.CHAOS],
 }
 SECTIONS = {section.name: section for family in _FAMILIES.values() for section in family}
 # Each takes ten minutes for each app, and has no peer.
-SOAKS = ["steady", "chaos"]
+SOAKS = ["steady", "chaos", "free-chaos"]
 DEFAULT = [name for name in SECTIONS if name not in SOAKS]
 GROUPS = {
     **{

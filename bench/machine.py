@@ -97,6 +97,7 @@ def versions() -> dict[str, str]:
         "CPython for Meinheld": [_PY39 + "python", "-V"],
         "gunicorn for Meinheld": [_PY39 + "gunicorn", "--version"],
         "Meinheld": [_PY39 + "python", "-c", meinheld],
+        "CPython with free threads": [f"{sys.prefix}/free/bin/python", "-V"],
         "Apache": [find_program("apache2"), "-v"],
         "mod_wsgi": ["dpkg-query", "-Wf", "${Version}", "libapache2-mod-wsgi-py3"],
         "nginx": [find_program("nginx"), "-v"],

@@ -57,6 +57,11 @@ def _on_py39(name: str, options: str, keeps_alive: bool) -> Server:
     return Server(name, {"wsgi": command}, ("Meinheld",), keeps_alive, lacks=("django",))
 
 
+def _free_threaded(name: str, server: Server) -> Server:
+    commands = {interface: "{venv}/free/bin/" + it for interface, it in server.commands.items()}
+    return Server(name, commands, ("CPython with free threads",), any_case=False)
+
+
 def _nginx(name: str, site: str, options: str = "") -> Server:
     command = f"python -m bench.nginx bench/{site}/nginx.conf {{port}} {options}".strip()
     return _wsgi(name, command, "nginx", any_case=False)
@@ -79,15 +84,22 @@ _CHEAPER = (
 )
 _APACHE = "python -m bench.apache {app} {port}"
 _INI = "bench/parking/uwsgi.ini"
+_PLAIN = Server(FOREBAY, {"wsgi": _FOREBAY, "asgi": _FOREBAY}, (FOREBAY,))
+FOREBAY_FREE = _free_threaded(FOREBAY, _PLAIN)
 
 SERVERS = {
     server.name: server
     for server in (
-        Server(FOREBAY, {"wsgi": _FOREBAY, "asgi": _FOREBAY}, (FOREBAY,)),
+        _PLAIN,
         Server(FIXED, {"wsgi": _FIXED + " --threads 128", "asgi": _FIXED}, (FOREBAY,)),
         # Past its backpressure, 1,024 by default, granian accepts no more connections.
         _granian("granian", "--backpressure 16384", wsgi="--blocking-threads 1"),
         _granian("granian-workers", "--workers {n}"),
+        _free_threaded(
+            "granian-free", _granian("granian", "--workers {n}", "--blocking-threads 1")
+        ),
+        _free_threaded("forebay-threads", _PLAIN.plus("--workers 1 --threads auto")),
+        _free_threaded("forebay-processes", _PLAIN.plus("--workers {n}")),
         _wsgi("bjoern", "python -m bench.run_bjoern {app} {port}", "bjoern"),
         Server("uvicorn", {"asgi": _UVICORN}, ("uvicorn",)),
         Server("uvicorn-workers", {"asgi": _UVICORN + " --workers {n}"}, ("uvicorn",)),
