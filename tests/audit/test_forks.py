@@ -122,7 +122,7 @@ def test_sqlite_file_whether_written_or_not(hazards, workspace, statement):
 
 def test_sqlite_keeps_its_lock(audit, workspace):
     workspace.write(
-        "rival.py", "import sqlite3; sqlite3.connect('data', 0).execute('drop table t')"
+        "rival.py", "import sqlite3; sqlite3.connect('data', timeout=0).execute('drop table t')"
     )
     app = """
     import sqlite3, subprocess, sys
