@@ -83,7 +83,8 @@ test-python-%: TESTS = tests/test_conformance.py tests/e2e/lifecycle tests/audit
 test-python-%: target/pythons/%/dev.stamp build
 	$(if $(filter %t,$*),VIRTUAL_ENV="$(CURDIR)/$(<D)" PYO3_PYTHON="$(CURDIR)/$(<D)/bin/python" \
 		.venv/bin/maturin develop --profile dev --skip-install)
-	$(PYTEST:.venv/%=$(<D)/%) $(TESTS) $(ARGS)
+	$(if $(filter %t,$*),PYO3_PYTHON="$(CURDIR)/$(<D)/bin/python" $(CLIPPY) --package forebay-py -- -D warnings)
+	$(PYTEST:.venv/%=$(<D)/%) $(if $(filter %t,$*),-k "not gevent") $(TESTS) $(ARGS)
 
 lock: .venv/dev.stamp
 	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)

@@ -26,9 +26,6 @@ def find_certificate_fault(chain: str, key: str) -> str | None:
 def find_roots_fault(roots: str) -> str | None:
     """Why the front could not trust the authorities in this PEM text."""
 
-def current_frames() -> dict[int, FrameType]:
-    """Each thread's innermost. In a variable it would make a cycle that keeps all their locals."""
-
 def peek(attributes: Sequence[tuple[object, str]]) -> list[Any]:
     """Read attributes that CPython itself computes, while every other thread stands still."""
 
@@ -36,7 +33,10 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
     """Before Python 3.13, this leaves a copy of them in the frame until it ends."""
 
 def call_chain(innermost: FrameType | None) -> list[FrameType]:
-    """A thread's frames, oldest first."""
+    """The frame and its callers, oldest first."""
+
+def call_chains(thread: int | None = None) -> dict[int, list[FrameType]]:
+    """The same by thread. In a variable, the caller's own makes a cycle that keeps their locals."""
 
 def limit_arenas(count: int) -> None:
     """Have threads share glibc's arenas, so that each can reuse what another has freed."""
@@ -106,10 +106,8 @@ def waits_for_a_core(pid: int) -> dict[int, float]:
 def thread_states_after(seconds: float, threads: Sequence[int]) -> bytes:
     """Sleep, then say what each thread, by its native id, is doing. It has no GIL meanwhile."""
 
-def places_of(
-    innermost: Sequence[FrameType | None],
-) -> list[tuple[tuple[str, int | None, str], ...]]:
-    """The file, line and function of each frame and its callers, oldest first."""
+def places_of(innermost: FrameType | None) -> tuple[tuple[str, int | None, str], ...]:
+    """The file, line and function of the frame and its callers, oldest first."""
 
 def thread_stacks(threads: Sequence[int]) -> list[tuple[tuple[str, int | None, str], ...]]:
     """The same for each of these threads, by their idents, at one instant."""

@@ -8,6 +8,7 @@ import asyncio
 import queue
 import shutil
 import subprocess
+import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -238,6 +239,8 @@ def test_each_is_right_with_no_option(serve, tmp_path, redis_socket, page, subte
     waiting = {}
     for name, check in CHECKS.items():
         with subtests.test(f"{name}, under load"):
+            if name == "gradio_clicks" and sysconfig.get_config_var("Py_GIL_DISABLED"):
+                pytest.skip("a library of Gradio's has no wheel for free threads")
             server = serve(name, *["--workers", 2] * (name == "socketio_redis"), env=env)
             steps = check(server, page) if name == "nicegui_clicks" else check(server)
             next(steps)

@@ -2,7 +2,11 @@
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyString, PyTuple};
+use rustc_hash::FxHashMap;
+
+#[cfg(Py_GIL_DISABLED)]
+use crate::world::Stopped;
 
 /// Of a deeper stack, the innermost frames are kept.
 const MAX_DEPTH: usize = 300;
@@ -10,7 +14,7 @@ const MAX_DEPTH: usize = 300;
 /// Runs no Python code, and nothing in `read` may stop the threads itself.
 fn with_others_stopped<T>(py: Python<'_>, read: impl FnOnce() -> T) -> T {
     #[cfg(Py_GIL_DISABLED)]
-    let _stopped = world::Stopped::new(py);
+    let _stopped = Stopped::new(py);
     uncollected(py, read)
 }
 
@@ -27,41 +31,24 @@ fn uncollected<T>(py: Python<'_>, read: impl FnOnce() -> T) -> T {
     result
 }
 
-/// With no GIL, a frame can be popped while it is read. CPython has no public way to prevent that,
-/// but exports the one that its collector and `asyncio` use.
-#[cfg(Py_GIL_DISABLED)]
-mod world {
-    use pyo3::Python;
-    use pyo3::ffi::{PyInterpreterState, PyInterpreterState_Get};
+type ByThread<T> = FxHashMap<u64, T>;
 
-    unsafe extern "C" {
-        fn _PyEval_StopTheWorld(interpreter: *mut PyInterpreterState);
-        fn _PyEval_StartTheWorld(interpreter: *mut PyInterpreterState);
+/// `read` gets each thread's innermost frame, and they stay where they are until it returns.
+fn with_innermost_frames<'py, T>(
+    py: Python<'py>,
+    read: impl FnOnce(&ByThread<Bound<'py, PyAny>>) -> PyResult<T>,
+) -> PyResult<T> {
+    #[cfg(Py_GIL_DISABLED)]
+    {
+        let stopped = Stopped::new(py);
+        let frames = stopped.innermost_frames();
+        read(&frames)
     }
-
-    pub(super) struct Stopped<'py>(#[expect(dead_code)] Python<'py>);
-
-    impl<'py> Stopped<'py> {
-        pub(super) fn new(py: Python<'py>) -> Self {
-            // SAFETY: this thread is attached to the interpreter.
-            unsafe { _PyEval_StopTheWorld(PyInterpreterState_Get()) };
-            Self(py)
-        }
+    #[cfg(not(Py_GIL_DISABLED))]
+    {
+        let find = py.import(intern!(py, "sys"))?.getattr(intern!(py, "_current_frames"))?;
+        uncollected(py, || read(&find.call0()?.extract()?))
     }
-
-    impl Drop for Stopped<'_> {
-        fn drop(&mut self) {
-            // SAFETY: this thread stopped the others, and is still attached.
-            unsafe { _PyEval_StartTheWorld(PyInterpreterState_Get()) };
-        }
-    }
-}
-
-/// Each thread's innermost frame, by its ident.
-#[pyfunction]
-pub(crate) fn current_frames(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-    let read = py.import(intern!(py, "sys"))?.getattr(intern!(py, "_current_frames"))?;
-    uncollected(py, || read.call0())
 }
 
 /// Attributes that CPython itself computes, such as a coroutine's `cr_frame`, at one instant.
@@ -81,42 +68,44 @@ pub(crate) fn locals_of<'py>(frame: &Bound<'py, PyAny>) -> PyResult<Bound<'py, P
     with_others_stopped(py, || frame.getattr(locals)?.call_method0(copy))
 }
 
-/// A thread's frames, oldest first.
+/// The frame and its callers, oldest first.
 #[pyfunction]
 pub(crate) fn call_chain(innermost: Bound<'_, PyAny>) -> PyResult<Vec<Bound<'_, PyAny>>> {
     let names = Names::new(innermost.py());
     with_others_stopped(innermost.py(), || names.chain(&innermost, usize::MAX))
 }
 
-/// The file, line and function of each frame in each of these stacks, oldest first.
+/// The same for every thread, or only for one.
 #[pyfunction]
-pub(crate) fn places_of<'py>(
-    py: Python<'py>,
-    innermost: Vec<Bound<'py, PyAny>>,
-) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+#[pyo3(signature = (thread = None))]
+pub(crate) fn call_chains(
+    py: Python<'_>,
+    thread: Option<u64>,
+) -> PyResult<ByThread<Vec<Bound<'_, PyAny>>>> {
     let names = Names::new(py);
-    // They are dropped only afterwards, as the last reference to a frame may run finalisers.
-    let mut chains = Vec::new();
-    with_others_stopped(py, || {
-        let places_of = |frame| {
-            let chain = names.chain(frame, MAX_DEPTH)?;
-            let places = chain.iter().map(|it| names.place(it)).collect::<PyResult<Vec<_>>>();
-            chains.push(chain);
-            PyTuple::new(py, places?)
-        };
-        innermost.iter().map(places_of).collect()
+    with_innermost_frames(py, |frames| {
+        let wanted = frames.iter().filter(|(ident, _)| thread.is_none_or(|it| it == **ident));
+        wanted.map(|(ident, frame)| Ok((*ident, names.chain(frame, usize::MAX)?))).collect()
     })
 }
 
-/// Under a GIL, no bytecode runs between finding the frames and reading them.
+/// The file, line and function of the frame and its callers, oldest first.
+#[pyfunction]
+pub(crate) fn places_of(innermost: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyTuple>> {
+    let names = Names::new(innermost.py());
+    with_others_stopped(innermost.py(), || names.places(&innermost))
+}
+
+/// The same for each of these threads, at one instant.
 #[pyfunction]
 pub(crate) fn thread_stacks(
     py: Python<'_>,
     threads: Vec<u64>,
 ) -> PyResult<Vec<Bound<'_, PyTuple>>> {
-    let frames = current_frames(py)?.cast_into::<PyDict>()?;
-    let frame_of = |thread| frames.call_method1(intern!(py, "get"), (thread,));
-    places_of(py, threads.into_iter().map(frame_of).collect::<PyResult<_>>()?)
+    let (names, none) = (Names::new(py), py.None().into_bound(py));
+    with_innermost_frames(py, |frames| {
+        threads.iter().map(|thread| names.places(frames.get(thread).unwrap_or(&none))).collect()
+    })
 }
 
 /// They are made beforehand, since a thread that is stopped may hold the lock for that.
@@ -147,10 +136,14 @@ impl<'py> Names<'py> {
         Ok(chain)
     }
 
-    fn place(&self, frame: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
+    fn places(&self, innermost: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
         let [_, code, file, line, function] = self.0;
-        let code = frame.getattr(code)?;
-        (code.getattr(file)?, frame.getattr(line)?, code.getattr(function)?)
-            .into_pyobject(frame.py())
+        let place = |frame: &Bound<'py, PyAny>| {
+            let code = frame.getattr(code)?;
+            Ok((code.getattr(file)?, frame.getattr(line)?, code.getattr(function)?))
+        };
+        let places: PyResult<Vec<_>> =
+            self.chain(innermost, MAX_DEPTH)?.iter().map(place).collect();
+        PyTuple::new(innermost.py(), places?)
     }
 }

@@ -15,6 +15,8 @@ mod process;
 mod profile;
 mod sensors;
 mod text;
+#[cfg(Py_GIL_DISABLED)]
+mod world;
 mod wsgi;
 
 use pyo3::prelude::*;
@@ -30,7 +32,7 @@ mod _native {
             open_database_table,
         },
         errors::ClientGone,
-        frames::{call_chain, current_frames, locals_of, peek, places_of, thread_stacks},
+        frames::{call_chain, call_chains, locals_of, peek, places_of, thread_stacks},
         load::Generator,
         process::{
             die_when_closed, enlarge_buffers, find_certificate_fault, find_roots_fault,

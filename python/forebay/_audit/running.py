@@ -23,9 +23,9 @@ from forebay._introspect import (
     package_of,
     stored,
 )
-from forebay._native import current_frames, locals_of
+from forebay._native import call_chains, locals_of
 from forebay._stacks.awaits import await_chain
-from forebay._stacks.frames import Frame, frame_of, stack_at
+from forebay._stacks.frames import Frame, frame_of, stack_at, stack_of
 
 # Their threads wait for jobs, and are at work only while they run one.
 _POOLS = ("concurrent", "multiprocessing", "logging", "anyio", "asgiref", "gevent")
@@ -74,8 +74,8 @@ def python_threads() -> list[Any]:
 
 def _threads(own: OwnCode) -> Iterator[Work]:
     # First, as one that takes its job meanwhile then shows that in its stack.
-    fed = {ident for ident, frame in current_frames().items() if _has_job_to_get(frame)}
-    stacks = {ident: stack_at(frame) for ident, frame in current_frames().items()}
+    fed = {ident for ident, chain in call_chains().items() if _has_job_to_get(chain)}
+    stacks = {ident: stack_of(chain) for ident, chain in call_chains().items()}
     # One loses its target as it ends, and after a late patch by gevent it may stay listed.
     for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
         targets = (stored(thread, "_target"), stored(thread, "function"))
@@ -100,10 +100,9 @@ def _is_queue_get(frame: Frame) -> bool:
     return frame.function == "get" and frame.file.endswith(("/queue.py", "/queues.py"))
 
 
-def _has_job_to_get(innermost: FrameType) -> bool:
+def _has_job_to_get(chain: list[FrameType]) -> bool:
     """A thread that has been woken stays in its wait until it gets a core and the GIL."""
-    caller = frame_of(innermost, "f_back")
-    if caller is None or not _is_queue_get(Frame.of(caller)):
+    if len(chain) < 2 or not _is_queue_get(Frame.of(caller := chain[-2])):
         return False
     jobs = stored(locals_of(caller).get("self"), "queue")
     return type(jobs) in (deque, list) and bool(jobs)

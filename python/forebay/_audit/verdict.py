@@ -14,6 +14,7 @@ from forebay._sizing.budget import explain_no_room_for_template
 _ALLOW_PROCESSES = "if each process may have its own, give --workers auto"
 _MOVE_ASIDE = "to run background work once beside many workers, move it to a [[process]]"
 _ALLOW_THREADS = "if it is safe on threads, give --threads auto"
+_GIL_IS_OFF = "the GIL is off, so a worker's threads run in parallel"
 _KEEP_GIL_OFF = "if that is safe without it, set PYTHON_GIL=0"
 _UNNAMED = "the audit has a finding (forebay status names it)"
 
@@ -31,8 +32,16 @@ class Verdict(NamedTuple):
     # Findings that a setting goes against.
     overruled: tuple[str, ...]
     findings: tuple[Finding, ...]
-    # On free-threaded Python: whether the GIL is off, and if not, why.
-    gil: str | None
+
+    @property
+    def gil_is_back(self) -> str | None:
+        against = of_kind(self.findings, "GIL")
+        return f"the GIL is back on, as {_name(against)}; {_KEEP_GIL_OFF}" if against else None
+
+    @property
+    def gil(self) -> str | None:
+        """On free-threaded Python, whether it is off, and if not, why."""
+        return self.gil_is_back or (_GIL_IS_OFF if STARTS_OFF else None)
 
     @property
     def cannot_overlap(self) -> bool:
@@ -46,7 +55,7 @@ class Verdict(NamedTuple):
     def sentences(self) -> list[str]:
         """All that follows from the findings."""
         forks = [self.describe_preload()]
-        limits = filter(None, (self.one_process, self.one_at_a_time, self.gil))
+        limits = filter(None, (self.one_process, self.one_at_a_time, self.gil_is_back))
         return [*limits, *forks * self.has_fork_findings, *self.overruled]
 
     def without_code(self, sentence: str) -> str:
@@ -118,14 +127,7 @@ def decide(
         one_at_a_time,
         tuple(overruled),
         tuple(findings),
-        _describe_gil(findings) if STARTS_OFF else None,
     )
-
-
-def _describe_gil(findings: Sequence[Finding]) -> str:
-    if against := of_kind(findings, "GIL"):
-        return f"the GIL is back on, as {_name(against)}; {_KEEP_GIL_OFF}"
-    return "the GIL is off, so a worker's threads run in parallel"
 
 
 def _decide_preload(

@@ -46,7 +46,7 @@ class GreenletSubjects(Subjects):
 
 
 def _stack_of(runner: greenlet) -> Stack:
-    return places_of([frame_of(runner, "gr_frame")])[0]
+    return places_of(frame_of(runner, "gr_frame"))
 
 
 def _has_moved(runner: greenlet, stack: Stack) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NamedTuple
 
-from forebay._native import call_chain, current_frames, peek
+from forebay._native import call_chain, call_chains, peek
 
 # Its extensions may be under another prefix. The import path has its links resolved once Python
 # has started, so the modules that came before then have other paths than those that came after.
@@ -66,13 +66,22 @@ def frame_of(owner: object, attribute: str) -> FrameType | None:
     return frame
 
 
+def thread_chain(ident: int) -> list[FrameType]:
+    """Its frames, oldest first."""
+    return call_chains(ident).get(ident, [])
+
+
+def stack_of(chain: Sequence[FrameType]) -> list[Frame]:
+    return [*map(Frame.of, chain)]
+
+
 def stack_at(innermost: FrameType | None) -> list[Frame]:
-    return [Frame.of(frame) for frame in call_chain(innermost)]
+    return stack_of(call_chain(innermost))
 
 
 def thread_frames(ident: int) -> list[Frame]:
     """Where the thread is in the app's code."""
-    return app_frames(stack_at(current_frames().get(ident)))
+    return app_frames(stack_of(thread_chain(ident)))
 
 
 def app_frames(frames: Sequence[Frame]) -> list[Frame]:

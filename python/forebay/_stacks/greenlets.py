@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from greenlet import greenlet
 
 from forebay._introspect import is_a
-from forebay._native import call_chain, current_frames
 from forebay._stacks.frames import (
     Frame,
     app_frames,
     frame_of,
     stack_at,
+    thread_chain,
     thread_frames,
 )
 from forebay._stacks.text import STACK_SIZE, Writer
@@ -60,7 +60,7 @@ def _label(count: int) -> str:
 def _find_blocker(hub: greenlet, thread: int) -> list[Frame]:
     # The thread's oldest frame tells which greenlet is running, and that one has no `gr_frame`.
     def oldest_frame() -> Sequence[object]:
-        return call_chain(current_frames().get(thread))[:1]
+        return thread_chain(thread)[:1]
 
     first = oldest_frame()
     for _ in range(_LOOKS):

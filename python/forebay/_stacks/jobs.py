@@ -9,8 +9,8 @@ from functools import cached_property
 from types import FrameType
 
 from forebay._introspect import attributes
-from forebay._native import call_chain, current_frames, locals_of
-from forebay._stacks.frames import Frame, app_frames
+from forebay._native import call_chains, locals_of
+from forebay._stacks.frames import Frame, app_frames, thread_chain
 from forebay._stacks.handoffs import is_future, is_pending
 
 _POOL_FILES = ("/concurrent/futures/thread.py", "/asgiref/current_thread_executor.py")
@@ -24,7 +24,7 @@ class Jobs:
         if (place := self._places.get(id(future))) is None:
             return 0, []
         ident, holder = place
-        chain = call_chain(current_frames().get(ident))
+        chain = thread_chain(ident)
         if holder not in chain:
             return ident, []
         frames = []
@@ -41,8 +41,8 @@ class Jobs:
     def _places(self) -> dict[int, tuple[int, FrameType]]:
         return {
             id(future): (ident, frame)
-            for ident, innermost in current_frames().items()
-            for frame in _pool_frames(call_chain(innermost))
+            for ident, chain in call_chains().items()
+            for frame in _pool_frames(chain)
             for future in _futures_in(frame)
         }
 

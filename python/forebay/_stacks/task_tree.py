@@ -5,9 +5,8 @@ from types import CoroutineType
 from typing import NamedTuple
 
 from forebay._introspect import field
-from forebay._native import call_chain, current_frames
 from forebay._stacks.awaits import Step, await_chain, unwrap
-from forebay._stacks.frames import Frame, app_frames, frame_of, thread_frames
+from forebay._stacks.frames import Frame, app_frames, frame_of, thread_chain, thread_frames
 from forebay._stacks.handoffs import asgiref_thread, handoffs, is_job, is_task
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.text import Entry, is_own, shorten
@@ -51,7 +50,7 @@ class TaskWalker:
         if type(coroutine) is not CoroutineType or not coroutine.cr_running:
             return None
         root = frame_of(coroutine, "cr_frame")
-        chain = call_chain(current_frames().get(self._loop_thread))
+        chain = thread_chain(self._loop_thread)
         if root is None or root not in chain:
             return None
         return app_frames([Frame.of(frame) for frame in chain[chain.index(root) :]])

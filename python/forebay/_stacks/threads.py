@@ -3,8 +3,8 @@
 import threading
 
 from forebay._introspect import field
-from forebay._native import current_frames
-from forebay._stacks.frames import Frame, app_frames, stack_at, thread_frames
+from forebay._native import call_chains
+from forebay._stacks.frames import Frame, app_frames, stack_of, thread_frames
 from forebay._stacks.text import STACK_SIZE, Writer, printable
 from forebay._unpatched import get_ident
 
@@ -36,7 +36,7 @@ def busy_threads() -> str:
 
 
 def _names_by_stack() -> dict[tuple[Frame, ...], list[str]]:
-    stacks = {ident: app_frames(stack_at(frame)) for ident, frame in current_frames().items()}
+    stacks = {ident: app_frames(stack_of(chain)) for ident, chain in call_chains().items()}
     stacks.pop(get_ident(), None)
     # `threading.enumerate` takes a lock, which a stuck thread may hold.
     threads = field(threading, "_active").copy()

@@ -44,6 +44,9 @@ class InspectionThread:
             if order["type"] == "abandon":
                 self._begin_abandoning(usual_mask)
                 continue
+            if order["type"] == "stacks":
+                # With no GIL, it is here that a long C call holds this thread up.
+                _native.peek([])
             self.tell("seen", number=order["number"])
             # What it looks at may change under it. The supervisor takes silence for no answer.
             with suppress(Exception):

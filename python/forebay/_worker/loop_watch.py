@@ -6,10 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from forebay._native import current_frames
 from forebay._profile.moment import MAIN_THREAD, read_states
 from forebay._profile.states import WAITS
-from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, stack_at
+from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, stack_of, thread_chain
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.task_tree import TaskWalker
 from forebay._stacks.text import Writer, is_own
@@ -80,7 +79,7 @@ class LoopWatch:
             if turned.wait(pause):
                 return None
             state = read_states({MAIN_THREAD: os.getpid()})[MAIN_THREAD]
-            frames = stack_at(current_frames().get(MAIN_THREAD))
+            frames = stack_of(thread_chain(MAIN_THREAD))
             if asyncio.current_task(self._loop) is not task:
                 return None
             if state in WAITS:
