@@ -8,8 +8,8 @@ JOBS = 5
 # From conda-forge. A name that ends in t is a free-threaded build.
 PYTHONS = 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 MACOS = aarch64-apple-darwin
-PORTABLE_TESTS = tests/test_portable.py tests/test_conformance.py tests/audit \
-	$(addprefix tests/e2e/,lifecycle processes reloads sizing workers)
+PORTABLE_TESTS = tests/test_portable.py tests/test_conformance.py tests/audit tests/profile \
+	$(addprefix tests/e2e/,gevent/test_gevent.py lifecycle processes reloads sizing workers)
 DIST = dist
 
 export VIRTUAL_ENV := $(CURDIR)/.venv

@@ -92,6 +92,7 @@ def test_only_the_usual_build_makes_calls_that_only_linux_has(launch, write, str
     run("reload")
     run("stop")
     assert server.wait() == 0
+    assert not re.search(r"Z (warning|error): (?!.* is slow)", server.log()), server.log()
 
     calls = [*calls_of_forebay(tmp_path)]
     if LINUX_CALLS:

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from forebay._native import LINUX_CALLS, enlarge_buffers
-from forebay._unpatched import Socket, close
+from forebay._unpatched import Socket, close, sleep
 
 Message = dict[str, Any]
 
 # The front takes lines of up to 1 MB, and JSON may spend 12 bytes on a character.
 _MAX_LOG_TEXT = 64 * 1024
 _READ_SIZE = 64 * 1024
+_FULL_PAUSE = 0.01
 _DESCRIPTOR_SPACE = socket.CMSG_SPACE(4 * array("i").itemsize)
 if LINUX_CALLS:
     _CLOSE_ON_EXEC: int = socket.MSG_CMSG_CLOEXEC
@@ -45,12 +46,8 @@ class Channel:
     def send(self, kind: str, descriptors: Sequence[int] = (), **fields: object) -> bool:
         """Return False if the other end has gone."""
         line = json.dumps({"type": kind, **fields}).encode() + b"\n"
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
         try:
-            # When the socket is full, macOS refuses descriptors instead of waiting.
-            if descriptors and not LINUX_CALLS and not self.has_ended:
-                self.has_room(timeout=None)
-            sent = self._socket.sendmsg([line], rights if descriptors else [])
+            sent = self._begin_sending(line, descriptors)
             if sent < len(line):
                 self._socket.sendall(line[sent:])
         except OSError:
@@ -60,10 +57,10 @@ class Channel:
     def send_log(self, level: str, text: str) -> bool:
         return self.send("log", level=level, text=fit_for_the_front(text))
 
-    def has_room(self, timeout: int | None = 0) -> bool:
+    def has_room(self) -> bool:
         poll = select.poll()
         poll.register(self, select.POLLOUT)
-        return bool(poll.poll(timeout))
+        return bool(poll.poll(0))
 
     def receive(self, wait: Callable[[int], None] | None = None) -> Message | None:
         """Wait for a message, in `wait` if given. None means that the other end has closed."""
@@ -90,6 +87,17 @@ class Channel:
                 close(self._descriptors.popleft())
             raise OSError(errno.EMFILE, "out of descriptors; raise the limit with ulimit -n")
         return [self._descriptors.popleft() for _ in range(count)]
+
+    def _begin_sending(self, line: bytes, descriptors: Sequence[int]) -> int:
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
+        while True:
+            try:
+                return self._socket.sendmsg([line], rights if descriptors else [])
+            except OSError as error:
+                # When the socket is full, macOS refuses descriptors instead of waiting.
+                if error.errno != errno.EMSGSIZE:
+                    raise
+                sleep(_FULL_PAUSE)
 
     def _next_message(self) -> Message | None:
         line, is_whole, rest = self._unread.partition(b"\n")

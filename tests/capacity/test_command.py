@@ -244,6 +244,7 @@ def test_a_request_that_is_too_slow_alone_gets_no_load(capacity, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.linux("the other server is a daemon, which must be adopted")
 def test_a_signal_ends_every_process(capacity, tmp_path, number):
     stubborn = "(trap '' TERM; exec sleep 600) &" * (number == signal.SIGKILL)
     command = capacity("--json", "--against", f"{stubborn} {GUNICORN} --daemon --pid daemon")

@@ -13,6 +13,7 @@ from tests.browser import chromium_tab
 from tests.e2e.helpers.releases import in_background, reload
 from tests.server import eventually
 
+needs_names = pytest.mark.linux("it finds the sampler by the name of its thread")
 # Each names its function and its file as a hostile app might.
 ODD = "</script><b>;\x1b[2J 12"
 APP = f"""
@@ -94,6 +95,7 @@ def test_computing_that_is_shorter_than_the_switch_interval_is_seen_at_its_line(
     assert server.get("/interval").text == "0.005"
 
 
+@needs_names
 def test_app_that_puts_the_interval_back_does_not_keep_ours(server, load):
     with server.in_background("profile", "--duration", "5m") as command:
         eventually(lambda: is_sampled(server))
@@ -152,6 +154,7 @@ def test_names_stay_text_and_no_value_is_shown(server, load, tmp_path):
 
 
 @pytest.mark.parametrize("event", ["reload", "death", "loss of the front"])
+@needs_names
 def test_it_goes_on_in_the_next_worker(server, load, event):
     with profiling(server, "5s") as result:
         if event == "reload":
@@ -165,6 +168,7 @@ def test_it_goes_on_in_the_next_worker(server, load, event):
             assert "main.py:14 in wait" in result.result()
 
 
+@needs_names
 def test_one_runs_at_a_time_and_a_stop_gives_what_there_is(server):
     with profiling(server, "5m") as result:
         second = server.command("profile")
@@ -174,6 +178,7 @@ def test_one_runs_at_a_time_and_a_stop_gives_what_there_is(server):
         assert "no request reached the app" in result.result()
 
 
+@needs_names
 def test_sampler_ends_with_its_command(server):
     with server.in_background("profile", "--duration", "5m") as command:
         eventually(lambda: is_sampled(server))

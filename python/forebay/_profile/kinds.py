@@ -86,6 +86,10 @@ def is_in_a_query(stack: Sequence[Line]) -> bool:
 def kind_of(stack: Sequence[Line], state: str) -> str:
     if state in ("interpreter", "blocking", "database", "handover"):
         return state
+    if state == "unknown on a loop":
+        if _looks_like_a_wait(stack) or _calls_a_driver(stack):
+            return "blocking"
+        state = "computing"
     if state == "unknown":
         state = "suspended" if _looks_like_a_wait(stack) else "computing"
     if state == "computing":

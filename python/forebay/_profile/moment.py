@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
+from time import monotonic, process_time, thread_time
 from typing import NamedTuple, TypeVar
 
 from forebay._introspect import field
@@ -17,6 +18,9 @@ Stack = tuple[Place, ...]
 
 # A fork keeps the ident of the thread that made it, and the template forks on this one.
 MAIN_THREAD = get_ident()
+
+# Of a core.
+_IDLE = 0.03
 
 _T = TypeVar("_T")
 
@@ -49,7 +53,21 @@ class Moment(NamedTuple):
 
     def on_the_loop(self, request: int, start: Stack = ()) -> Sighting:
         sighting = self.sighting(request, MAIN_THREAD, start)
-        return sighting._replace(state="blocking") if sighting.state in WAITS else sighting
+        if sighting.state == "unknown":
+            return sighting._replace(state="unknown on a loop")
+        is_waiting = sighting.state in (*WAITS, "suspended")
+        return sighting._replace(state="blocking") if is_waiting else sighting
+
+
+class IdleMeter:
+    """Where the system does not say what each thread does, it still shows when none computes."""
+
+    def __init__(self) -> None:
+        self._began, self._cpu = monotonic(), process_time() - thread_time()
+
+    def is_idle(self) -> bool:
+        """Since it was made, and apart from the thread that made it."""
+        return process_time() - thread_time() - self._cpu < _IDLE * (monotonic() - self._began)
 
 
 def stacks_of(threads: Iterable[int]) -> dict[int, Stack]:

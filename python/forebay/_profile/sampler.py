@@ -19,6 +19,7 @@ from forebay._channel import Message
 from forebay._native import name_process
 from forebay._profile.moment import (
     MAIN_THREAD,
+    IdleMeter,
     Moment,
     Sighting,
     Stack,
@@ -125,6 +126,7 @@ class Sampler:
 
     def _sample_at(self, instant: float, chance: float) -> None:
         threads, weights = self._choose_threads(chance)
+        meter = IdleMeter()
         states = read_states(threads, instant - _LEAD - monotonic())
         is_late = monotonic() > instant + _LATE
         if not is_late:
@@ -143,6 +145,8 @@ class Sampler:
             return
         cores = (process_time() - self._cpu) / seconds
         self._sampled_at, self._cpu = now, process_time()
+        if None in states.values() and meter.is_idle():
+            states = {thread: state or "suspended" for thread, state in states.items()}
         moment = Moment(states, stacks, weights, seconds)
         self._note(moment, [*self._subjects.look(moment, glimpse, chance)], cores)
 
@@ -164,7 +168,9 @@ class Sampler:
     def _note(self, moment: Moment, sightings: list[Sighting], cores: float) -> None:
         # Threads that compute for no request take the interpreter from those that do.
         strays = moment.states.keys() - {it.thread for it in sightings}
-        sightings += [moment.sighting(0, it) for it in strays if moment.states[it] == "computing"]
+        # With no states and no request, it must be some of them that keep the process busy.
+        busy = ("computing",) if sightings else ("computing", None)
+        sightings += [moment.sighting(0, it) for it in strays if moment.states[it] in busy]
         # A thread that has woken to try for the GIL looks like one that is running.
         running = sum(state == "computing" for state in moment.states.values())
         share = min(1.0, max(1.0, cores) / max(running, 1))

@@ -10,7 +10,7 @@ State = Literal[
     "io",
     # In forebay's own wait for a connection.
     "database",
-    # Its task or greenlet is waiting, and only its stack can say for what.
+    # It is waiting, as a task or a greenlet does, and only its stack can say for what.
     "suspended",
     # Its job is on the way to a thread, or its result on the way back.
     "handover",
@@ -18,6 +18,7 @@ State = Literal[
     "blocking",
     # The system does not say.
     "unknown",
+    "unknown on a loop",
 ]
 WAITS: tuple[State, ...] = ("lock", "sleep", "io")
 # By the numbers of forebay-sys's `Activity`.

@@ -366,7 +366,8 @@ GROUPS: dict[str, tuple[Option, ...]] = {
             "preload",
             "import once and fork, or in each worker",
             "Left unset, forebay forks unless the import leaves [something that forks must not "
-            "share](audit.md#forks), or memory has no room for a spare copy of the app.",
+            "share](audit.md#forks), or memory has no room for a spare copy of the app. "
+            "On macOS it does not fork.",
             unset="detected",
             negatable=True,
         ),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from forebay._profile.moment import MAIN_THREAD, read_states
+from forebay._profile.moment import MAIN_THREAD, IdleMeter, read_states
 from forebay._profile.states import WAITS
 from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, stack_of, thread_chain
 from forebay._stacks.jobs import Jobs
@@ -23,6 +23,7 @@ _LOOKS_AT_COMPUTING = 6
 _REPEAT_AFTER = 300.0
 _MOST_REMEMBERED = 1000
 _MOST_SEARCHED = 500
+_BY_WAITING = "by waiting without `await`"
 
 Task = asyncio.Task[None]
 
@@ -74,7 +75,8 @@ class LoopWatch:
         """It was running at two looks in a row, but may have let the loop turn between them."""
         turned = Latch()
         self._loop.call_soon_threadsafe(turned.set)
-        computing, pause = 0, _PERIOD / 2
+        computing, pause, state = 0, _PERIOD / 2, None
+        meter = IdleMeter()
         while computing < _LOOKS_AT_COMPUTING:
             if turned.wait(pause):
                 return None
@@ -83,9 +85,10 @@ class LoopWatch:
             if asyncio.current_task(self._loop) is not task:
                 return None
             if state in WAITS:
-                return self._report(task, frames, "by waiting without `await`")
+                return self._report(task, frames, _BY_WAITING)
             computing, pause = computing + (state != "interpreter"), _PERIOD
-        return self._report(task, frames, "by computing")
+        is_waiting = state is None and meter.is_idle()
+        return self._report(task, frames, _BY_WAITING if is_waiting else "by computing")
 
     def _report(self, task: Task, frames: list[Frame], how: str) -> None:
         stack, now = app_frames(frames), monotonic()

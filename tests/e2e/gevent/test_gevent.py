@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from forebay._native import LINUX_CALLS
 from tests.e2e.helpers.clients import ENDLESS, burst, read_head, read_reply
 from tests.e2e.helpers.greenlets import PATCH, all_at_once, meet, stop_cleanly
 from tests.server import PATIENCE, eventually
@@ -290,7 +291,7 @@ def test_flask_requests_wait_for_an_upstream_together(serve, write, upstream):
     paths = [f"/{number}" for number in range(10)]
 
     assert all_at_once(server, paths) == [[path, path] for path in paths]
-    assert "; preloaded" in server.log()
+    assert ("; preloaded" in server.log()) == LINUX_CALLS
     stop_cleanly(server)
 
 

@@ -154,6 +154,7 @@ def test_replies_that_would_overfill_the_budget_go_by_the_spool(serve_app, inter
 
 
 @pytest.mark.skipif(not TCP_TABLE.exists(), reason="it needs Linux's table of sockets")
+@pytest.mark.linux("only there is the kernel's buffer limited")
 def test_unread_replies_do_not_pile_up_in_the_kernel(serve_wsgi):
     server = serve_wsgi(*LIMITED, code=DOWNLOAD["wsgi"])
     front_of(server)
@@ -210,6 +211,7 @@ def test_large_messages_take_turns_and_all_arrive(serve_asgi, frames):
 
 
 @pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a RAM file system")
+@pytest.mark.linux("it spools to tmpfs")
 def test_spool_in_memory_counts_against_the_budget(serve_wsgi, journal):
     server, body = serve_wsgi(*LIMITED, env={"TMPDIR": "/dev/shm"}), bytes(20 * MEGABYTE)
     front_of(server)
@@ -223,6 +225,7 @@ def test_spool_in_memory_counts_against_the_budget(serve_wsgi, journal):
 
 
 @pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a RAM file system")
+@pytest.mark.linux("it spools to tmpfs")
 def test_upload_that_a_spool_in_memory_can_never_hold_gets_413(serve_wsgi):
     server = serve_wsgi(*LIMITED, env={"TMPDIR": "/dev/shm"})
     front_of(server)
@@ -235,6 +238,7 @@ def test_upload_that_a_spool_in_memory_can_never_hold_gets_413(serve_wsgi):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [2000, 10_000_000])
+@pytest.mark.linux("it is glibc that hoards memory and is trimmed")
 def test_worker_gives_back_what_the_app_has_freed(serve_wsgi, size):
     server = serve_wsgi("--workers", 1, "--threads", 2, code=HUNGRY)
     worker = server.get("/pid").json()
