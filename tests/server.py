@@ -43,19 +43,15 @@ def is_alive(pid):
     return process_state(pid) not in ("", "Z")
 
 
-def _name_of(process):
+def _name_of(process, supervisor):
     """Only Linux renames a process. Elsewhere its command tells, and a worker's threads."""
     if LINUX_CALLS:
         return process.name()
-    command, parent = process.cmdline(), process.parent()
-    has_threads = process.num_threads() > 1
-    # It may be about to run `ps`.
-    is_bare_fork = not has_threads and parent is not None and parent.cmdline() == command
-    if "forebay._template" in command and not is_bare_fork:
-        return "forebay-worker" if has_threads else "forebay-app"
-    return (
-        "forebay-front" if "run_front" in "".join(command) and not is_bare_fork else process.name()
-    )
+    command, is_fork = process.cmdline(), process.ppid() != supervisor
+    if "forebay._template" in command:
+        return "forebay-worker" if is_fork or process.num_threads() > 1 else "forebay-app"
+    # A fork of the front is about to run `ps`.
+    return "forebay-front" if "run_front" in "".join(command) and not is_fork else process.name()
 
 
 def short_directory():
@@ -156,7 +152,7 @@ class Server:
         for pid in psutil.pids():
             with suppress(ProcessLookupError, psutil.NoSuchProcess):
                 if os.getpgid(pid) == self.process.pid and is_alive(pid):
-                    found += [pid] * (name in _name_of(psutil.Process(pid)))
+                    found += [pid] * (name in _name_of(psutil.Process(pid), self.process.pid))
         return found
 
     def signal_group(self, number):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from forebay._native import LINUX_CALLS
 from tests.browser import chromium_tab
 from tests.e2e.helpers.releases import in_background, reload
 from tests.server import eventually
@@ -149,7 +150,9 @@ def test_names_stay_text_and_no_value_is_shown(server, load, tmp_path):
     )
     heaviest = odd["samples"][odd["weights"].index(max(odd["weights"]))]
     names = [frames[number]["name"] for number in heaviest]
-    assert names == ["app", ODD.replace("\x1b", "?"), "[sleeping]"]
+    # With no source to go by, only the kernel can tell the kind of wait.
+    kind = "[sleeping]" if LINUX_CALLS else "[waiting on other I/O]"
+    assert names == ["app", ODD.replace("\x1b", "?"), kind]
     assert odd["endValue"] == pytest.approx(sum(odd["weights"]))
 
 

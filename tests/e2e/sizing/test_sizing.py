@@ -68,6 +68,7 @@ def test_requests_that_wait_all_get_in(serve_each, journal):
     assert server.get("/pid").status_code == 200
 
 
+@pytest.mark.linux("on busy cores, only the wait for a core shows that a request computes")
 def test_computing_requests_get_a_worker_each_up_to_the_budget(serve_each, journal):
     server = serve_each("--cpu-limit", 2, code=SPIN)
 

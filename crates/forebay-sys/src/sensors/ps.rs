@@ -2,6 +2,7 @@
 //! occasions.
 
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use super::process_tree::ProcessStat;
@@ -14,6 +15,8 @@ pub(super) fn all_processes() -> Vec<(u32, ProcessStat)> {
     let mut command = Command::new("/bin/ps");
     command.arg("-A").args(COLUMNS.into_iter().flat_map(|column| ["-o", column])).env_clear();
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    // A Ctrl-C must not cut the table short.
+    command.process_group(0);
     let Ok(mut ps) = command.spawn() else { return Vec::new() };
     let mut table = Vec::new();
     let _ = ps.stdout.take().map(|mut output| output.read_to_end(&mut table));
