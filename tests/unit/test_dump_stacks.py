@@ -158,3 +158,14 @@ def test_garbage_gives_nothing_or_bounded_text():
     assert format_dump(chance.randbytes(1 << 20)) is None
     assert format_dump(b'  File "' + b'", line 1' * 100_000 + b"\n") is None
     assert 0 < len(formatted(huge).encode()) < 20_000
+
+
+def test_thread_that_is_being_started_does_not_hide_the_crash():
+    dump = (
+        "Fatal Python error: Aborted\n\n"
+        "Thread 0x01 (most recent call first):\n  <no Python frame>\n\n"
+        'Current thread 0x02 (most recent call first):\n  File "/srv/main.py", line 7 in crash\n\n'
+        "Thread 0x01 (most recent call first):\n  <no Python frame>\n"
+    )
+
+    assert "line 7, in crash" in format_dump(dump.encode())

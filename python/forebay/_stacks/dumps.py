@@ -51,7 +51,8 @@ def _parse_last(text: str) -> _Dump:
             dump, frames = _Dump(is_fatal=True), []
         elif found := _HEADING.fullmatch(line.lstrip("\0")):
             ident = found[2] or ""
-            if ident in dump.threads:
+            # A thread that is being started has its starter's number, and no dump follows a crash.
+            if ident in dump.threads and not dump.is_fatal:
                 dump = _Dump()
             frames = dump.threads[ident] = []
             if found[1] != "Thread":
