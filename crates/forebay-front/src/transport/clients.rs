@@ -11,6 +11,7 @@ use super::activity::Verdict;
 use super::client::Client;
 use super::site::Site;
 use super::tls::Tls;
+use super::unread_input::UnreadInput;
 use crate::log::Log;
 
 pub(crate) struct Clients {
@@ -24,6 +25,7 @@ pub(crate) struct Clients {
     /// No connection is kept alive. It comes before draining, or with it.
     pub(crate) is_leaving: Cell<bool>,
     pub(super) is_draining: watch::Sender<bool>,
+    pub(super) unread_input: UnreadInput,
     pub(super) log: Log,
 }
 
@@ -37,6 +39,7 @@ impl Clients {
             tls,
             is_leaving: Cell::new(false),
             is_draining: watch::Sender::new(false),
+            unread_input: UnreadInput::default(),
             log,
         })
     }

@@ -25,7 +25,7 @@ impl KernelBuffers {
     pub(super) fn handle_read(&self, socket: BorrowedFd<'_>, may_have_more: bool) {
         if may_have_more {
             self.count_input(socket);
-        } else if self.input.0.get() > 0 {
+        } else if self.input() > 0 {
             self.input.set(0);
         }
     }
@@ -49,7 +49,7 @@ impl KernelBuffers {
 
     /// The client sends and reads without the front's hearing of it.
     pub(super) fn handle_sweep(&self, socket: BorrowedFd<'_>, is_left_unread: bool) {
-        if is_left_unread || self.input.0.get() > 0 {
+        if is_left_unread || self.input() > 0 {
             self.count_input(socket);
         }
         if self.written.get() > 0 || self.output.0.get() > 0 {
@@ -57,7 +57,13 @@ impl KernelBuffers {
         }
     }
 
-    fn count_input(&self, socket: BorrowedFd<'_>) {
+    /// As last counted.
+    #[inline]
+    pub(super) fn input(&self) -> u64 {
+        self.input.0.get()
+    }
+
+    pub(super) fn count_input(&self, socket: BorrowedFd<'_>) {
         self.input.set(rustix::io::ioctl_fionread(socket).unwrap_or(0));
     }
 

@@ -8,7 +8,6 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::client::{Busy, Client};
-use crate::budget;
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// The longest that a connection or a stream stays open only for this.
@@ -27,7 +26,5 @@ pub(super) async fn linger(client: &Rc<Client>) {
     let socket = &client.wire.socket;
     socket.finish_sending();
     let read = || poll_fn(|context| socket.poll_read(context, usize::MAX, <[u8]>::len));
-    // Refused clients can fill their sockets faster than the front empties them.
-    let goes_on = async || !budget::are_sockets_over() && matches!(read().await, Ok(1..));
-    let _ = timeout(LINGER_TIME, discard_input(goes_on)).await;
+    let _ = timeout(LINGER_TIME, discard_input(async || matches!(read().await, Ok(1..)))).await;
 }

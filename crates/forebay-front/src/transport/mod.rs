@@ -24,6 +24,7 @@ pub(crate) mod socket;
 pub(crate) mod stage;
 pub(crate) mod sweeper;
 pub(crate) mod tls;
+mod unread_input;
 pub(crate) mod wire;
 pub(crate) mod wire_io;
 pub(crate) mod work;

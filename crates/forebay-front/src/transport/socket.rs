@@ -73,6 +73,16 @@ impl Socket {
         forebay_sys::unsent_bytes(self.socket.as_fd())
     }
 
+    /// As last counted.
+    #[inline]
+    pub(super) fn unread_bytes(&self) -> u64 {
+        self.in_kernel.input()
+    }
+
+    pub(super) fn count_unread(&self) {
+        self.in_kernel.count_input(self.socket.as_fd());
+    }
+
     /// `awaits_room` says that its input is being left unread.
     pub(super) fn handle_sweep(&self, awaits_room: bool) {
         self.in_kernel.handle_sweep(self.socket.as_fd(), awaits_room || self.may_have_input.get());
