@@ -64,7 +64,6 @@ def test_the_aarch64_wheel_serves_django_under_qemu(check_django, program, tmp_p
     So that is a script, which runs qemu and has it pass the script's own path as `argv[0]`.
     """
     prefix, venv = TOOLS / "aarch64", tmp_path / "venv"
-    (library,) = (path.parent for path in prefix.resolve().glob("lib/python3.??/os.py"))
     root = prefix / "aarch64-conda-linux-gnu/sysroot"
     qemu = shlex.join([program("qemu-aarch64"), "-L", str(root)])
     (python := venv / "bin/python").parent.mkdir(parents=True)
@@ -74,7 +73,8 @@ def test_the_aarch64_wheel_serves_django_under_qemu(check_django, program, tmp_p
     uv = Path(sys.executable).with_name("uv")
     packages = (built("*-abi3-*manylinux*aarch64.whl"), "django")
     subprocess.run([uv, "pip", "install", "--no-build", "--python", python, *packages], check=True)
-    assert (venv / "lib" / library.name / "site-packages/forebay").is_dir()
+    # Emulated, the first import's compiling may outlast the wait for a server.
+    subprocess.run([python, "-Em", "forebay", "check", "mysite.asgi"], cwd=tmp_path, check=True)
 
     check_django(python, "-m", "forebay")
 
