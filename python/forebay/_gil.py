@@ -33,12 +33,15 @@ class Gil:
     def _watched(self, step: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(step)
         def load(loader: ExtensionFileLoader, subject: object) -> Any:
-            self._loading.add(key := object())
+            key = object()
+            # An extension that imports others mostly does so in the second step.
+            if step.__name__ == "create_module":
+                self._loading.add(key)
             try:
                 return step(loader, subject)
             finally:
                 self._loading.discard(key)
-                # It is also on while any extension is loading, and one may end or begin meanwhile.
+                # It is also on while any is being created, which may end or begin meanwhile.
                 if self.is_off and _is_gil_enabled() and not self._loading and _is_gil_enabled():
                     self.needed_by = loader.name
                     self.on_enabled()

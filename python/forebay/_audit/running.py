@@ -73,11 +73,15 @@ def python_threads() -> list[Any]:
 
 
 def _threads(own: OwnCode) -> Iterator[Work]:
+    # The server's own, as `_worker/link_threads.py` names them.
+    threads = [it for it in python_threads() if not str(stored(it, "_name")).startswith("forebay-")]
+    if not threads:
+        return
     # First, as one that takes its job meanwhile then shows that in its stack.
     fed = {ident for ident, chain in call_chains().items() if _has_job_to_get(chain)}
     stacks = {ident: stack_of(chain) for ident, chain in call_chains().items()}
     # One loses its target as it ends, and after a late patch by gevent it may stay listed.
-    for thread in (it for it in python_threads() if stored(it, "_target", it) is not it):
+    for thread in (it for it in threads if stored(it, "_target", it) is not it):
         targets = (stored(thread, "_target"), stored(thread, "function"))
         run = MethodType(class_attribute(type(thread), "run")[1], thread)
         target = next((it for it in targets if it is not None), run)

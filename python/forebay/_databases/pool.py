@@ -34,13 +34,13 @@ class Pool(ABC):
         # Its connect calls that have not returned.
         self.claims: set[Claim] = set()
         self.borrowers: dict[object, Holder | None] = {}
-        self._openers = 0
+        self._openers: set[object] = set()
         self._home = Home(loop)
 
     @property
     def is_opening(self) -> bool:
         """The app is waiting for it to reach its least size."""
-        return self._openers > 0
+        return bool(self._openers)
 
     @abstractmethod
     def is_closed(self) -> bool: ...
@@ -69,11 +69,11 @@ class Pool(ABC):
 
     @contextmanager
     def opening(self) -> Iterator[None]:
-        self._openers += 1
+        self._openers.add(key := object())
         try:
             yield
         finally:
-            self._openers -= 1
+            self._openers.discard(key)
 
     @contextmanager
     def borrowing(self) -> Iterator[object]:
@@ -96,9 +96,9 @@ class Pool(ABC):
 
 
 def watched(pool: object, make: Callable[[Any], Pool]) -> Any:
-    known = process.pools.get(id(pool))
+    known = process.pools.get(id(pool)) or process.pools.setdefault(id(pool), make(pool))
     # A pool that is gone may have had the same `id`.
-    if known is None or known.is_closed():
+    if known.is_closed():
         known = process.pools[id(pool)] = make(pool)
     return known
 

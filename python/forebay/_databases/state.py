@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+from forebay._unpatched import get_ident
 
 if TYPE_CHECKING:
     from forebay._databases.gate import Gate, Place
     from forebay._databases.pool import Pool
     from forebay._native import WsgiLink
+
+# As they do with free threads.
+_THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
+_MAIN_THREAD = get_ident()
 
 
 class Process:
@@ -28,10 +35,11 @@ class Process:
 class Holder:
     """What a connection is for: one ASGI request, or the requests of one thread or greenlet."""
 
-    __slots__ = ("_link", "databases", "is_over", "places")
+    __slots__ = ("_link", "databases", "is_over", "places", "thread")
 
     def __init__(self, link: WsgiLink | None = None) -> None:
         self._link = link
+        self.thread = get_ident() if link and _THREADS_INHERIT else None
         # A mask of those that it has asked for a connection.
         self.databases = 0
         self.is_over = False
@@ -64,4 +72,7 @@ HOLDER: ContextVar[Holder | None] = ContextVar("forebay_holder", default=None)
 
 def current_holder() -> Holder | None:
     holder = HOLDER.get()
-    return None if holder is None or holder.is_over else holder
+    if holder is None or holder.is_over:
+        return None
+    # A pool's thread keeps the context of the link that started it, whoever its later jobs are for.
+    return holder if holder.thread in (None, get_ident()) or get_ident() == _MAIN_THREAD else None

@@ -9,7 +9,12 @@ from contextlib import suppress
 
 from forebay import _native
 from forebay._channel import Channel, Message
+from forebay._gil import gil
+from forebay._profile.moment import native_ids, read_states
 from forebay._unpatched import allocate_lock, close, start_new_thread, start_quiet_thread
+
+_LOOKS = 5
+_BETWEEN_LOOKS = 0.02
 
 
 class InspectionThread:
@@ -44,9 +49,8 @@ class InspectionThread:
             if order["type"] == "abandon":
                 self._begin_abandoning(usual_mask)
                 continue
-            if order["type"] == "stacks":
-                # With no GIL, it is here that a long C call holds this thread up.
-                _native.peek([])
+            if order["type"] == "stacks" and gil.is_off and not _can_stop_the_threads():
+                continue
             self.tell("seen", number=order["number"])
             # What it looks at may change under it. The supervisor takes silence for no answer.
             with suppress(Exception):
@@ -87,3 +91,18 @@ class InspectionThread:
         with self._sending:
             self._channel.send("dump_pipe", [theirs])
         close(theirs)
+
+
+def _can_stop_the_threads() -> bool:
+    """One that keeps computing may be in a long C call, for whose end all the others would wait.
+
+    The supervisor takes a dump of a worker that does not answer, and that stops none of them.
+    """
+    busy = native_ids()
+    for _ in range(_LOOKS):
+        states = read_states(busy, _BETWEEN_LOOKS)
+        if not (busy := {it: busy[it] for it in busy if states[it] == "computing"}):
+            # It may yet hang here, and must not have said that it has seen the question.
+            _native.peek([])
+            return True
+    return False

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from forebay._profile.moment import MAIN_THREAD, IdleMeter, read_states
-from forebay._profile.states import WAITS
+from forebay._gil import gil
+from forebay._profile.moment import MAIN_THREAD, IdleMeter, native_ids, read_states
+from forebay._profile.states import WAITS, State
 from forebay._stacks.frames import IMPORTLIB, Frame, app_frames, stack_of, thread_chain
 from forebay._stacks.jobs import Jobs
 from forebay._stacks.task_tree import TaskWalker
@@ -65,11 +66,23 @@ class LoopWatch:
     def _watch_awhile(self) -> None:
         before = None
         for _ in range(_LOOKS_AWAKE):
-            sleep(_PERIOD)
-            task = asyncio.current_task(self._loop)
+            task = self._look()
             if task is not None and task is before:
                 self._examine(task)
             before = task
+
+    def _look(self) -> Task | None:
+        """Wait a period, and return the task that is running."""
+        if not gil.is_off:
+            sleep(_PERIOD)
+            return asyncio.current_task(self._loop)
+        # Asking for it now stops every thread, and they all wait for any that is in a long C call.
+        turned = Latch()
+        self._loop.call_soon_threadsafe(turned.set)
+        sleep(_PERIOD)
+        if turned.wait(2 * _PERIOD) or "computing" in _states_of_other_threads():
+            return None
+        return asyncio.current_task(self._loop)
 
     def _examine(self, task: Task) -> None:
         """It was running at two looks in a row, but may have let the loop turn between them."""
@@ -116,3 +129,7 @@ class LoopWatch:
             if root is task or (root and TaskWalker(MAIN_THREAD, jobs).follow(root).is_running):
                 return request
         return None
+
+
+def _states_of_other_threads() -> list[State | None]:
+    return [state for thread, state in read_states(native_ids()).items() if thread != MAIN_THREAD]

@@ -140,3 +140,46 @@ def pid():
     assert "down" in profile.stdout, profile.stderr
     assert any("in down" in it for it in listings)
     assert (set(statuses), server.get("/pid").text) == ({200}, worker)
+
+
+LONG_CALL = """
+import itertools, os
+
+@app.get("/endless")
+def endless():
+    return str(sum(itertools.repeat(0))) if os.path.exists("go") else "quick"
+
+@app.get("/quick")
+def quick():
+    return "quick"
+"""
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_long_c_call_holds_up_no_other_request_when_it_is_reported(serve, write, framework):
+    write("main.py", f"import gc\ngc.disable()\n{FRAMEWORKS[framework]}{LONG_CALL}")
+    server = serve("main:app", "--workers", 1, "--threads", 4, "--slow-request", "1s")
+    # Python itself stops the threads for some things that are done only once.
+    assert [server.get(path).status_code for path in ("/quick", "/endless")] == [200, 200]
+    write("go", "")
+
+    server.begin("/endless")
+
+    server.wait_for_log("in endless")
+    assert server.get("/quick").status_code == 200
+
+
+def test_a_thread_that_a_request_starts_is_not_taken_for_later_requests(serve_wsgi):
+    server = serve_wsgi(
+        code="""
+        from concurrent.futures import ThreadPoolExecutor
+        from forebay._databases.state import current_holder
+
+        @action
+        def holders():
+            with ThreadPoolExecutor() as pool:
+                return [bool(current_holder()), bool(pool.submit(current_holder).result())]
+        """
+    )
+
+    assert server.get("/holders").json() == [True, False]

@@ -173,7 +173,7 @@ impl Pool {
         let window = Round {
             workers: workers.len(),
             seconds,
-            crowded: if running + demand.waiting > workers.len() { seconds } else { 0.0 },
+            in_server: (running + demand.waiting) as f64 * seconds,
             replies: demand.finished as f64,
             cpu: interpreters().map(|it| it.last_window.ran).sum(),
         };

@@ -84,7 +84,7 @@ impl Pool {
                     false => needed.div_ceil(it.max).min(cores.max(2)),
                 }
             });
-        let is_free_threaded = workers.iter().any(|it| it.interpreter.is_free_threaded());
+        let is_free_threaded = workers.iter().all(|it| it.interpreter.is_free_threaded());
         let has_threads_for_cores = is_free_threaded && !self.trial.wants_processes();
         let only = |is_so: bool, workers: usize| if is_so { workers } else { 0 };
         let shortages = [

@@ -12,8 +12,8 @@ pub(super) struct Round {
     pub(super) workers: usize,
     /// Negative while the workers warm up.
     pub(super) seconds: f64,
-    /// Those in which there were more requests than workers.
-    pub(super) crowded: f64,
+    /// The seconds that requests spent in the server, queued or running.
+    pub(super) in_server: f64,
     pub(super) replies: f64,
     pub(super) cpu: f64,
 }
@@ -25,6 +25,10 @@ impl Round {
 
     fn rate(self) -> f64 {
         self.replies / self.seconds
+    }
+
+    fn concurrency(self) -> f64 {
+        self.in_server / self.seconds
     }
 
     /// Under a load that leaves cores idle, only the CPU for each reply shows a gain.
@@ -74,7 +78,7 @@ impl Trial {
     }
 
     pub(super) fn handle_window(&mut self, window: Round) -> Option<Verdict> {
-        let Round { workers, seconds, crowded, replies, cpu } = window;
+        let Round { workers, seconds, in_server, replies, cpu } = window;
         let round = &mut self.round;
         if round.workers != workers {
             *round = Round::new(workers);
@@ -83,7 +87,7 @@ impl Trial {
             round.seconds = (round.seconds + seconds).min(0.0);
             return None;
         }
-        (round.seconds, round.crowded) = (round.seconds + seconds, round.crowded + crowded);
+        (round.seconds, round.in_server) = (round.seconds + seconds, round.in_server + in_server);
         (round.replies, round.cpu) = (round.replies + replies, round.cpu + cpu);
         // Time on processes costs no replies, so their round is the longer.
         let is_on_processes = matches!(self.stage, Stage::Trying(it) if it.workers < workers);
@@ -96,9 +100,10 @@ impl Trial {
             Stage::Trying(threads) if is_on_processes => return Some(self.decide(threads, round)),
             // What was found holds for as long as the load is much the same.
             Stage::Threads(threads)
-                if round.gain_over(threads).max(threads.gain_over(round)) < RISE => {}
+                if round.gain_over(threads).max(threads.gain_over(round)) < RISE
+                    && round.concurrency() < RISE * threads.concurrency() => {}
             Stage::Processes => {}
-            _ if round.crowded >= round.seconds / 2.0 => self.stage = Stage::Trying(round),
+            _ if round.concurrency() > workers as f64 + 0.5 => self.stage = Stage::Trying(round),
             _ => self.stage = Stage::Untried,
         }
         None

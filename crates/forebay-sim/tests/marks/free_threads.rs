@@ -102,6 +102,18 @@ fn a_steady_load_is_tried_once_and_a_different_one_again() {
 }
 
 #[test]
+fn more_clients_are_tried_again_although_the_rate_is_the_same() {
+    let more = Load { during: 20.0..40.0, ..Load::closed("GET /", PAGE, 20) };
+    let loads = vec![Load::closed("GET /", PAGE, 4), more];
+    let scenario = Scenario::new(40.0, loads).with_free_threads(1.0);
+
+    Marks::default().run("a rise", THREADS, &scenario, |marks, history| {
+        let trials = history.decisions.iter().filter(|it| it.contains("workers 1 -> 2")).count();
+        marks.expect("trials", trials as f64, 2.0..=3.0);
+    });
+}
+
+#[test]
 fn a_large_app_gets_every_core_from_one_copy() {
     let mut scenario = workloads::cpu(4.0, 2).with_free_threads(1.0);
     (scenario.policy.app_size, scenario.policy.is_preloaded) = (220 * MB, false);

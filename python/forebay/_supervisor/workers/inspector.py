@@ -11,6 +11,7 @@ from typing import NamedTuple
 from forebay import _native
 from forebay._audit.finding import Finding
 from forebay._channel import Channel, Message
+from forebay._gil import STARTS_OFF
 from forebay._stacks.dumps import format_dump
 from forebay._supervisor.events import Events
 
@@ -18,6 +19,11 @@ _MAX_DUMP = 1024 * 1024
 _MAX_STACKS = 200
 # For the worker's thread to get the GIL at all, then to answer, and for a dump to be written.
 GIL_PATIENCE = 1.0
+_HELD = (
+    "a thread keeps computing"
+    if STARTS_OFF
+    else "the GIL is held, by a long call or by busy threads"
+)
 _ANSWER_PATIENCE = 5.0
 _DUMP_TIME = 0.1
 # A large worker takes a while to make the snapshot that is dumped.
@@ -158,9 +164,7 @@ class Inspector:
             return
         general = "  the worker does not answer"
         if threads := format_dump(self._take_dump()):
-            general = (
-                f"  the GIL is held, by a long call or by busy threads, among these:\n{threads}"
-            )
+            general = f"  {_HELD}, among these:\n{threads}"
         for number in numbers:
             self._settle(number, {"by_request": [], "general": general})
 
