@@ -15,11 +15,11 @@ ABIS = ["abi3", "3.14t", "3.15t"]
 
 
 def build_for_linux(target: str, abis: list[str], out: Path) -> None:
-    profile = Profile.record(target) if target == host_target() else None
-    options = ("--zig", f"--compatibility={policy_for(target)}", "--auditwheel=check")
+    options = ("--zig", f"--compatibility={policy_for(target)}")
+    profile = Profile.record(target, options) if target == host_target() else None
     for abi in abis:
         flags = profile.rustflags if profile else ()
-        wheel = build_wheel(target, abi, *options, into=out, rustflags=flags)
+        wheel = build_wheel(target, abi, *options, "--auditwheel=check", into=out, rustflags=flags)
         check_compatibility(wheel, target)
         if profile:
             profile.check_fit(wheel)

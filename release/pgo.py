@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from release.extension import Extension
@@ -28,15 +29,21 @@ class Profile:
         self.rustflags = (f"-Cprofile-use={path}", NO_VALUES)
 
     @classmethod
-    def record(cls, target: str) -> "Profile":
-        """`target` must be one that this machine can run."""
+    def record(cls, target: str, options: Sequence[str]) -> "Profile":
+        """`target` must be one that this machine can run.
+
+        `options` are maturin's for the wheels to come, as even `--zig` changes the names.
+        """
         if not shutil.which("h2load"):
             raise SystemExit("recording the profile needs h2load: install nghttp2-client")
         counts, path = WORK / "counts", WORK / "forebay.profdata"
-        flags = (f"-Cprofile-generate={counts}/%c%p", MAPPED, NO_VALUES)
+        # zig cannot link the counters' runtime.
+        flags = (f"-Cprofile-generate={counts}/%c%p", MAPPED, NO_VALUES, "-Clinker=cc")
         with tempfile.TemporaryDirectory() as name:
             site, scripts = Path(name), Path(name, "venv/bin")
-            wheel = build_wheel(target, "abi3", "--compatibility=linux", into=site, rustflags=flags)
+            wheel = build_wheel(
+                target, "abi3", *options, "--auditwheel=skip", into=site, rustflags=flags
+            )
             output_of(sys.executable, "-m", "venv", scripts.parent)
             output_of(scripts / "pip", "install", wheel)
             shutil.rmtree(counts, ignore_errors=True)
