@@ -25,7 +25,7 @@ def built(pattern):
 
 def install(python, venv, *arguments, **variables):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
-    subprocess.run([python, "-m", "venv", venv], check=True)
+    subprocess.run([python, "-m", "venv", venv], env=env, check=True)
     subprocess.run([venv / "bin/pip", "install", *arguments], env=env, check=True)
 
 
