@@ -19,8 +19,8 @@ from release.training.loads import train
 # room for profiles of values.
 NO_VALUES = "-Cllvm-args=-disable-vp"
 MAPPED = "-Cllvm-args=-runtime-counter-relocation"
-# As they are written in a symbol.
-HOT_CRATES = ("_ZN13forebay_front", "_ZN16forebay_dispatch", "_ZN5hyper", "_ZN7_native")
+# As they are written in a symbol, under either of Rust's schemes.
+HOT_CRATES = ("13forebay_front", "16forebay_dispatch", "5hyper", "7_native")
 
 
 class Profile:
@@ -55,8 +55,8 @@ class Profile:
     def check_fit(self, wheel: Path) -> None:
         """The compiler says nothing when a profile's names are those of another build."""
         listing = output_of(llvm_tool("llvm-profdata"), "show", "--all-functions", self._path)
-        shared = set(re.findall(r"_ZN[^\s:;]+", listing)) & Extension(wheel).names()
+        shared = set(re.findall(r"_(?:ZN|R)[^\s:;]+", listing)) & Extension(wheel).names()
         for crate in HOT_CRATES:
-            if not any(name.startswith(crate) for name in shared):
-                raise SystemExit(f"the profile has no function {crate}... of {wheel.name}")
+            if not any(crate in name for name in shared):
+                raise SystemExit(f"the profile has no function of {crate} in {wheel.name}")
         print(f"profile: it names {len(shared)} functions of {wheel.name}", flush=True)
