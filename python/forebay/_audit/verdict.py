@@ -15,7 +15,7 @@ _ALLOW_PROCESSES = "if each process may have its own, give --workers auto"
 _MOVE_ASIDE = "to run background work once beside many workers, move it to a [[process]]"
 _ALLOW_THREADS = "if it is safe on threads, give --threads auto"
 _GIL_IS_OFF = "the GIL is off, so a worker's threads run in parallel"
-_KEEP_GIL_OFF = "if that is safe without it, set PYTHON_GIL=0"
+_KEEP_GIL_OFF = "if that is safe without it, start forebay with PYTHON_GIL=0"
 _UNNAMED = "the audit has a finding (forebay status names it)"
 
 

@@ -183,3 +183,14 @@ def test_a_thread_that_a_request_starts_is_not_taken_for_later_requests(serve_ws
     )
 
     assert server.get("/holders").json() == [True, False]
+
+
+def test_a_computing_request_has_a_stack_while_a_profile_runs(serve, write):
+    spin = '@app.get("/spin")\ndef spin():\n    while True: pass\n'
+    write("main.py", FRAMEWORKS["flask"] + spin)
+    server = serve("main:app", "--workers", 1, "--threads", 4, "--slow-request", "3s")
+
+    with server.in_background("profile", "--duration", "5m") as profile:
+        server.begin("/spin")
+        server.wait_for_log("in spin")
+        profile.kill()

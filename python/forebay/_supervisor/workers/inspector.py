@@ -54,7 +54,8 @@ class Inspector:
         self.on_finding: Callable[[Finding], None] = lambda _: None
         self._questions: dict[int, Callable[[Message | None], None]] = {}
         self._numbers = count()
-        self._latest_seen = -1
+        # The open questions that the worker has begun on. It may pass one over.
+        self._seen: set[int] = set()
         self._awaiting_dump: list[int] = []
         events.watch(self._channel.fileno(), self._read)
 
@@ -124,7 +125,7 @@ class Inspector:
                     self._dump_pipe = FileIO(self._channel.take_descriptors(1)[0], "w")
                     os.set_blocking(self._dump_pipe.fileno(), False)
             elif message["type"] == "seen":
-                self._latest_seen = message["number"]
+                self._seen |= {message["number"]} & self._questions.keys()
             elif message["type"] == "finding":
                 self.on_finding(Finding.from_json(message["finding"]))
             else:
@@ -142,7 +143,7 @@ class Inspector:
     def _check_seen(self, number: int) -> None:
         if number not in self._questions:
             return
-        if number <= self._latest_seen:
+        if number in self._seen:
             self._events.call_later(_ANSWER_PATIENCE, lambda: self._settle(number, None))
             return
         if not self._awaiting_dump:
@@ -174,5 +175,6 @@ class Inspector:
         return raw
 
     def _settle(self, number: int, answer: Message | None) -> None:
+        self._seen.discard(number)
         if on_answer := self._questions.pop(number, None):
             on_answer(answer)
