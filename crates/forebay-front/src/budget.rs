@@ -92,9 +92,9 @@ pub(crate) fn are_sockets_tight() -> bool {
     in_sockets() >= limit() / 2
 }
 
-/// Whether they have passed their share, and the budget has no room for that.
-pub(crate) fn are_sockets_over() -> bool {
-    beyond_sockets_share() > 0 && pressure() == Pressure::Over
+/// How far they have passed their share, if the budget is full.
+pub(crate) fn sockets_excess() -> u64 {
+    if pressure() >= Pressure::Full { beyond_sockets_share() } else { 0 }
 }
 
 #[inline]

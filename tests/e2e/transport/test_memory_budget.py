@@ -170,15 +170,24 @@ def test_unread_replies_do_not_pile_up_in_the_kernel(serve_wsgi):
 
 @pytest.mark.skipif(not TCP_TABLE.exists(), reason="other kernels take less of an upload")
 def test_uploads_that_wait_in_the_kernel_count_against_the_budget(serve_asgi, journal):
-    server = serve_asgi(*ADMIN, "--workers", 1, "--memory-limit", "80M", "--max-concurrency", 1)
+    one_at_a_time = ("--workers", 1, "--max-concurrency", 1, "--queue-timeout", "1h")
+    server = serve_asgi(*ADMIN, *one_at_a_time, "--memory-limit", "80M")
     wait_for_status(server, lambda it: it["buffers"]["limit_bytes"] == BUDGET / 2)
     server.begin("/hold")
     journal.wait("held")
+    # All are let in before any has sent much.
+    uploads = [
+        server.connect(head("POST", "/digest", "Content-Length: 200000")) for _ in range(600)
+    ]
+    wait_for_status(server, lambda it: it["requests"]["queued"] == len(uploads))
 
-    begin_uploads(server, 600, bytes(100_000))
+    for upload in uploads:
+        with suppress(ConnectionError):
+            upload.sendall(bytes(100_000))
 
     server.wait_for_log(CAUSE)
-    assert metrics(server)['requests_shed_total{reason="buffers_full"}'] > 0
+    eventually(lambda: bytes_in_sockets(server) < 0.75 * BUDGET)
+    assert status(server)["requests"]["queued"] > 0
 
 
 @pytest.mark.slow

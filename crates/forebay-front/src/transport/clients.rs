@@ -25,7 +25,7 @@ pub(crate) struct Clients {
     /// No connection is kept alive. It comes before draining, or with it.
     pub(crate) is_leaving: Cell<bool>,
     pub(super) is_draining: watch::Sender<bool>,
-    pub(super) unread_input: UnreadInput,
+    unread_input: UnreadInput,
     pub(super) log: Log,
 }
 
@@ -46,6 +46,10 @@ impl Clients {
 
     pub(super) fn site(&self) -> Rc<Site> {
         self.site.borrow().clone()
+    }
+
+    pub(super) fn look_at_unread_input(&self) {
+        self.unread_input.look(&self.all.borrow());
     }
 
     /// Accepts no more, and closes each connection once it has had its reply.

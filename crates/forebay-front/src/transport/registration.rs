@@ -38,13 +38,11 @@ impl Registration {
             client.prefetch();
             client.waker.borrow_mut().get_or_insert_with(|| context.waker().clone());
             let Some(verdict) = client.verdict.get() else {
-                if self.clients.unread_input.must_cut_off(client, &self.clients) {
-                    // It is owed a reply even if none of its head has been read.
-                    client.activity.handle_head_begun();
-                    return Poll::Ready(Some(Verdict::Overfull));
-                }
                 if serving.as_mut().poll(context).is_ready() {
                     return Poll::Ready(None);
+                }
+                if client.wire.socket.may_have_input() {
+                    self.clients.look_at_unread_input();
                 }
                 // Buffers grow only in their client's turn, and far too fast for the sweeper.
                 return match client.is_filling_buffers() && budget::pressure() == Pressure::Over {

@@ -73,8 +73,12 @@ impl Socket {
         forebay_sys::unsent_bytes(self.socket.as_fd())
     }
 
-    /// As last counted.
     #[inline]
+    pub(super) fn may_have_input(&self) -> bool {
+        self.may_have_input.get()
+    }
+
+    /// As last counted.
     pub(super) fn unread_bytes(&self) -> u64 {
         self.in_kernel.input()
     }

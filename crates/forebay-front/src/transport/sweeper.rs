@@ -71,6 +71,9 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
             client.handle_blocked();
         }
     }
+    if budget::sockets_excess() > 0 {
+        clients.look_at_unread_input();
+    }
 }
 
 /// Takes memory back from a client that is doing nothing with it.

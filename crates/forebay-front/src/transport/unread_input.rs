@@ -1,48 +1,59 @@
-//! Bounds the input that piles up in the kernel while the front is behind.
+//! Bounds the input that piles up in the kernel while the front is behind, or holds uploads back.
 //!
-//! Any connection can fill its socket at any time. Were each counted only in its own turn, all
-//! those that wait for a turn would be missed, and a front that is short of CPU has thousands.
+//! Any connection can fill its socket at any time. Were each counted and cut off only in its own
+//! turn, all those that wait for a turn or for a worker would be missed.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Instant;
 
+use slab::Slab;
+
+use super::activity::Verdict;
 use super::client::Client;
-use super::clients::Clients;
 use crate::{budget, clock};
 
 /// What Linux takes for a new connection that is not being read.
 const RECEIVE_BUFFER: u64 = 128 * 1024;
-/// Counting may take no more than one part in this many of the front's time.
+/// Looking may take no more than one part in this many of the front's time.
 const PAUSE_PER_COST: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct UnreadInput {
-    next_count: Cell<Option<Instant>>,
+    next_look: Cell<Option<Instant>>,
 }
 
 impl UnreadInput {
-    /// Ask before a client's turn. It has too much unread, and there is no room for that.
-    #[inline]
-    pub(super) fn must_cut_off(&self, client: &Client, clients: &Clients) -> bool {
-        if client.wire.socket.unread_bytes() <= budget::SMALL || client.flow.is_some() {
-            return false;
-        }
-        self.count_all(clients);
-        budget::are_sockets_over()
-    }
-
-    fn count_all(&self, clients: &Clients) {
-        if clients.connections.get() as u64 * RECEIVE_BUFFER < budget::limit() {
+    /// Call when any socket is left with input.
+    pub(super) fn look(&self, clients: &Slab<Rc<Client>>) {
+        if clients.len() as u64 * RECEIVE_BUFFER < budget::limit() {
             return;
         }
         let began = clock::now();
-        if self.next_count.get().is_some_and(|next| began < next) {
+        if self.next_look.get().is_some_and(|next| began < next) {
             return;
         }
-        for (_, client) in clients.all.borrow().iter().filter(|(_, it)| it.flow.is_none()) {
-            client.wire.socket.count_unread();
-        }
+        count_and_shed(clients);
         let ended = clock::now();
-        self.next_count.set(Some(ended + (ended - began) * PAUSE_PER_COST));
+        self.next_look.set(Some(ended + (ended - began) * PAUSE_PER_COST));
+    }
+}
+
+/// If the budget is full, cuts off enough of them to come back to their share.
+fn count_and_shed(clients: &Slab<Rc<Client>>) {
+    let connections = || clients.iter().rev().map(|(_, it)| it).filter(|it| it.flow.is_none());
+    connections().for_each(|client| client.wire.socket.count_unread());
+
+    let closing = connections().filter(|client| client.verdict.get().is_some());
+    let freed: u64 = closing.map(|client| client.wire.socket.unread_bytes()).sum();
+    let mut excess = budget::sockets_excess().saturating_sub(freed);
+    for client in connections().filter(|client| client.verdict.get().is_none()) {
+        let unread = client.wire.socket.unread_bytes();
+        if excess > 0 && unread > budget::SMALL {
+            excess = excess.saturating_sub(unread);
+            // It is owed a reply even if none of its head has been read.
+            client.activity.handle_head_begun();
+            client.close_for(Verdict::Overfull);
+        }
     }
 }
