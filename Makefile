@@ -29,7 +29,7 @@ UV = .venv/bin/uv --quiet
 # One resolution for every platform and supported Python, which names no index.
 RESOLVE = $(UV) pip compile requirements-dev.in --universal --python-version 3.10 --no-annotate
 
-.PHONY: build demo test test-all test-newest test-pythons test-portable check-macos lock lint bench bench-publish wheels test-wheels fuzz
+.PHONY: build demo test test-all test-newest test-pythons test-portable test-system check-macos lock lint bench bench-publish wheels test-wheels fuzz
 
 # Always runs: cargo knows best what has changed.
 build: .venv/build.stamp
@@ -85,6 +85,12 @@ test-python-%: target/pythons/%/dev.stamp build
 		.venv/bin/maturin develop --profile dev --skip-install)
 	$(if $(filter %t,$*),PYO3_PYTHON="$(CURDIR)/$(<D)/bin/python" $(CLIPPY) --package forebay-py -- -D warnings)
 	$(PYTEST:.venv/%=$(<D)/%) $(if $(filter %t,$*),-k "not gevent") $(TESTS) $(ARGS)
+
+# The wheel is optimised, since the guest is emulated.
+test-system: .venv/build.stamp
+	rm -rf target/system/wheel
+	.venv/bin/maturin build --profile $(PROFILE) --interpreter "$$PYO3_PYTHON" --out target/system/wheel
+	tests/system/run target/system/wheel/*.whl $(ARGS)
 
 lock: .venv/dev.stamp
 	$(RESOLVE) --custom-compile-command "make lock" --output-file requirements-dev.txt $(ARGS)

@@ -29,8 +29,8 @@ TOOLS = [
     )
 ]
 
-# They need what `make wheels` builds, so they run only when they are named.
-collect_ignore = ["wheels"]
+# They have targets of their own: one needs an emulated machine, and one what `make wheels` builds.
+collect_ignore = ["system", "wheels"]
 
 
 def pytest_itemcollected(item):

@@ -1,4 +1,4 @@
-"""The unit, as far as it can be tried without systemd as PID 1."""
+"""The unit, as far as it can be tried without systemd as PID 1. tests/system has the rest."""
 
 import re
 import shlex
