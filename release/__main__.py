@@ -22,7 +22,7 @@ def build_for_linux(target: str, abis: list[str], out: Path) -> None:
         wheel = build_wheel(target, abi, *options, "--auditwheel=check", into=out, rustflags=flags)
         check_compatibility(wheel, target)
         if profile:
-            profile.check_fit(wheel)
+            profile.check_fit(target)
 
 
 def main() -> None:

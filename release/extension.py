@@ -15,9 +15,6 @@ class Extension:
             (name,) = (name for name in archive.namelist() if name.endswith(".so"))
             self._file = ELFFile(io.BytesIO(archive.read(name)))
 
-    def names(self) -> set[str]:
-        return {symbol.name for symbol in self._symbols(".symtab")}
-
     def unversioned_needs(self) -> set[str]:
         """What it must be given at import, and was found in no versioned library at the link."""
         versions = self._file.get_section_by_name(".gnu.version")

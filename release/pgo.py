@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from release.extension import Extension
 from release.tools import WORK, build_wheel, llvm_tool, output_of
 from release.training.loads import train
 
@@ -19,8 +18,9 @@ from release.training.loads import train
 # room for profiles of values.
 NO_VALUES = "-Cllvm-args=-disable-vp"
 MAPPED = "-Cllvm-args=-runtime-counter-relocation"
-# As they are written in a symbol, under either of Rust's schemes.
-HOT_CRATES = ("13forebay_front", "16forebay_dispatch", "5hyper", "7_native")
+HOT_CRATES = ("forebay_front", "forebay_sched", "hyper", "pyo3")
+# Under either of Rust's schemes.
+SYMBOL = r"_(?:ZN|R)[^\s:;]+"
 
 
 class Profile:
@@ -52,11 +52,17 @@ class Profile:
         output_of(llvm_tool("llvm-profdata"), "merge", "--sparse", "--output", path, counts)
         return cls(path)
 
-    def check_fit(self, wheel: Path) -> None:
-        """The compiler says nothing when a profile's names are those of another build."""
+    def check_fit(self, target: str) -> None:
+        """The compiler says nothing when a profile's names are those of another build.
+
+        zig leaves no names in a wheel, so they are read from the libraries that were last compiled.
+        """
         listing = output_of(llvm_tool("llvm-profdata"), "show", "--all-functions", self._path)
-        shared = set(re.findall(r"_(?:ZN|R)[^\s:;]+", listing)) & Extension(wheel).names()
+        counted = set(re.findall(SYMBOL, listing))
         for crate in HOT_CRATES:
-            if not any(crate in name for name in shared):
-                raise SystemExit(f"the profile has no function of {crate} in {wheel.name}")
-        print(f"profile: it names {len(shared)} functions of {wheel.name}", flush=True)
+            built = (WORK / "cargo" / target / "wheel/deps").glob(f"lib{crate}-*.rlib")
+            library = max(built, key=lambda path: path.stat().st_mtime)
+            names = re.findall(SYMBOL, output_of(llvm_tool("llvm-nm"), "-U", "--quiet", library))
+            if not (shared := counted.intersection(name for name in names if crate in name)):
+                raise SystemExit(f"the profile names no function of {library}")
+            print(f"profile: it names {len(shared)} functions of {crate}", flush=True)
