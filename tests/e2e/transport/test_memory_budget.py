@@ -175,9 +175,9 @@ def test_uploads_that_wait_in_the_kernel_count_against_the_budget(serve_asgi, jo
     wait_for_status(server, lambda it: it["buffers"]["limit_bytes"] == BUDGET / 2)
     server.begin("/hold")
     journal.wait("held")
-    # All are let in before any has sent much.
+    # All are let in before any has sent much. To one path, the later would overtake the earlier.
     uploads = [
-        server.connect(head("POST", "/digest", "Content-Length: 200000")) for _ in range(600)
+        server.connect(head("POST", f"/digest/{it}", "Content-Length: 200000")) for it in range(600)
     ]
     wait_for_status(server, lambda it: it["requests"]["queued"] == len(uploads))
 

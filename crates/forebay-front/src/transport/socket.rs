@@ -87,6 +87,10 @@ impl Socket {
         self.in_kernel.count_input(self.socket.as_fd());
     }
 
+    pub(super) fn forget_unread(&self) {
+        self.in_kernel.handle_read(self.socket.as_fd(), false);
+    }
+
     /// `awaits_room` says that its input is being left unread.
     pub(super) fn handle_sweep(&self, awaits_room: bool) {
         self.in_kernel.handle_sweep(self.socket.as_fd(), awaits_room || self.may_have_input.get());

@@ -41,16 +41,17 @@ impl UnreadInput {
 
 /// If the budget is full, cuts off enough of them to come back to their share.
 fn count_and_shed(clients: &Slab<Rc<Client>>) {
-    let connections = || clients.iter().rev().map(|(_, it)| it).filter(|it| it.flow.is_none());
+    let is_open = |client: &&Rc<Client>| client.flow.is_none() && client.verdict.get().is_none();
+    let connections = || clients.iter().rev().map(|(_, it)| it).filter(is_open);
     connections().for_each(|client| client.wire.socket.count_unread());
 
-    let closing = connections().filter(|client| client.verdict.get().is_some());
-    let freed: u64 = closing.map(|client| client.wire.socket.unread_bytes()).sum();
-    let mut excess = budget::sockets_excess().saturating_sub(freed);
-    for client in connections().filter(|client| client.verdict.get().is_none()) {
+    let mut excess = budget::sockets_excess();
+    for client in connections() {
         let unread = client.wire.socket.unread_bytes();
         if excess > 0 && unread > budget::SMALL {
             excess = excess.saturating_sub(unread);
+            // Or the others that have a turn before it closes would be cut off for it too.
+            client.wire.socket.forget_unread();
             // It is owed a reply even if none of its head has been read.
             client.activity.handle_head_begun();
             client.close_for(Verdict::Overfull);
