@@ -79,7 +79,8 @@ test-newest: .venv/dev.stamp build
 test-pythons: $(PYTHONS:%=test-python-%)
 
 # TESTS are those that most depend on the interpreter.
-test-python-%: TESTS = tests/test_conformance.py tests/e2e/lifecycle tests/audit tests/e2e/sizing/test_free_threads.py
+test-python-%: TESTS = tests/test_conformance.py tests/e2e/lifecycle tests/audit \
+	tests/e2e/processes/test_running.py tests/e2e/sizing/test_free_threads.py
 test-python-%: target/pythons/%/dev.stamp build
 	$(if $(filter %t,$*),VIRTUAL_ENV="$(CURDIR)/$(<D)" PYO3_PYTHON="$(CURDIR)/$(<D)/bin/python" \
 		.venv/bin/maturin develop --profile dev --skip-install)

@@ -27,7 +27,11 @@ _NATIVE = (
 )
 _FRONT = _NATIVE + "m.run_front(int(sys.argv[2]))"
 # With the command among its arguments, `pkill -f` would take the keeper for the program.
-_KEEPER = _NATIVE + "import marshal; m.run_keeper(*marshal.load(open(int(sys.argv[2]), 'rb')))"
+# `posix_spawn` cannot make its session in a Python that was built for an old glibc, as conda's are.
+_KEEPER = (
+    f"import marshal, posix; posix.setsid(); {_NATIVE}"
+    "m.run_keeper(*marshal.load(open(int(sys.argv[2]), 'rb')))"
+)
 # `-c` puts the current directory first on the path, where it could hide the standard library.
 # The names stay out of `__main__`, where the app would find them.
 _APP = (
@@ -87,7 +91,6 @@ def spawn_keeper(
             env={},
             output={0: nothing.fileno(), 1: output, 2: output},
             blocked=signal.valid_signals(),
-            has_own_session=True,
         )
 
 
@@ -162,7 +165,6 @@ def _spawn(
     env: Mapping[str, str],
     output: Mapping[int, int],
     blocked: Iterable[int] = STOP_SIGNALS,
-    has_own_session: bool = False,
 ) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, pipe, stream) for stream, pipe in output.items()]
     try:
@@ -174,7 +176,6 @@ def _spawn(
             os.environ | env,
             file_actions=actions,
             setsigmask=blocked,
-            setsid=has_own_session,
         )
     except OSError as error:
         fix = _LET_USER_RUN_PYTHON if isinstance(error, PermissionError) else ""
