@@ -41,6 +41,7 @@ def call_chains(thread: int | None = None) -> dict[int, list[FrameType]]:
 def limit_arenas(count: int) -> None:
     """Have threads share glibc's arenas, so that each can reuse what another has freed."""
 
+def trim_malloc() -> None: ...
 def trim_until_readable(socket: int) -> None:
     """Wait without the GIL, and meanwhile give freed memory back to the system."""
 

@@ -93,6 +93,7 @@ def _load(channel: Channel, start: Message) -> Worker | None:
         channel.send_log("warning", warning)
     _native.ignore_stop_signals()
     findings = audit.after_import(loaded, runs_lifespan=interface == "asgi")
+    _native.trim_malloc()
     _databases.recount()
     size = _native.process_memory(os.getpid())[2]
     channel.send("loaded", interface=interface, findings=findings, size=size)

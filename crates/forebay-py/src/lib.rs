@@ -38,7 +38,7 @@ mod _native {
             die_when_closed, enlarge_buffers, find_certificate_fault, find_roots_fault,
             handle_in_a_snapshot, handle_in_a_snapshot_when_asked, ignore_stop_signals,
             is_forked_child, keep_from_children, limit_arenas, log_line, name_process, run_front,
-            run_keeper, signal_thread, trim_until_readable,
+            run_keeper, signal_thread, trim_malloc, trim_until_readable,
         },
         profile::{draw_flame_graph, thread_states_after},
         sensors::{

@@ -50,6 +50,11 @@ pub(crate) fn limit_arenas(count: u16) {
 }
 
 #[pyfunction]
+pub(crate) fn trim_malloc() {
+    forebay_sys::trim_malloc();
+}
+
+#[pyfunction]
 pub(crate) fn trim_until_readable(py: Python<'_>, socket: RawFd) -> PyResult<()> {
     thread_local!(static TRIMMER: RefCell<Trimmer> = RefCell::default());
     // SAFETY: it is never closed here, so it is only borrowed.

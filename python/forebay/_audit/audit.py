@@ -37,7 +37,7 @@ class Audit:
     def __init__(self, settings: Settings) -> None:
         hooks = filter(None, (settings.post_fork, settings.worker_exit))
         self._hooks = [hook.replace(":", ".").rpartition(".")[2] for hook in hooks]
-        self._recorder = ImportRecorder()
+        self._recorder = ImportRecorder(package_of(settings.app.partition(":")[0]))
         self._heap = Heap()
         self._snapshot: Snapshot | None = None
         self.set_baseline()

@@ -24,15 +24,19 @@ _MAX_SOURCE_SIZE = 8 * 2**20
 
 
 class ImportRecorder:
-    """Keeps the top-level code of each module, which Python drops once it has run."""
+    """Keeps the top-level code of the app's modules, which Python drops once it has run.
 
-    def __init__(self) -> None:
+    That of libraries would leave holes all over the heap, and each worker would copy those pages.
+    """
+
+    def __init__(self, apps_package: str) -> None:
         self.bodies: dict[str, CodeType] = {}
         get_code: Callable[[SourceFileLoader, str], CodeType | None] = SourceFileLoader.get_code
 
         def get_and_keep(loader: SourceFileLoader, name: str) -> CodeType | None:
             code = get_code(loader, name)
-            if code is not None and self._is_on:
+            is_own = package_of(name) == apps_package or not _is_library(loader.path)
+            if code is not None and self._is_on and is_own:
                 self.bodies[loader.path] = code
             return code
 
@@ -91,7 +95,7 @@ class OwnCode:
             return False
         if self._top and file.startswith(self._top):
             return True
-        return not (is_installed(file) or file.startswith((*STDLIB, _SCRIPTS, FOREBAY)))
+        return not _is_library(file)
 
     def has_class(self, cls: type | None) -> bool:
         # Here and elsewhere, a class's truth is never asked: its metaclass may decide that.
@@ -193,6 +197,10 @@ class OwnCode:
         except (OSError, SyntaxError, ValueError, RecursionError):
             self.unreadable[file] = "does not compile"
         return file in self.bodies
+
+
+def _is_library(file: str) -> bool:
+    return is_installed(file) or file.startswith((*STDLIB, _SCRIPTS, FOREBAY))
 
 
 def _with_nested(level: list[CodeType]) -> list[CodeType]:
