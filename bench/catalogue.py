@@ -1,6 +1,6 @@
 """Every section, in the order of a run, and the names for groups of them."""
 
-from . import footprint, free_threads, speed
+from . import footprint, free_threads, large_hosts, speed
 from .edge import sections as edge
 from .incidents import (
     connections,
@@ -14,6 +14,7 @@ from .incidents import (
 from .monitoring import cost, downstream, saturation, scale_out
 from .parking import blocking as jobs
 from .parking import crowd
+from .real_site import section as real_site
 from .resilience import chaos, reload
 from .sizing import blocking, capacity, cpu, database, isolation, memory, overload, steady, study
 
@@ -21,6 +22,7 @@ _SIZING = (cpu, memory, blocking, isolation, overload, database, study, capacity
 _INCIDENTS = (connections, wait_then_compute, one_endpoint, crawler, dependency, queueing, hungry)
 _FAMILIES = {
     "speed": [speed.OVERHEAD, speed.SHAPES, footprint.SECTION],
+    "sites": [real_site.SECTION, large_hosts.SECTION],
     "sizing": [module.SECTION for module in _SIZING],
     "incidents": [module.SECTION for module in _INCIDENTS],
     "parking": [jobs.SECTION, crowd.SECTION],

@@ -22,6 +22,7 @@ from .errors import BenchError
 APACHE_MODULES = "/usr/lib/apache2/modules"
 _DISTRIBUTIONS = (
     "granian bjoern gunicorn uvicorn uwsgi uvloop httptools gevent flask django fastapi psycopg"
+    " wagtail sqlalchemy asyncpg"
 )
 _PY39 = f"{sys.prefix}/py39/bin/"
 _SPARE_DESCRIPTORS = 256

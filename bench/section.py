@@ -30,5 +30,6 @@ class Section:
     cases: Mapping[str, Case]
     headline: Sequence[str]  # the figures that are published
     best: Callable[..., float] = max  # of the scores
+    has_a_row_for_each_server: bool = False  # when published, in place of a column
     # Rows to publish, in place of one for each case.
     summarise: Callable[[Sequence[Result]], list[dict[str, str]]] | None = None

@@ -127,6 +127,12 @@ SERVERS = {
         _nginx("gunicorn-nginx-gevent", "edge", "--app {app} --worker-class gevent"),
     )
 }
+# With no sizing option, since a sweep adds those.
+FOR_A_SWEEP = (
+    Server("gunicorn", {"wsgi": _GUNICORN, "asgi": _GUNICORN}, ("gunicorn", "uvicorn")),
+    Server("uvicorn", {"wsgi": _UVICORN, "asgi": _UVICORN}, ("uvicorn",)),
+    _granian("granian", ""),
+)
 # The file names the app.
 FOREBAY_WITH_INI = _wsgi(FOREBAY, f"forebay -c {_INI} --bind 127.0.0.1:{{port}}", FOREBAY)
 

@@ -13,12 +13,19 @@ from .workloads import APPS, BARE_APPS, GET_LARGE_PAGE, GET_PAGE, POST_UPLOAD, R
 # The least ratio of forebay's rate to a peer's, by app. Holding a mark against both granian and
 # uvicorn is holding it against the faster of them.
 MIN_RATIOS = {
-    "wsgi": {"granian": 1.3, "bjoern": 0.9},
-    "flask": {"granian": 1.15, "bjoern": 0.95},
-    "django": {"granian": 1.15, "bjoern": 0.95},
-    "asgi": {"granian": 1.3, "uvicorn": 1.3},
-    "fastapi": {"granian": 1.1, "uvicorn": 1.1},
+    "wsgi": {"granian": 1.6, "bjoern": 1.0},
+    "flask": {"granian": 1.35, "bjoern": 1.0},
+    "django": {"granian": 1.4, "bjoern": 1.05},
+    "asgi": {"granian": 1.5, "uvicorn": 1.5},
+    "fastapi": {"granian": 1.3, "uvicorn": 1.3},
 }
+_ON_ONE_CONNECTION = {
+    "wsgi": {},
+    "flask": {"bjoern": 0.95},
+    "asgi": {},
+    "fastapi": {"uvicorn": 0.95},
+}
+_FOR_UPLOADS = {"wsgi": {"bjoern": 1.0}, "asgi": {}}
 _FASTEST = pick(FOREBAY, "granian", "bjoern", "uvicorn")
 _GUNICORNS = pick("gunicorn", "gunicorn-py39", "meinheld-py39")
 _MARKED_ROUNDS = 9
@@ -47,16 +54,22 @@ def _case(
 
 
 _RATIO = (
-    " The servers take turns on one core. Ratio is forebay's rate over the peer's: the median of"
-    " the rounds, with its quartiles."
+    " The servers take turns on one core. Ratio is forebay's rate over the peer's, with the"
+    " quartiles of the rounds."
 )
-_MARKS = "; ".join(
-    f"`{app}` " + " and ".join(f"{least} x {peer}" for peer, least in ratios.items())
-    for app, ratios in MIN_RATIOS.items()
-)
+
+
+def _describe(min_ratios: Mapping[str, Mapping[str, float]]) -> str:
+    return "; ".join(
+        f"`{app}` " + " and ".join(f"{least} x {peer}" for peer, least in ratios.items())
+        for app, ratios in min_ratios.items()
+        if ratios
+    )
+
+
 OVERHEAD = Section(
     "overhead",
-    f"wrk asks for a small page.{_RATIO} Marks, with no errors: {_MARKS}.",
+    f"wrk asks for a small page.{_RATIO} Marks, with no errors: {_describe(MIN_RATIOS)}.",
     {
         "64-connections": _case(GET_PAGE, 64, MIN_RATIOS),
         "800-connections": _case(GET_PAGE, 800, MIN_RATIOS, _FASTEST + _GUNICORNS),
@@ -66,11 +79,12 @@ OVERHEAD = Section(
 SHAPES = Section(
     "shapes",
     "`latency` is the small page on one connection. `large` has replies of 100 KB, and `post` has"
-    f" uploads of 10 KB, on 64 connections.{_RATIO}",
+    f" uploads of 10 KB, on 64 connections.{_RATIO} Marks for `latency`:"
+    f" {_describe(_ON_ONE_CONNECTION)}. For `post`: {_describe(_FOR_UPLOADS)}.",
     {
-        "latency": _case(GET_PAGE, 1),
+        "latency": _case(GET_PAGE, 1, _ON_ONE_CONNECTION),
         "large": _case(GET_LARGE_PAGE, 64),
-        "post": _case(POST_UPLOAD, 64),
+        "post": _case(POST_UPLOAD, 64, _FOR_UPLOADS),
     },
     headline=("Req/s", "p50 µs", "Ratio"),
 )

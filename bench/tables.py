@@ -33,9 +33,13 @@ def full(results: Sequence[Result]) -> str:
 
 def brief(section: Section, results: Sequence[Result]) -> str:
     """The headline figures: a column for each, or for each server if there are peers."""
-    if not section.summarise and all(result.server == FOREBAY for result in results):
+    has_peers = any(result.server != FOREBAY for result in results)
+    if section.has_a_row_for_each_server or not (section.summarise or has_peers):
         return markdown(
-            _labels(result) | _headline(section, result) | {"Mark": result.verdict}
+            _labels(result)
+            | {"Server": result.server if has_peers else ""}
+            | _headline(section, result)
+            | {"Mark": result.verdict}
             for result in results
         )
     caption = f"Each entry is: {'; '.join(section.headline)}.\n\n"

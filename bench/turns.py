@@ -93,20 +93,27 @@ def compare(turns: Mapping[str, Sequence[Turn]], min_ratios: Mapping[str, float]
     if ours and ours[0].growth_mb is not None:
         marks["memory"] = max(turn.growth_mb or 0 for turn in ours) < MAX_GROWTH_MB
     for name, own in turns.items():
-        cells, score = figures(own), median(turn.rate for turn in own)
+        cells = figures(own)
         if ours and name != FOREBAY:
-            low, ratio, high = ratio_quartiles(ours, own)
-            cells["Ratio"] = f"{ratio:.2f} ({low:.2f} to {high:.2f})"
-            # So that scores compare as the rounds did.
-            score = median(turn.rate for turn in ours) / ratio
+            cells["Ratio"] = describe_ratio(ours, own)
             if least := min_ratios.get(name):
-                marks[f"{least} x {name}"] = ratio >= least
+                marks[f"{least} x {name}"] = rate(ours) >= least * rate(own)
                 # A failing peer is no yardstick.
                 is_clean = not any(turn.failures for turn in (*ours, *own))
                 marks["errors"] = marks.get("errors", True) and is_clean
         own_marks = marks if name == FOREBAY else {}
-        results.append(Result(score, cells, own_marks, detail={"turns": own}, server=name))
+        results.append(Result(rate(own), cells, own_marks, detail={"turns": own}, server=name))
     return results
+
+
+def rate(turns: Sequence[Turn]) -> float:
+    """Over all the turns. Unlike medians, two of these divide into the ratio of the same rounds."""
+    return sum(turn.amount for turn in turns) / sum(turn.seconds for turn in turns)
+
+
+def describe_ratio(ours: Sequence[Turn], theirs: Sequence[Turn]) -> str:
+    low, _, high = ratio_quartiles(ours, theirs)
+    return f"{rate(ours) / rate(theirs):.2f} ({low:.2f} to {high:.2f})"
 
 
 def ratio_quartiles(ours: Sequence[Turn], theirs: Sequence[Turn]) -> list[float]:
@@ -120,7 +127,7 @@ def figures(turns: Sequence[Turn]) -> dict[str, str]:
     cpu_seconds = sum(turn.cpu_seconds for turn in turns)
     cells = {
         "Rounds": str(len(turns)),
-        "Req/s" if turns[0].growth_mb is None else "MB/s": number(median(rates)),
+        "Req/s" if turns[0].growth_mb is None else "MB/s": number(rate(turns)),
         "Spread": f"{(max(rates) - min(rates)) / median(rates):.0%}",
         "CPU µs": number(cpu_seconds * 1e6 / sum(turn.amount for turn in turns), 1),
         "Busy": f"{cpu_seconds / sum(turn.seconds for turn in turns):.0%}",

@@ -125,12 +125,15 @@ DOWNLOAD = Section(
     "download",
     "curl fetches a 1 GB file: a static one over HTTP/1.1, the same over TLS and HTTP/2, and"
     " one from `wsgi.file_wrapper`. Growth is the most that PSS rose, with a slow client or a"
-    f" fast one. Mark: under {turns.MAX_GROWTH_MB} MB.",
+    f" fast one. Marks: under {turns.MAX_GROWTH_MB} MB, and 0.95 x nginx for the static file.",
     {
-        "download-plain": _case(Download(site.LARGE_PATH), [_WITH_FILES, SERVERS["nginx"]]),
+        "download-plain": _case(
+            Download(site.LARGE_PATH), [_WITH_FILES, SERVERS["nginx"]], {"nginx": 0.95}
+        ),
         "download-tls": _case(
             Download(site.LARGE_PATH),
             [_WITH_FILES.plus(_CERTIFIED), SERVERS["nginx"].plus("--tls")],
+            {"nginx": 0.95},
             is_tls=True,
         ),
         "download-wrapper": _case(

@@ -9,6 +9,7 @@ from bench import delay_proxy, footprint, load, options, tables, turns, wrk
 from bench.apps.schema import reset, schema
 from bench.catalogue import SECTIONS
 from bench.errors import BenchError
+from bench.real_site import section as real_site
 from bench.result import Result
 from bench.speed import MIN_RATIOS
 
@@ -47,7 +48,7 @@ def test_each_round_of_turns_starts_with_another_server():
     assert "".join(turns.rotate("abc", rounds=4)) == "abc" + "bca" + "cab" + "abc"
 
 
-def test_rates_are_compared_within_each_round_against_each_peers_mark():
+def test_ratio_is_that_of_the_rates_beside_it_and_is_held_against_each_peers_mark():
     taken = {
         "forebay": at_rates(90, 100, 300),
         "granian": at_rates(100, 200, 300),
@@ -55,12 +56,12 @@ def test_rates_are_compared_within_each_round_against_each_peers_mark():
         "gunicorn": at_rates(10, 10, 10, failures=1),
     }
 
-    ours, granian, *_ = turns.compare(taken, MIN_RATIOS["wsgi"])
+    ours, granian, *_ = turns.compare(taken, {"granian": 0.9, "bjoern": 0.8})
 
-    assert granian.figures["Ratio"] == "0.90 (0.70 to 0.95)"
+    assert (ours.figures["Req/s"], granian.figures["Ratio"]) == ("163", "0.82 (0.70 to 0.95)")
     assert (granian.figures["Req/s"], granian.figures["CPU µs"]) == ("200", "2,500.0")
-    assert ours.score / granian.score == pytest.approx(0.9)
-    assert ours.marks == {"1.3 x granian": False, "0.9 x bjoern": True, "errors": True}
+    assert ours.score / granian.score == pytest.approx(490 / 600)
+    assert ours.marks == {"0.9 x granian": False, "0.8 x bjoern": True, "errors": True}
     assert (ours.figures["Spread"], granian.verdict) == ("210%", "")
 
 
@@ -82,12 +83,42 @@ def test_a_download_is_judged_by_its_worst_round(worst, verdict):
 
 
 def test_footprint_is_judged_for_forebay_alone():
-    ours = footprint.judge("forebay", [footprint.Reading(50, 21, 250, failures=0)])
-    peer = footprint.judge("gunicorn", [footprint.Reading(60, None, 750, failures=0)])
+    readings = {
+        "forebay": [footprint.Reading(50, 21, 250, failures=0)],
+        "gunicorn": [footprint.Reading(60, None, 750, failures=0)],
+    }
+
+    ours, peer = footprint.judge(readings, "wsgi")
 
     assert (ours.verdict, peer.verdict) == ("**missed** (KB each)", "")
     assert ours.figures["Start-up ms"] == "250.0 (250.0 to 250.0)"
     assert peer.figures["KB each"] == "no keep-alive"
+
+
+def test_asgi_footprint_is_also_held_against_a_peer_for_each_figure():
+    readings = {
+        "forebay": [footprint.Reading(40, 5, 250, failures=0)],
+        "granian": [footprint.Reading(30, 1, 200, failures=0)],
+        "uvicorn": [footprint.Reading(30, 9, 300, failures=0)],
+    }
+
+    assert footprint.judge(readings, "asgi")[0].missed == ["Start-up ms, granian"]
+
+
+def test_real_site_is_held_against_the_fastest_peer_alone():
+    def reading(rate, p99, pss_mb):
+        return real_site.Reading("", at_rates(rate), {0.3: (1, 20), 0.7: (1, p99)}, pss_mb, 0)
+
+    ours, gunicorn, _ = real_site.judge(
+        {
+            "forebay": reading(106, p99=31, pss_mb=170),
+            "gunicorn": reading(100, p99=30, pss_mb=180),
+            "granian": reading(90, p99=40, pss_mb=100),
+        }
+    )
+
+    assert (ours.missed, gunicorn.verdict) == (["p99 at 70%"], "")
+    assert gunicorn.figures["Ratio"].startswith("1.06")
 
 
 def test_rounds_rotate_the_servers_that_can_run_the_app():

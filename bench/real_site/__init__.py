@@ -1,0 +1,1 @@
+"""Sites whose pages take milliseconds, beside the best setting of each peer."""
