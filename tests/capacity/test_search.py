@@ -249,6 +249,7 @@ def test_without_the_time_to_reach_a_limit_it_claims_none():
         ("memory", {"queued": 9, "cause": "memory"}, {"server": Use(1.0)}),
         ("threads", {"queued": 9}, {}),
         ("max_concurrency", {"queued": 9, "cause": "max_concurrency"}, {}),
+        ("front", {"cause": "front"}, {"server": Use(1.2)}),
         ("event_loop", {"running": 30, "nearest_limit": "event_loop"}, {}),
         ("downstream", {"running": 30, "nearest_limit": "cpu"}, {}),
         ("downstream", {"running": 30, "queued": 9, "cause": "threads"}, {}),

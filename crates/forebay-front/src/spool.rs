@@ -1,5 +1,5 @@
 //! Unlinked files for bodies that do not fit in memory, under one quota.
-//! Every read and write runs on a helper thread.
+//! Whatever may wait for the disk runs on a helper thread.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -12,7 +12,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use tokio::task::{JoinHandle, spawn_blocking};
+use futures_util::future::LocalBoxFuture;
+use tokio::task::{spawn_blocking, yield_now};
 
 use crate::budget::{self, Pressure};
 use crate::log::{Level, Log};
@@ -73,19 +74,23 @@ impl FileRange {
         Self { offset: self.offset.saturating_add(offset), length, ..self }
     }
 
-    /// Starts reading the next block; `None` if nothing is left.
-    pub(crate) fn read_next(&mut self) -> Option<JoinHandle<io::Result<Bytes>>> {
+    /// `None` if nothing is left.
+    pub(crate) fn next_block(&mut self) -> Option<LocalBoxFuture<'static, io::Result<Bytes>>> {
         let most = if budget::pressure() == Pressure::None { READ_SIZE } else { TIGHT_READ_SIZE };
         let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(most));
         self.offset = offset.saturating_add(length);
         self.length -= length;
-        (length > 0).then(|| {
-            // Made here, so that the budget counts it before the next reply is let through.
-            let mut block = vec![0; length as usize];
-            spawn_blocking(move || {
-                file.file.read_exact_at(&mut block, offset).map(|()| block.into())
-            })
-        })
+        // Made here, so that the budget counts it before the next reply is let through.
+        let mut block = Some(vec![0; length as usize]).filter(|it| !it.is_empty())?;
+        Some(Box::pin(async move {
+            // A client that never pauses must not keep the thread to itself.
+            yield_now().await;
+            if forebay_sys::read_if_cached(&file.file, &mut block, offset) {
+                return Ok(block.into());
+            }
+            let read = move || file.file.read_exact_at(&mut block, offset).map(|()| block.into());
+            spawn_blocking(read).await?
+        }))
     }
 }
 

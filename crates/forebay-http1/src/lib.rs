@@ -50,6 +50,11 @@ impl Filter {
         }
     }
 
+    /// Keeps the part of a read for which hyper has no room yet, for [`Self::release`].
+    pub fn hold(&mut self, input: &[u8]) {
+        self.held.extend_from_slice(input);
+    }
+
     /// Passes on up to `limit` bytes that were held back, and returns whether there were any.
     #[inline]
     pub fn release(&mut self, limit: usize, pass: impl FnMut(&[u8])) -> bool {
@@ -68,6 +73,12 @@ impl Filter {
     /// For a connection that no longer speaks HTTP.
     pub fn take_held(&mut self) -> BytesMut {
         take(&mut self.held)
+    }
+
+    /// Whether the last request has all been passed on, and nothing has come since.
+    #[inline]
+    pub fn is_between_requests(&self) -> bool {
+        self.expects == Expects::Head && self.text.is_empty() && self.held.is_empty()
     }
 
     /// Whether anything has come of a request that hyper has yet to hand over.
@@ -148,19 +159,22 @@ impl Filter {
             pass(gap);
             return gap.len();
         }
-        let end = memchr_iter(b'\n', input).find(|end| {
-            let mut before = self.text.iter().chain(input.split_at(*end).0).rev();
-            matches!((before.next(), before.next()), (Some(b'\n'), _) | (Some(b'\r'), Some(b'\n')))
+        let end = memchr_iter(b'\n', input).find(|end| match input.split_at(*end).0 {
+            [] => matches!(self.text[..], [.., b'\n'] | [.., b'\n', b'\r']),
+            [b'\r'] => self.text.ends_with(b"\n"),
+            before => matches!(before, [.., b'\n'] | [.., b'\n', b'\r']),
         });
         let (piece, seen) =
             (input.split_at(end.map_or(input.len(), |it| it + 1)).0, self.text.len());
         self.text.extend_from_slice(piece);
         self.expects = if end.is_some() { Expects::Handover } else { Expects::Head };
-        match after_method(&self.text).filter(|_| target::needs_mask(piece)) {
+        let target = after_method(&self.text).map(|(start, line)| {
+            start.saturating_sub(seen)..(start + line.len()).saturating_sub(seen)
+        });
+        match target.filter(|range| piece.get(range.clone()).is_some_and(target::needs_mask)) {
             None => pass(piece),
-            Some((start, line)) => {
+            Some(range) => {
                 let mut masked = piece.to_vec();
-                let range = start.saturating_sub(seen)..(start + line.len()).saturating_sub(seen);
                 masked.get_mut(range).into_iter().for_each(target::mask);
                 pass(&masked);
             }

@@ -6,7 +6,7 @@ macro_rules! common_names {
         pub const COMMON_NAMES: &[&str] = &[$($name),*];
 
         #[inline]
-        pub(crate) fn common_id(name: &str) -> Option<u8> {
+        fn common_id(name: &str) -> Option<u8> {
             match name {
                 $($name => Some($id),)*
                 _ => None,
@@ -67,6 +67,11 @@ pub enum Name<'a> {
 }
 
 impl<'a> Name<'a> {
+    #[inline]
+    pub fn of(name: &'a str) -> Self {
+        common_id(name).map_or(Self::Other(name.as_bytes()), Self::Common)
+    }
+
     /// Whether its value is a credential, which must not be compared with another client's.
     #[inline]
     pub fn is_private(self) -> bool {

@@ -1,6 +1,6 @@
 //! All that a worker is told of a request when it begins.
 
-use crate::names::{COMMON_NAMES, Name, common_id};
+use crate::names::{COMMON_NAMES, Name};
 use crate::wire::{DecodeError, Reader, patch, put_bytes};
 
 const OTHER_NAME: u8 = u8::MAX;
@@ -166,11 +166,16 @@ impl OpeningWriter {
     /// `name` must be in lower case.
     #[inline]
     pub fn header(&mut self, name: &str, value: &[u8]) {
-        match common_id(name) {
-            Some(id) => self.buffer.push(id),
-            None => {
+        self.named(Name::of(name), value);
+    }
+
+    #[inline]
+    pub fn named(&mut self, name: Name<'_>, value: &[u8]) {
+        match name {
+            Name::Common(id) => self.buffer.push(id),
+            Name::Other(name) => {
                 self.buffer.push(OTHER_NAME);
-                put_bytes(&mut self.buffer, name.as_bytes());
+                put_bytes(&mut self.buffer, name);
             }
         }
         put_bytes(&mut self.buffer, value);

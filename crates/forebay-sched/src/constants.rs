@@ -55,6 +55,9 @@ pub(crate) const REFUND_WHEN_NEVER_IDLE: f64 = 0.9;
 /// About what a new worker takes. A shorter shortage is over before one could help, and a short
 /// request waits this long for a quiet interpreter.
 pub(crate) const FORK_TIME: Duration = Duration::from_millis(25);
+/// A worker is added for a short request only if those in its way have computed this many times
+/// as long as it will. The pages of an ordinary site differ by less, and gain nothing from one.
+pub(crate) const FAR_LONGER: f64 = 5.0;
 /// On an event loop it would wait for the whole of a long request at each `await`.
 pub(crate) const WAIT_FOR_A_QUIET_LOOP: Duration = Duration::from_millis(250);
 

@@ -14,6 +14,8 @@ use crate::constants::*;
 pub enum Limit {
     #[default]
     Cpu,
+    /// The front's one thread, with other cores to spare.
+    Front,
     /// The user allows fewer than there are cores for.
     Workers,
     Threads,
@@ -93,11 +95,15 @@ impl Span {
         if self.ran > (1.0 + NOISE) * workers * self.seconds { f64::INFINITY } else { workers }
     }
 
-    /// The more used of the cores and the interpreters, and the share of it that was.
+    /// The most used of the cores, the front and the interpreters, and the share of it that was.
     fn compute_use(&self, capacity: &Capacity) -> (f64, Limit) {
-        let cores = ((self.ran + self.front_cpu) / capacity.cores).max(self.front_cpu);
+        let cores = (self.ran + self.front_cpu) / capacity.cores;
         let interpreters = (self.ran + self.blocked) / self.interpreters(capacity);
         let (used, limit) = match capacity.workers.1 {
+            _ if self.front_cpu > cores.max(interpreters) => (
+                self.front_cpu,
+                if cores < FULL * self.seconds { Limit::Front } else { Limit::Cpu },
+            ),
             _ if cores >= interpreters => (cores, Limit::Cpu),
             Limit::Workers if self.blocked > self.ran => (interpreters, Limit::EventLoop),
             limit => (interpreters, limit),

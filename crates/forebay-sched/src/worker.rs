@@ -207,8 +207,9 @@ impl Worker {
 
     /// Whether it has been sent enough to keep it going for this long.
     pub(crate) fn is_supplied_for(&self, time: Duration) -> bool {
-        let mut lanes = self.lanes.iter().filter_map(|lane| self.link(*lane));
-        !self.lanes.is_empty() && lanes.all(|link| link.work_ahead > time.as_secs_f64())
+        let lanes = if self.threads.is_some() { &self.lanes[..] } else { &[0] };
+        let mut links = lanes.iter().filter_map(|lane| self.link(*lane));
+        !lanes.is_empty() && links.all(|link| link.work_ahead > time.as_secs_f64())
     }
 
     /// `index` must be what [`Self::room`] has just returned.

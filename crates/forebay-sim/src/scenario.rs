@@ -27,6 +27,8 @@ pub struct Scenario {
     pub trouble: Option<Trouble>,
     /// Other programs on each machine, which each want a core all the time.
     pub neighbours: usize,
+    /// The share of a core that the front says it uses. That delays nothing.
+    pub front_cpu: f64,
 }
 
 /// What happens to the dependency that [`Step::Call`] reaches.
@@ -137,6 +139,7 @@ impl Scenario {
             database: DatabaseSize { connections: 100, queries: usize::MAX },
             trouble: None,
             neighbours: 0,
+            front_cpu: 0.0,
         }
     }
 

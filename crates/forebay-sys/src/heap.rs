@@ -1,27 +1,24 @@
 //! Counts the bytes that Rust has allocated, which includes what libraries keep out of sight.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicIsize};
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
-static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+/// No other thread has its stack within this much below where the count began.
+const MAIN_STACK: usize = 256 * 1024;
+
+/// Where the main thread's stack was when the count began, or 0 before that.
+static STACK_TOP: AtomicUsize = AtomicUsize::new(0);
 /// Only one thread writes it, so that the busiest needs no locked instruction.
 static BY_MAIN_THREAD: AtomicIsize = AtomicIsize::new(0);
 static BY_OTHERS: AtomicIsize = AtomicIsize::new(0);
-
-thread_local! {
-    static IS_MAIN_THREAD: Cell<bool> = const { Cell::new(false) };
-}
 
 /// An allocator that keeps the count.
 pub struct Counted<A>(pub A);
 
 /// Call it on the thread that allocates most. Until then nothing is counted.
 pub fn start_counting_heap() {
-    if !IS_COUNTING.swap(true, Relaxed) {
-        IS_MAIN_THREAD.set(true);
-    }
+    let _ = STACK_TOP.compare_exchange(0, stack_address(), Relaxed, Relaxed);
 }
 
 /// What has been allocated since the count began, less what has been freed.
@@ -30,12 +27,20 @@ pub fn heap_bytes() -> u64 {
     BY_MAIN_THREAD.load(Relaxed).wrapping_add(BY_OTHERS.load(Relaxed)).max(0) as u64
 }
 
+/// It tells threads apart for less than a thread-local, which in a shared library is a call.
+#[inline]
+fn stack_address() -> usize {
+    let local = 0_u8;
+    (&raw const local).addr()
+}
+
 #[inline]
 fn count(change: isize) {
-    if !IS_COUNTING.load(Relaxed) {
+    let top = STACK_TOP.load(Relaxed);
+    if top == 0 {
         return;
     }
-    match IS_MAIN_THREAD.get() {
+    match top.wrapping_sub(stack_address()) < MAIN_STACK {
         true => BY_MAIN_THREAD.store(BY_MAIN_THREAD.load(Relaxed).wrapping_add(change), Relaxed),
         false => _ = BY_OTHERS.fetch_add(change, Relaxed),
     }

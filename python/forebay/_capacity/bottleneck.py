@@ -75,7 +75,7 @@ def find_bottleneck(
     if not last.cores:
         return "unknown"
 
-    if limit == "event_loop":
+    if limit == "event_loop" or (limit == "front" and named):
         return limit
     if limit in _OF_THE_POOL and cpu >= _FULL * last.workers:
         # More threads would not help an interpreter that is full.

@@ -7,6 +7,7 @@ from forebay._profile.kinds import KINDS
 
 _BOTTLENECKS = {
     "cpu": "CPU: add cores or replicas",
+    "front": "the front, which can use only one core: add replicas, even on this machine",
     "workers": "workers: raise --workers to use the idle cores",
     "threads": "threads: raise --threads or --workers, or leave both to forebay",
     "max_concurrency": "max-concurrency: raise it, or add replicas",

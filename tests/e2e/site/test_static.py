@@ -10,6 +10,7 @@ import pytest
 from tests.e2e.helpers.clients import blocks, head, read_head
 from tests.e2e.helpers.edge import ask, read_answer
 from tests.e2e.helpers.http2 import Http2
+from tests.e2e.helpers.monitoring import ADMIN, wait_for_status
 from tests.server import eventually
 
 CSS = b"body { color: teal }"
@@ -326,3 +327,25 @@ def test_asgi_app_may_hand_over_a_file(serve_asgi, tmp_path, journal):
             ask(server, f"/file?{query}").json()
     journal.wait("raised", 3)
     assert journal.find("raised") == ["FileNotFoundError", "OSError", "RuntimeError"]
+
+
+@pytest.mark.linux("only there can a file be put out of the cache")
+def test_file_that_is_only_partly_in_the_systems_cache_arrives_whole(server, files):
+    content = blocks(40)
+    with (files / "large.bin").open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), len(content) // 3, 0, os.POSIX_FADV_DONTNEED)
+
+    assert server.get("/static/large.bin").content == content
+
+
+def test_front_is_the_nearest_limit_of_a_server_that_only_sends_files(serve_mirror, files):
+    server = serve_mirror(*ADMIN, "--static", f"/static={files}", "--cpu-limit", 8)
+
+    def is_nearest(status):
+        assert server.get("/static/css/site.css").content == CSS
+        return status["nearest_limit"] == "front"
+
+    wait_for_status(server, is_nearest)

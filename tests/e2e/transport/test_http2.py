@@ -175,7 +175,7 @@ def test_unread_uploads_are_bounded_over_all_connections(serve_asgi):
                     client.begin("/deaf", method="POST", has_body=True), body, is_last=False
                 )
 
-    server.wait_for_log("buffers for clients fill their quarter of the memory limit")
+    server.wait_for_log("buffers for clients fill their share of the memory limit")
     assert server.get("/pid").status_code == 200
 
 

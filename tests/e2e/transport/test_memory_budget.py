@@ -15,7 +15,7 @@ from tests.server import PATIENCE, eventually
 
 LIMITED = (*ADMIN, "--workers", 1, "--memory-limit", "160M")
 BUDGET = 40 * MEGABYTE
-CAUSE = "buffers for clients fill their quarter of the memory limit"
+CAUSE = "buffers for clients fill their share of the memory limit"
 TCP_TABLE = Path("/proc/net/tcp")
 SIZES = """
 @route

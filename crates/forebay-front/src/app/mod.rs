@@ -5,6 +5,7 @@ mod exchange;
 mod links;
 pub(crate) mod loading;
 mod mailbox;
+pub(crate) mod nap;
 mod opening;
 mod reply;
 pub(crate) mod sensing;

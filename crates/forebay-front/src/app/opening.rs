@@ -7,7 +7,7 @@ use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use forebay_http1::target;
-use forebay_link::{CLIENT_CERTIFICATE, OpeningWriter, Protocol};
+use forebay_link::{CLIENT_CERTIFICATE, Name, OpeningWriter, Protocol};
 use http::header::{COOKIE, HeaderName, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderMap, Version};
@@ -135,8 +135,11 @@ impl Encoder {
                     || !self.is_dropped(name.as_str()))
         };
         if headers.len() == headers.keys_len() {
-            for (name, value) in headers.iter().filter(|(name, _)| is_wanted(name)) {
-                writer.header(name.as_str(), value.as_bytes());
+            for (name, value) in headers {
+                let known = Name::of(name.as_str());
+                if matches!(known, Name::Common(_)) || is_wanted(name) {
+                    writer.named(known, value.as_bytes());
+                }
             }
             return;
         }

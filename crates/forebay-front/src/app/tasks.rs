@@ -14,9 +14,10 @@ use rustix::process::{Pid, test_kill_process};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, yield_now};
 
 use super::links::NewLink;
+use super::nap;
 use super::sensing::cpu_meter::CpuMeters;
 use super::workers::Workers;
 use crate::clock;
@@ -26,6 +27,8 @@ use crate::log::app_output::AppOutput;
 use crate::spares::Spares;
 
 const LIFE_CHECK: Duration = Duration::from_secs(1);
+/// Looks for further requests before a doorbell is rung.
+const MOST_GATHERINGS: usize = 8;
 const EXIT_CHECK: Duration = Duration::from_millis(50);
 
 #[derive(Deserialize)]
@@ -55,6 +58,18 @@ pub(crate) async fn ring_doorbells(workers: Rc<Workers>) {
     let wanted = workers.dispatcher().links().doorbells.wanted.clone();
     loop {
         wanted.notified().await;
+        // A worker that takes the only core at once would get a burst a few requests at a time.
+        let mut requests = 1;
+        for _ in 0..MOST_GATHERINGS {
+            let (count, has_one_core) = {
+                let dispatcher = workers.dispatcher();
+                (dispatcher.scheduler().requests(), dispatcher.scheduler().has_one_core())
+            };
+            if !has_one_core || count <= std::mem::replace(&mut requests, count) {
+                break;
+            }
+            yield_now().await;
+        }
         workers.dispatcher().links().ring_doorbells();
     }
 }
@@ -77,7 +92,14 @@ pub(crate) async fn tick(workers: Rc<Workers>) {
             let is_wanted =
                 dispatcher.scheduler().wants_ticks() || dispatcher.links().wants_ticks();
             workers.ticks.is_set.set(is_wanted);
-            period = dispatcher.scheduler().tick_period();
+            period = match dispatcher.scheduler().nap() {
+                // The next tick is then due as it ends.
+                Some(time) => {
+                    nap::allow(time);
+                    TICK
+                }
+                None => dispatcher.scheduler().tick_period(),
+            };
         }
     }
 }

@@ -31,13 +31,40 @@ pub(super) struct Upload {
     has_ended: bool,
     max_size: u64,
     /// Read from the client, and not yet passed on.
-    pending: Vec<u8>,
+    pending: Pending,
+}
+
+/// Most bodies come in one piece, which is not copied.
+#[derive(Default)]
+struct Pending {
+    only: Bytes,
+    several: Vec<u8>,
+}
+
+impl Pending {
+    fn push(&mut self, piece: Bytes) {
+        if self.len() == 0 {
+            self.only = piece;
+        } else {
+            self.several.extend_from_slice(&std::mem::take(&mut self.only));
+            self.several.extend_from_slice(&piece);
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.only.len() + self.several.len()
+    }
+
+    fn take(&mut self) -> Bytes {
+        let Self { only, several } = std::mem::take(self);
+        if several.is_empty() { only } else { several.into() }
+    }
 }
 
 /// As much of a body as goes with its request.
 #[derive(Default)]
 pub(super) struct Received {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     pub(super) file: Option<Arc<BodyFile>>,
     pub(super) remainder: Option<Box<Upload>>,
     /// The length of a chunked body that was read whole for WSGI.
@@ -66,7 +93,6 @@ impl Upload {
         }
         let is_withheld = parts.version == Version::HTTP_11 && expects_continue(parts);
         client.is_withholding_body.set(is_withheld);
-        let pending = Vec::with_capacity(declared_length.unwrap_or(0).min(16 * 1024) as usize);
         Ok(Some(Box::new(Self {
             body,
             busy: Busy::new(client),
@@ -74,7 +100,7 @@ impl Upload {
             received: 0,
             has_ended: false,
             max_size,
-            pending,
+            pending: Pending::default(),
         })))
     }
 
@@ -95,13 +121,12 @@ impl Upload {
                 || budget::pressure() >= Pressure::Tight;
             if is_due && is_large(self.received.max(declared)) {
                 check_room(spool, self.pending.len() as u64, self.received.max(declared))?;
-                let written =
-                    spool.append(file, vec![std::mem::take(&mut self.pending).into()]).await;
+                let written = spool.append(file, vec![self.pending.take()]).await;
                 file = Some(written.ok_or(Refusal::NoResources)?.file);
             }
             if is_complete {
                 let undeclared_length = self.declared_length.is_none().then_some(self.received);
-                let bytes = std::mem::take(&mut self.pending);
+                let bytes = self.pending.take();
                 return Ok(Received { bytes, file, undeclared_length, remainder: None });
             }
         }
@@ -115,7 +140,7 @@ impl Upload {
             is_worth_waiting && timeout(GATHER_TIME, self.gather()).await.unwrap_or(Ok(false))?;
         self.busy.client().activity.is_awaiting_body.set(false);
         let fits = self.pending.len() <= MAX_INLINE_BODY;
-        let bytes = if fits { std::mem::take(&mut self.pending) } else { Vec::new() };
+        let bytes = if fits { self.pending.take() } else { Bytes::new() };
         let remainder = (!is_complete || !fits).then_some(self);
         Ok(Received { bytes, remainder, ..Received::default() })
     }
@@ -133,7 +158,7 @@ impl Upload {
     /// Sends the rest of the body as fast as the app takes it.
     pub(super) async fn stream(mut self: Box<Self>, exchange: Rc<Exchange>) {
         while poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
-            let bytes = if self.pending.is_empty() {
+            let bytes = if self.pending.len() == 0 {
                 exchange.handle_upload_wait(true);
                 let next = tokio::select! {
                     biased;
@@ -147,7 +172,7 @@ impl Upload {
                     None => break,
                 }
             } else {
-                std::mem::take(&mut self.pending).into()
+                self.pending.take()
             };
             let last = self.is_complete();
             let congestion = exchange.upload(Piece { bytes: &bytes, last, text: false });
@@ -178,7 +203,7 @@ impl Upload {
     /// Adds to `pending`, and returns whether there may be more.
     async fn read_more(&mut self) -> Result<bool, Refusal> {
         let Some(bytes) = self.next().await? else { return Ok(false) };
-        self.pending.extend_from_slice(&bytes);
+        self.pending.push(bytes);
         Ok(!self.is_complete())
     }
 

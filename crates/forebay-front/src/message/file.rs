@@ -1,13 +1,12 @@
 //! The one sender of files, which may be spooled replies, the app's or static ones, and their types.
 
 use std::io;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
 use http::HeaderValue;
 use rustix::io::Errno;
-use tokio::task::JoinHandle;
 
 use super::body::{Chunk, Chunks};
 use super::refusal::Refusal;
@@ -15,24 +14,23 @@ use crate::spool::FileRange;
 
 const BINARY: &str = "application/octet-stream";
 
-/// It reads one block ahead.
 pub(crate) struct FileSender {
     length: u64,
     range: FileRange,
-    read: Option<JoinHandle<io::Result<Bytes>>>,
+    read: Option<LocalBoxFuture<'static, io::Result<Bytes>>>,
 }
 
 impl FileSender {
     pub(crate) fn new(mut range: FileRange) -> Self {
-        Self { length: range.length, read: range.read_next(), range }
+        Self { length: range.length, read: range.next_block(), range }
     }
 }
 
 impl Chunks for FileSender {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
         let Some(read) = &mut self.read else { return Poll::Ready(Ok(None)) };
-        let block = ready!(Pin::new(read).poll(context)).ok().and_then(Result::ok);
-        self.read = self.range.read_next();
+        let block = ready!(read.as_mut().poll(context)).ok();
+        self.read = self.range.next_block();
         Poll::Ready(block.map(Some).ok_or(Refusal::FileUnreadable))
     }
 

@@ -76,9 +76,7 @@ pub(crate) enum Refusal {
     TooManyParked,
     #[error("there is no room for its body within --max-spool-size")]
     SpoolFull,
-    #[error(
-        "buffers for clients fill their quarter of the memory limit; raise it, or add replicas"
-    )]
+    #[error("buffers for clients fill their share of the memory limit; raise it, or add replicas")]
     BuffersFull,
     #[error(
         "TMPDIR is in memory, where buffers for clients have no room for its body; put it on a disk"

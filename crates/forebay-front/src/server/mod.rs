@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 
 use crate::acme::Method;
 use crate::app::loading::Interface;
+use crate::app::nap;
 use crate::app::sensing::databases::Databases;
 use crate::app::tasks::enrol;
 use crate::clock;
@@ -46,6 +47,7 @@ pub fn run(supervisor: OwnedFd, trim_memory: fn()) -> io::Result<()> {
     let runtime = Builder::new_current_thread()
         .enable_io()
         .enable_time()
+        .on_thread_park(nap::take_if_allowed)
         .max_blocking_threads(HELPER_THREADS)
         .thread_name("forebay-helper")
         .build_local(LocalOptions::default())?;

@@ -51,6 +51,9 @@ pub(crate) struct Activity {
     /// Time in this phase, counted from the first sweep that saw it.
     age: Cell<Option<Duration>>,
     holds: Cell<u32>,
+    has_had_a_request: Cell<bool>,
+    /// It has made two requests or more, and no sweep has found it idle since.
+    is_in_demand: Cell<bool>,
     pub(crate) is_awaiting_body: Cell<bool>,
     /// Time spent waiting on the client, and the bytes moved when that count began.
     waited: Cell<Option<(Duration, u64)>>,
@@ -92,6 +95,7 @@ impl Activity {
     }
 
     pub(crate) fn handle_request(&self) {
+        self.is_in_demand.set(self.has_had_a_request.replace(true));
         self.enter(Phase::Request);
         self.waited.set(None);
     }
@@ -102,6 +106,20 @@ impl Activity {
 
     pub(super) fn is_idle(&self) -> bool {
         self.phase.get() == Phase::Idle
+    }
+
+    pub(super) fn is_in_demand(&self) -> bool {
+        self.is_in_demand.get()
+    }
+
+    /// It is idle, and there is no reason to expect its next request at once.
+    pub(super) fn is_resting(&self) -> bool {
+        self.is_idle() && !self.is_in_demand.get()
+    }
+
+    /// Returns whether it is idle, and was not resting already.
+    pub(super) fn begin_rest(&self) -> bool {
+        self.is_idle() && self.is_in_demand.take()
     }
 
     pub(super) fn is_reading_head(&self) -> bool {

@@ -18,6 +18,7 @@ use h2::FlowControl;
 use tokio::time::sleep;
 
 use super::activity::{Activity, Verdict};
+use super::outbox::Outbox;
 use super::socket::{Hangup, Socket};
 use super::wire::Wire;
 use super::work::Work;
@@ -47,6 +48,7 @@ pub(crate) struct Client {
     pub(super) speaks_uwsgi: Cell<bool>,
     pub(super) peer: RefCell<Rc<Peer>>,
     pub(crate) activity: Activity,
+    pub(super) outbox: Outbox,
     pub(super) filter: RefCell<Filter>,
     /// For its latest request.
     pub(crate) work: RefCell<Option<Rc<dyn Work>>>,
@@ -64,6 +66,8 @@ pub(crate) struct Client {
     pub(crate) is_withholding_body: Cell<bool>,
     /// It is part of the way through a large body.
     pub(crate) is_sending_much: Cell<bool>,
+    /// In its present turn, hyper has asked in vain for the beginning of a request.
+    pub(super) awaits_head: Cell<bool>,
     /// hyper's buffer has grown, and will not shrink.
     pub(super) has_large_buffer: Cell<bool>,
     /// The sweeper is to wake it, as nothing else says when the budget has room again.
@@ -81,6 +85,7 @@ impl Client {
             speaks_uwsgi: Cell::new(false),
             peer: RefCell::new(peer),
             activity: Activity::default(),
+            outbox: Outbox::default(),
             filter: RefCell::default(),
             work: RefCell::default(),
             has_asked_for_head: Cell::new(false),
@@ -91,6 +96,7 @@ impl Client {
             has_unread_input: Cell::new(false),
             is_withholding_body: Cell::new(false),
             is_sending_much: Cell::new(false),
+            awaits_head: Cell::new(false),
             has_large_buffer: Cell::new(false),
             awaits_room: Cell::new(false),
             verdict: Cell::new(None),
@@ -206,7 +212,9 @@ impl Client {
              content-length: {}\r\n\r\n{text}",
             text.len()
         );
-        self.wire.try_write(reply.as_bytes());
+        if self.outbox.poll_send(&self.wire, &mut Context::from_waker(Waker::noop())).is_ready() {
+            self.wire.try_write(reply.as_bytes());
+        }
     }
 }
 

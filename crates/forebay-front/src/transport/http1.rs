@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -15,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::ReadBuf;
 
 use super::answer::answer;
+use super::batch;
 use super::client::{Client, Upgrade};
 use super::clients::Clients;
 use super::request::Request;
@@ -32,7 +33,25 @@ const BUFFER_SIZE: usize = 128 * 1024;
 /// own, they are the price of a connection, and descriptors bound them.
 const FIRST_BUFFERS: u32 = 16 * 1024;
 
+/// The socket is asked for at least so much, so that a small upload takes one read with its head.
+const LEAST_READ: usize = 2 * budget::SMALL as usize;
+
 impl Observer for Rc<Client> {
+    #[inline]
+    fn poll_output(
+        &mut self,
+        _: &Wire,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        batch::poll_write(self, context, parts)
+    }
+
+    #[inline]
+    fn poll_flush(&self, wire: &Wire, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.outbox.poll_flush(wire, context)
+    }
+
     #[inline]
     fn poll_input(
         &mut self,
@@ -46,7 +65,13 @@ impl Observer for Rc<Client> {
         }
         let mut pass = |bytes: &[u8]| buffer.put_slice(bytes);
         if !filter.release(limit, &mut pass) {
-            ready!(wire.poll_read(context, limit, |bytes| filter.handle_input(bytes, pass)))?;
+            let read = wire.poll_read(context, limit.max(LEAST_READ), |bytes| {
+                let (wanted, surplus) = bytes.split_at(limit.min(bytes.len()));
+                filter.handle_input(wanted, pass);
+                filter.hold(surplus);
+            });
+            self.awaits_head.set(read.is_pending() && filter.is_between_requests());
+            ready!(read)?;
         }
         drop(filter);
         self.note_head();
@@ -54,8 +79,31 @@ impl Observer for Rc<Client> {
     }
 }
 
-/// If the connection has been upgraded, also returns what has been read beyond the request.
+/// Why hyper is done with a connection that stays open.
+enum Parting {
+    Idle,
+    /// With what has been read beyond the request.
+    Upgraded(Upgrade, Bytes),
+}
+
+/// hyper never gives its buffers back, so an idle connection does without it until its next request.
 pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upgrade, Bytes)> {
+    loop {
+        let parting = serve_requests(clients, client).await;
+        if !client.outbox.is_empty() {
+            poll_fn(|context| client.outbox.poll_send(&client.wire, context)).await.ok()?;
+        }
+        if let Parting::Upgraded(upgrade, unread) = parting? {
+            return Some((upgrade, unread));
+        }
+        client.has_large_buffer.set(false);
+        let hold =
+            |bytes: &[u8]| (!bytes.is_empty()).then(|| client.filter.borrow_mut().hold(bytes));
+        poll_fn(|context| client.wire.poll_read(context, LEAST_READ, hold)).await.ok()??;
+    }
+}
+
+async fn serve_requests(clients: &Clients, client: &Rc<Client>) -> Option<Parting> {
     let service = service_fn(|request: http::Request<Incoming>| {
         let (mut parts, body) = request.into_parts();
         // hyper may read the body before it polls the future.
@@ -78,8 +126,12 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         .serve_connection(io, service);
     let result = poll_fn(|context| {
         let was_blocked = client.is_write_blocked();
+        client.awaits_head.set(false);
         if let Poll::Ready(result) = Pin::new(&mut http).poll(context) {
-            return Poll::Ready(Some(result));
+            return Poll::Ready(Some(Some(result)));
+        }
+        if client.awaits_head.get() && client.activity.is_resting() && !client.is_write_blocked() {
+            return Poll::Ready(Some(None));
         }
         // A delivery may be waiting for that, and hyper asks it before it writes.
         if was_blocked && !client.is_write_blocked() {
@@ -87,10 +139,11 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         }
         poll_departure(client, context).map(|()| None)
     });
-    result.await?.inspect_err(|error| explain(clients, client, error, max_header_size)).ok()?;
+    let Some(result) = result.await? else { return Some(Parting::Idle) };
+    result.inspect_err(|error| explain(clients, client, error, max_header_size)).ok()?;
     let upgrade = client.upgrade.take()?;
     let unread = [http.into_parts().read_buf, client.filter.borrow_mut().take_held().freeze()];
-    Some((upgrade, unread.concat().into()))
+    Some(Parting::Upgraded(upgrade, unread.concat().into()))
 }
 
 /// Looks after the request in progress while hyper waits.

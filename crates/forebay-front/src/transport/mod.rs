@@ -2,6 +2,7 @@
 
 pub(crate) mod activity;
 mod answer;
+mod batch;
 pub(crate) mod certificate;
 pub(crate) mod client;
 pub(crate) mod clients;
@@ -15,6 +16,7 @@ mod kernel_buffers;
 pub(crate) mod linger;
 pub(crate) mod listener;
 pub(crate) mod name;
+mod outbox;
 pub(crate) mod outgoing;
 mod registration;
 pub(crate) mod request;

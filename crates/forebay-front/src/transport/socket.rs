@@ -21,8 +21,6 @@ use crate::budget::{self, Pressure};
 const READ_SIZE: usize = 128 * 1024;
 /// hyper doubles its buffer after a read that fills it, and begins with 8 KB.
 const TIGHT_READ_SIZE: usize = 8 * 1024 - 1;
-/// Up to this size, a copy costs less than the kernel's handling of two parts.
-const JOINED_SIZE: usize = 1000;
 
 thread_local! {
     /// Reads land here first, so that a connection's own buffer is touched only as far as it fills.
@@ -175,12 +173,6 @@ impl Socket {
         let (socket, flags) = (self.socket.get_ref(), SendFlags::empty());
         match parts {
             [only] => rustix::net::send(socket, only, flags),
-            [head, body] if head.len() + body.len() <= JOINED_SIZE => {
-                let mut joined = Vec::with_capacity(JOINED_SIZE);
-                joined.extend_from_slice(head);
-                joined.extend_from_slice(body);
-                rustix::net::send(socket, &joined, flags)
-            }
             _ => rustix::net::sendmsg(socket, parts, &mut SendAncillaryBuffer::default(), flags),
         }
     }

@@ -61,7 +61,7 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
             || client.bytes_moved(),
         );
         client.wire.socket.handle_sweep(client.awaits_room.get());
-        if client.awaits_room.take() {
+        if client.awaits_room.take() | client.activity.begin_rest() {
             client.wake();
         }
         if let Some(verdict) = verdict.or_else(|| reclaim(client, pressure)) {
@@ -79,15 +79,9 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
 /// Takes memory back from a client that is doing nothing with it.
 fn reclaim(client: &Client, pressure: Pressure) -> Option<Verdict> {
     let activity = &client.activity;
-    if pressure == Pressure::None {
-        None
-    } else if activity.is_awaiting_body.get() || client.is_write_blocked() {
-        let is_stalled = activity.stalled_for() >= STALL_WHEN_FULL;
-        let is_in_the_way = pressure >= Pressure::Full || budget::was_short_lately();
-        (is_stalled && is_in_the_way).then_some(Verdict::Overfull)
-    } else {
-        // One that was used since the last sweep is likely to have a request on its way.
-        let is_idle = activity.is_idle() && activity.unused_for() > Some(Duration::ZERO);
-        (is_idle && client.has_large_buffer.get()).then_some(Verdict::Unused)
-    }
+    let is_stalled = (activity.is_awaiting_body.get() || client.is_write_blocked())
+        && activity.stalled_for() >= STALL_WHEN_FULL;
+    let is_in_the_way =
+        pressure >= Pressure::Full || (pressure == Pressure::Tight && budget::was_short_lately());
+    (is_stalled && is_in_the_way).then_some(Verdict::Overfull)
 }

@@ -11,7 +11,18 @@ use super::wire::Wire;
 
 /// Sees the bytes that pass between a wire and a protocol's library.
 pub(crate) trait Observer: Unpin {
-    fn handle_output(&mut self, _parts: &[IoSlice<'_>]) {}
+    fn poll_output(
+        &mut self,
+        wire: &Wire,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        wire.poll_write(context, parts)
+    }
+
+    fn poll_flush(&self, wire: &Wire, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        wire.poll_flush(context)
+    }
 
     fn poll_input(
         &mut self,
@@ -52,12 +63,12 @@ impl<O: Observer> AsyncWrite for WireIo<O> {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.observer.handle_output(parts);
-        self.wire.poll_write(context, parts)
+        let Self { wire, observer } = self.get_mut();
+        observer.poll_output(wire, context, parts)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -65,10 +76,10 @@ impl<O: Observer> AsyncWrite for WireIo<O> {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.wire.poll_flush(context)
+        self.observer.poll_flush(&self.wire, context)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.wire.poll_flush(context)
+        self.observer.poll_flush(&self.wire, context)
     }
 }

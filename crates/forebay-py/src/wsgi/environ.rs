@@ -10,10 +10,13 @@ use crate::text::{Latest, from_latin1};
 
 /// A copy has room for this many keys, so that a browser's headers do not make it grow.
 const ROOM: usize = 40;
+/// Each thread keeps its own values.
+const LONGEST_KEPT: usize = 256;
 
 pub(super) struct Environs {
     template: Py<PyDict>,
-    common_keys: Vec<Py<PyString>>,
+    /// The key and the latest value for each common name. Most values repeat.
+    common: Vec<(Py<PyString>, Latest)>,
     method: Latest,
     server_name: Latest,
     server_port: Latest,
@@ -53,7 +56,7 @@ impl Environs {
         let common_key = |name: &&str| PyString::intern(py, &key_for(name.as_bytes())).unbind();
         Ok(Self {
             template: template.unbind(),
-            common_keys: COMMON_NAMES.iter().map(common_key).collect(),
+            common: COMMON_NAMES.iter().map(|name| (common_key(name), Latest::default())).collect(),
             method: Latest::default(),
             server_name: Latest::default(),
             server_port: Latest::default(),
@@ -94,13 +97,16 @@ impl Environs {
         self.add_addresses(&environ, opening)?;
         for header in opening.headers() {
             let (name, value) = header.map_err(bad_frame)?;
-            let value = from_latin1(py, value)?;
-            if let Name::Common(id) = name
-                && let Some(key) = self.common_keys.get(usize::from(id))
-            {
-                environ.set_item(key, value)?;
-            } else {
-                environ.set_item(key_for(name.as_bytes()), value)?;
+            let common = match name {
+                Name::Common(id) => self.common.get_mut(usize::from(id)),
+                Name::Other(_) => None,
+            };
+            match common {
+                Some((key, latest)) if !name.is_private() && value.len() <= LONGEST_KEPT => {
+                    environ.set_item(&*key, latest.get(py, value)?)?
+                }
+                Some((key, _)) => environ.set_item(&*key, from_latin1(py, value)?)?,
+                None => environ.set_item(key_for(name.as_bytes()), from_latin1(py, value)?)?,
             }
         }
         Ok(environ)

@@ -57,7 +57,9 @@ impl Pool {
         let (full, taken) = (those(&is_full), those(&is_taken));
         let blocked = those(&|worker| worker.interpreter.lately.blocked >= COMFORTABLE);
         let cpu: f64 = workers.iter().map(|worker| worker.interpreter.lately.ran).sum();
-        let has_cpu = !self.budget.is_throttled && demand.front_cpu < REACHED;
+        // A front that is full cannot feed more workers, unless it is full of other work than theirs.
+        let are_never_idle = those(&|worker| worker.interpreter.busy() >= NEVER_IDLE) == count;
+        let has_cpu = !self.budget.is_throttled && (demand.front_cpu < REACHED || are_never_idle);
         let has_idle_cores =
             has_cpu && cpu + demand.front_cpu < FULL * self.budget.cores.max(cores as f64 - 1.0);
 
@@ -96,7 +98,7 @@ impl Pool {
             (
                 only(
                     lacks_quiet && !is_blocked,
-                    requests.min(cores + 1).max(count + 1).min(2 * cores + 1),
+                    requests.min(cores).max(count + 1).min(2 * cores + 1),
                 ),
                 "short requests are held up by long ones",
                 0.0,

@@ -126,6 +126,7 @@ pub(crate) struct Interpreter {
     finished: f64,
     reported_blocked: f64,
     has_had_requests: bool,
+    has_finished_any: bool,
     /// The share of the time that the app's own threads take while there is no request.
     background: f64,
     pub(crate) last_window: Spent,
@@ -205,6 +206,13 @@ impl Interpreter {
         self.unfinished > LONG_CPU + self.short.owed.clamp(0.0, LONG_CPU)
     }
 
+    /// The CPU that its running requests have used. Its first ones also load templates and modules,
+    /// as they would in any further worker, and so count only if they go on and on.
+    #[inline]
+    pub(crate) fn in_the_way(&self) -> f64 {
+        if self.has_finished_any || self.unfinished > WARMING_UP { self.unfinished } else { 0.0 }
+    }
+
     /// No known long request explains why it is taken.
     pub(crate) fn is_taken_by_unknown(&self) -> bool {
         self.is_overrun() && self.unknown.requests > 0 && self.long.requests == 0
@@ -255,6 +263,7 @@ impl Interpreter {
     ) {
         let is_crowded = used.is_some() && self.busy_since.is_some_and(|since| since <= sent_at);
         let share = if is_crowded { REFUND_WHEN_NEVER_IDLE } else { 1.0 };
+        self.has_finished_any |= used.is_some();
         let width = self.width();
         self.debt(class).into_iter().for_each(|debt| debt.refund(cpu / width, share));
         let used = used.map_or(0.0, |used| (used + OVERHEAD) / width);

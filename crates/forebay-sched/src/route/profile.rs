@@ -71,6 +71,12 @@ impl Profile {
         }
     }
 
+    /// What most of its requests take, if it is not long, whatever the odd one does.
+    #[inline]
+    pub(crate) fn usual_cpu(&self) -> f64 {
+        if self.samples == 0 { LONG_CPU } else { self.clipped_cpu }
+    }
+
     /// The debt that it may join: one that is no longer than it would wait anyway.
     #[inline]
     pub(crate) fn allowance(&self) -> f64 {

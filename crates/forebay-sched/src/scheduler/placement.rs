@@ -22,6 +22,7 @@ struct Need {
     /// How many halves of the kept threads it must leave to others.
     halves_kept: u8,
     has_waited_for_quiet: bool,
+    usual_cpu: f64,
     allowance: f64,
     /// An interpreter with fewer costly requests than this admits it, whatever is owed.
     least_costly: usize,
@@ -122,6 +123,7 @@ impl Scheduler {
                 }
                 _ => 0,
             },
+            usual_cpu: route.profile.usual_cpu(),
             allowance: match class {
                 Class::Unknown if is_first => LEAST_LIMIT as f64 * LONG_CPU,
                 Class::Unknown => LEAST_OWED,
@@ -215,7 +217,10 @@ impl Scheduler {
         if !is_long && (class != Class::Unknown || need.is_first) {
             let is_quiet = best.is_some_and(|(rank, _)| rank.1 != Contention::Taken);
             self.demand.had_short = true;
-            self.demand.lacked_quiet |= taken > 0 && !is_quiet;
+            let is_far_longer = |worker: &Worker| {
+                !is_taken(worker) || worker.interpreter.in_the_way() >= FAR_LONGER * need.usual_cpu
+            };
+            self.demand.lacked_quiet |= taken > 0 && !is_quiet && self.serving().all(is_far_longer);
         }
         self.demand.lacked_a_thread |= best.is_none() && hold == Hold::Thread && count > 0;
         best.map(|(_, choice)| choice).ok_or(hold)

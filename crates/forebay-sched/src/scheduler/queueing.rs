@@ -161,7 +161,7 @@ impl Scheduler {
     #[inline]
     fn is_queue_overfull(&self) -> bool {
         let most_bytes =
-            || self.memory().map_or(u64::MAX, |it| it.buffer_budget() / 2).min(MAX_QUEUED_BYTES);
+            || self.memory().map_or(u64::MAX, |it| it.buffer_budget(0) / 2).min(MAX_QUEUED_BYTES);
         self.queued > MAX_QUEUED || (self.queued > 1 && self.queued_bytes as u64 > most_bytes())
     }
 

@@ -254,6 +254,23 @@ impl Scheduler {
         self.policy.threads.is_some()
     }
 
+    /// Queued or in a worker, other than open streams.
+    pub fn requests(&self) -> usize {
+        self.requests - self.streams
+    }
+
+    pub fn has_one_core(&self) -> bool {
+        self.pool.budget.cores <= 1.0
+    }
+
+    /// For how long the front may sleep through arrivals: they would only be queued, and it would
+    /// take a core from a worker to do so.
+    pub fn nap(&self) -> Option<Duration> {
+        let ran: f64 = self.workers.iter().map(|worker| worker.interpreter.lately.ran).sum();
+        let spare_cores = self.pool.budget.cores - ran - self.demand.front_cpu;
+        Some(self.tick_period()).filter(|period| *period > TICK && spare_cores < 1.0 - FULL)
+    }
+
     pub fn wants_ticks(&self) -> bool {
         self.wants_ticks
     }

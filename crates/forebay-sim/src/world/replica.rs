@@ -114,7 +114,8 @@ impl World<'_> {
         self.read_cpu(replica);
         self.read_connections(replica);
         let now = self.instant();
-        self.replicas[replica].front.dispatcher.handle_window(now, Default::default());
+        let dispatcher = &mut self.replicas[replica].front.dispatcher;
+        dispatcher.handle_window(now, WINDOW.mul_f64(self.scenario.front_cpu));
         self.act(replica);
         let front = &mut self.replicas[replica];
         while let Some(decision) = front.scheduler().poll_decision() {

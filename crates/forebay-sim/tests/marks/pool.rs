@@ -71,6 +71,17 @@ fn steady_load_keeps_the_same_processes_for_ten_minutes() {
 }
 
 #[test]
+fn pages_on_either_side_of_long_get_no_more_workers_than_cores() {
+    let page = |cpu: f64| [Compute(cpu / 2.0), Wait(0.001), Compute(cpu / 2.0)];
+    let pages = [("GET /home", 0.008), ("GET /list", 0.020), ("GET /article", 0.012)];
+    let loads = pages.map(|(label, cpu)| Load::closed(label, &page(cpu), 10));
+    let scenario = Scenario::new(60.0, loads.into());
+    Marks::default().run("saturated", UNPOOLED, &scenario, |marks, history| {
+        marks.expect("workers", history.workers[59] as f64, 2.0..=2.0);
+    });
+}
+
+#[test]
 fn an_idle_server_shrinks_by_one_worker_a_minute() {
     let load = Load { during: 0.0..10.0, ..Load::closed("GET /heavy", HEAVY, 16) };
     let scenario = Scenario::new(360.0, vec![load]).with_cpus(4.0);

@@ -228,3 +228,18 @@ fn many_waiting_requests_with_no_cap_are_no_load() {
         expect(marks, history, ..0.15, None);
     });
 }
+
+#[test]
+fn a_full_front_is_named_and_gets_workers_only_if_they_are_full_too() {
+    let mut marks = Marks::default();
+    let load = Load { during: 1.0..SECONDS, ..Load::open("GET /", &[Compute(0.0001)], 6000.0) };
+    let fed = Scenario { front_cpu: 1.0, ..Scenario::new(SECONDS, vec![load]).with_cpus(8.0) };
+    marks.run("a worker with some time to spare", UNPOOLED, &fed, |marks, history| {
+        expect(marks, history, 0.9..1.1, Some(Limit::Front));
+        marks.expect("workers", history.workers[SETTLED] as f64, ..=1.0);
+    });
+    let starved = Scenario { front_cpu: 1.0, ..offered(PAGE, 3.0 / PAGE_SECONDS).with_cpus(8.0) };
+    marks.run("three workers' worth", UNPOOLED, &starved, |marks, history| {
+        marks.expect("share unserved", history.during(5.0..40.0).unserved_share(), ..=0.0);
+    });
+}

@@ -1,10 +1,11 @@
 use std::ffi::CStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{MemfdFlags, OFlags, SealFlags};
+use rustix::io::ReadWriteFlags;
 use rustix::net::{RecvFlags, SocketAddrAny, SocketFlags};
 
 pub(crate) const RECEIVE_CLOSE_ON_EXEC: RecvFlags = RecvFlags::CMSG_CLOEXEC;
@@ -22,6 +23,12 @@ pub(crate) fn shared_memory(size: usize) -> io::Result<OwnedFd> {
 
 pub fn nameless_file(directory: &Path) -> io::Result<File> {
     tempfile::tempfile_in(directory)
+}
+
+/// Fills `block`, unless that would wait for the disk, or the file system cannot tell.
+pub fn read_if_cached(file: &File, block: &mut [u8], offset: u64) -> bool {
+    let (length, flags) = (block.len(), ReadWriteFlags::NOWAIT);
+    rustix::io::preadv2(file, &mut [IoSliceMut::new(block)], offset, flags) == Ok(length)
 }
 
 /// The new socket is non-blocking and close-on-exec.

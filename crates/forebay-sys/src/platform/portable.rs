@@ -29,6 +29,10 @@ pub fn nameless_file(directory: &Path) -> io::Result<File> {
     Ok(tempfile::NamedTempFile::new_in(directory)?.into_file())
 }
 
+pub fn read_if_cached(_file: &File, _block: &mut [u8], _offset: u64) -> bool {
+    false
+}
+
 pub fn accept(listener: BorrowedFd<'_>) -> io::Result<(OwnedFd, Option<SocketAddrAny>)> {
     let (socket, address) = rustix::net::acceptfrom(listener)?;
     rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;

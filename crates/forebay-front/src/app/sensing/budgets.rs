@@ -48,7 +48,11 @@ pub(crate) async fn watch_budgets(workers: Rc<Workers>) {
         // The limit with least room left need not be the lowest, and there may be no reading.
         let known = [memory.as_ref().map(|it| it.limit), limits.memory];
         if let Some(limit) = known.into_iter().flatten().min() {
-            budget::set_limit(Memory { limit, ..Memory::default() }.buffer_budget());
+            let last = || workers.dispatcher().scheduler().memory().cloned();
+            let sizes = memory.clone().or_else(last).unwrap_or_default();
+            // A reload that takes the room for a moment must not cut off transfers that have begun.
+            let in_use = (2 * budget::held()).min(budget::limit());
+            budget::set_limit(Memory { limit, ..sizes }.buffer_budget(in_use));
         }
         let watches_sizes = workers.dispatcher().scheduler().watches_sizes();
         let period = match memory.as_ref().map(|memory| memory.used as f64 / memory.limit as f64) {

@@ -92,8 +92,14 @@ impl Buffers {
 }
 
 impl Observer for Buffers {
-    fn handle_output(&mut self, parts: &[IoSlice<'_>]) {
+    fn poll_output(
+        &mut self,
+        wire: &Wire,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         self.has_written_much |= parts.iter().any(|part| part.len() > LARGE);
+        wire.poll_write(context, parts)
     }
 
     fn poll_input(

@@ -39,7 +39,7 @@ pub(super) fn heaviest(routes: &RouteCounts, limit: Limit) -> Option<String> {
         Limit::Cpu | Limit::Workers => ("CPU time", |it| it.app.computing),
         Limit::EventLoop => ("loop's time", |it| it.app.computing + it.app.blocking),
         Limit::Threads | Limit::MaxConcurrency => ("time in the app", |it| it.app.whole),
-        Limit::Memory | Limit::Downstream => return None,
+        Limit::Front | Limit::Memory | Limit::Downstream => return None,
     };
     let (route, share) = largest(routes, measure)?;
     Some(format!("Of the {what}, {route} takes {:.0}%.", 100.0 * share))

@@ -16,9 +16,10 @@ const NEAR: f64 = 0.5;
 const MANY_ERRORS: f64 = 0.05;
 
 /// The values of the `cause` label.
-pub(super) const CAUSES: [(Option<Limit>, &str); 8] = [
+pub(super) const CAUSES: [(Option<Limit>, &str); 9] = [
     (None, "none"),
     (Some(Limit::Cpu), "cpu"),
+    (Some(Limit::Front), "front"),
     (Some(Limit::Workers), "workers"),
     (Some(Limit::Threads), "threads"),
     (Some(Limit::MaxConcurrency), "max_concurrency"),
@@ -143,6 +144,9 @@ fn describe_stuck(survey: &Survey) -> Option<String> {
 fn describe(limit: Limit) -> (&'static str, &'static str) {
     match limit {
         Limit::Cpu => ("the CPU", "add cores or replicas"),
+        Limit::Front => {
+            ("the front, which can use only one core", "add replicas, even on this machine")
+        }
         Limit::Workers => {
             ("the number of workers", "raise --workers to use the idle cores, or add replicas")
         }
