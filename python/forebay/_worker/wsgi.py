@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from forebay import _native
 from forebay._app import Hooks, close_thread_connections
+from forebay._app.imports import after_import
 from forebay._audit.audit import Audit
 from forebay._databases import HOLDER, Holder, recount
 from forebay._errors import AppError
@@ -77,6 +79,7 @@ class WsgiWorker(Worker):
                 "gevent patched the worker after the app's import, as in the post-fork hook, "
                 f"which is too late to run requests in greenlets; {_PATCH_EARLIER}"
             )
+        after_import("gevent", _import_for_a_hub)
         self._main = MainThread(control.report)
         # The precision and rounding that the import chose are otherwise the main thread's alone.
         self._arithmetic = "decimal" in sys.modules and sys.modules["decimal"].getcontext()
@@ -109,9 +112,6 @@ class WsgiWorker(Worker):
         for socket, memory in control.announce():
             if not has_warned and has_green_threads():
                 has_warned = True
-                # The first hub imports modules. Threads that all did so at once could hang for
-                # good on the patched import lock.
-                sys.modules["gevent"].sleep(0.001)
                 control.log(
                     "warning",
                     "the app applied gevent's patches while serving, so its requests stay on "
@@ -182,6 +182,11 @@ class WsgiWorker(Worker):
             "SCRIPT_NAME": self.settings.root_path.encode().decode("latin-1"),
             "SERVER_SOFTWARE": f"forebay/{_native.VERSION}",
         }
+
+
+def _import_for_a_hub() -> None:
+    """After a patch, threads that made their hubs at once could hang for good on an import lock."""
+    import_module("pprint")
 
 
 def _make_room_for_descriptors(count: int) -> None:

@@ -93,12 +93,15 @@ def test_a_cap_above_the_descriptor_limit_names_ulimit(check, patching_app):
 
 
 LATE_PATCH = """
-import threading, time
+import sys, threading, time
 
 @action
 def patch():
     from gevent import monkey
     monkey.patch_all()
+    before = set(sys.modules)
+    time.sleep(0.001)
+    return sorted(set(sys.modules) - before)
 
 @action
 def together():
@@ -121,7 +124,7 @@ def test_patching_in_the_post_fork_hook_is_refused(launch, write, write_app):
 
 def test_after_a_patch_in_a_request_new_threads_still_serve(serve_wsgi):
     server = serve_wsgi("--workers", 1, "--threads", "auto", code=LATE_PATCH)
-    assert server.get("/patch").status_code == 200
+    assert server.get("/patch").json() == [], "threads that import these at once can hang"
 
     assert len(set(all_at_once(server, ["/together"] * 4))) == 4
 
