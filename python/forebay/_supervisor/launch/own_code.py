@@ -6,9 +6,11 @@ the same version.
 
 import marshal
 import os
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER, cache_from_source
 
 import forebay
 from forebay import _native
@@ -25,6 +27,7 @@ class OwnCode:
         self._extension = open(self._extension_path, "rb", buffering=0)  # noqa: SIM115
         self._modules = scratch_file()
         self._modules.write(marshal.dumps(dict(_compile(_PACKAGE, "forebay"))))
+        _native.trim_malloc()
         self.extension = self._extension.fileno()
         # Each module's name, with its path and its marshalled code, which `_boot` imports.
         self.modules = self._modules.fileno()
@@ -58,6 +61,16 @@ def _compile(directory: str, package: str) -> Iterator[tuple[str, tuple[str, byt
         stem, suffix = os.path.splitext(entry)
         if suffix == ".py":
             name = package if stem == "__init__" else f"{package}.{stem}"
-            yield name, (path, marshal.dumps(SourceFileLoader(name, path).get_code(name)))
+            yield name, (path, _marshalled(name, path))
         elif not suffix and entry not in _NOT_FOR_THE_APP and os.path.isdir(path):
             yield from _compile(path, f"{package}.{entry}")
+
+
+def _marshalled(name: str, path: str) -> bytes:
+    """A current cache (PEP 552) is taken as it is, since loading them all would slow each start."""
+    with suppress(OSError, struct.error), open(cache_from_source(path), "rb", buffering=0) as file:
+        source, cached = os.stat(path), file.read()
+        header = MAGIC_NUMBER + struct.pack("<III", 0, int(source.st_mtime), source.st_size)
+        if cached.startswith(header):
+            return cached[len(header) :]
+    return marshal.dumps(SourceFileLoader(name, path).get_code(name))
