@@ -1,6 +1,7 @@
 """How many busy workers can one front feed?"""
 
 import ssl
+import time
 from collections import Counter
 from functools import partial
 
@@ -16,6 +17,7 @@ from .workloads import APPS, GET_PAGE, Request
 
 _CONNECTIONS = 64
 _WARM_UP_SECONDS = 2
+_PAUSE_SECONDS = 2
 _SECONDS = 8
 # Only its length is used, as the least that a whole reply has.
 _ARTICLE = Request("/pages/news/article-3/", b"<!DOCTYPE html>")
@@ -34,6 +36,8 @@ def _measure(is_real: bool, is_tls: bool, cell: Cell) -> Result:
     with cell.serve(app, options, variables, tls) as server:
         send = partial(_send, server.port, request, is_tls)
         send(_WARM_UP_SECONDS)
+        # Its clients left with requests in the queue, which passes for overload for a second.
+        time.sleep(_PAUSE_SECONDS)
         before = _cpu_seconds(server.pid)
         replies, failures = send(cell.seconds or _SECONDS)
         used = _cpu_seconds(server.pid) - before
@@ -71,7 +75,7 @@ SECTION = Section(
     {
         prefix + name: Case(
             partial(_measure, is_real, is_tls),
-            _WARM_UP_SECONDS + _SECONDS + 2,
+            _WARM_UP_SECONDS + _PAUSE_SECONDS + _SECONDS + 2,
             apps=["wsgi"] if is_real else ["wsgi", "flask"],
             any_server=False,
             needs=["h2load", "openssl", *(["PostgreSQL", "wagtail"] if is_real else [])],

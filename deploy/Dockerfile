@@ -16,7 +16,7 @@ ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/ca
 WORKDIR /src
 COPY . .
 # The profile that is slower to build and faster to run.
-RUN MATURIN_PEP517_ARGS="--profile wheel" pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
 # This stage has a compiler, for requirements that come without a wheel.
 FROM python:${PYTHON}-bookworm AS venv
