@@ -73,6 +73,8 @@ def check(settings: Settings) -> None:
     _warn([*bounds.warnings, *verdict.overruled])
 
     threads = f"{bounds.describe_threads() or 'one event loop'} per worker"
+    if bounds.is_serial:
+        threads = f"in each worker, {bounds.describe_threads()}"
     if bounds.threads and bounds.threads.total:
         threads += f", and at most {bounds.threads.total} in all"
     budget = describe_budget(settings)

@@ -35,7 +35,7 @@ def start_threads():
 for _ in range(8):
     threading.Thread(target=start_threads, daemon=True).start()
 gc.set_threshold(5)
-own = OwnCode({}, {})
+own = OwnCode({}, object(), {})
 for _ in range(300):
     Garbage()
     find_running(own, None)
@@ -62,7 +62,7 @@ def test_a_request_that_was_running_frees_its_locals_when_it_ends():
     is_inside.wait()
     gc.disable()
     try:
-        find_running(OwnCode({}, {}), None)
+        find_running(OwnCode({}, object(), {}), None)
         gate.release()
         thread.join()
 
@@ -82,7 +82,7 @@ def test_a_thread_that_has_yet_to_wake_for_its_job_is_not_waiting():
     (thread := threading.Thread(target=lambda: jobs.get(), name="consumer")).start()
 
     def awaits_queue():
-        found = find_running(OwnCode({}, {}), None)
+        found = find_running(OwnCode({}, object(), {}), None)
         return next(work.awaits_queue for work in found if work.name == "consumer")
 
     try:

@@ -51,7 +51,7 @@ class Audit:
         """It ends by freezing the heap: collections then leave its pages shared between forks."""
         self._recorder.stop()
         self._loaded = loaded
-        self._own = OwnCode(vars(loaded.module), self._recorder.bodies)
+        self._own = OwnCode(vars(loaded.module), loaded.app, self._recorder.bodies)
         self._recorder.bodies = {}
         # Whatever fails to close is still open, and is reported.
         close_thread_connections()

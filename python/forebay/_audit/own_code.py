@@ -2,17 +2,25 @@
 
 import os
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, SourceFileLoader
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, cast
 
 from forebay._audit.expressions import line_at, nested_in
 from forebay._audit.finding import Place
-from forebay._audit.libraries import SHARED_NOTHING, WRAPPERS
-from forebay._introspect import bases_of, loaded_modules, module_of, namespace_of, package_of
-from forebay._stacks.frames import FOREBAY, STDLIB, is_installed, note_apps_package
+from forebay._audit.libraries import APPS, SHARED_NOTHING, WRAPPERS
+from forebay._introspect import (
+    bases_of,
+    is_a,
+    lineage,
+    loaded_modules,
+    module_of,
+    namespace_of,
+    package_of,
+)
+from forebay._stacks.frames import FOREBAY, STDLIB, is_installed, note_apps_packages
 
 Namespace = dict[str, Any]
 
@@ -55,11 +63,14 @@ class _ReadOnlyLoader(SourceFileLoader):
 
 
 class OwnCode:
-    def __init__(self, app_namespace: Namespace, recorded: dict[str, CodeType]) -> None:
+    def __init__(
+        self, app_namespace: Namespace, app: object, recorded: dict[str, CodeType]
+    ) -> None:
         self._directory = os.getcwd() + os.sep
         self._app_file = _file_of(app_namespace)
-        self._top = _top_of(app_namespace)
-        note_apps_package(self._top)
+        homes = [app_namespace, *_makers_of(app, app_namespace)]
+        self._tops = tuple(filter(None, map(_top_of, homes)))
+        note_apps_packages(self._tops)
         self.has_file = cache(self._has_file)
         # By module name.
         self.namespaces: dict[str, Namespace] = {}
@@ -93,7 +104,7 @@ class OwnCode:
     def _has_file(self, file: str) -> bool:
         if not file or file.startswith("<"):
             return False
-        if self._top and file.startswith(self._top):
+        if file.startswith(self._tops):
             return True
         return not _is_library(file)
 
@@ -215,8 +226,28 @@ def _file_of(namespace: Namespace) -> str:
     return file if type(file) is str else ""
 
 
+def _makers_of(app: object, app_namespace: Namespace) -> Iterator[Namespace]:
+    """The installed modules that APP's module has its app from, or a factory for one."""
+
+    def is_app_class(value: object) -> bool:
+        return is_a(value, type) and not set(lineage(cast("type", value))).isdisjoint(APPS)
+
+    for _, namespace in loaded_modules():
+        file = _file_of(namespace)
+        is_library = is_installed(file) and not file.startswith(FOREBAY)
+        if is_library and id(app) in map(id, list(namespace.values())):
+            yield namespace
+    for value in list(app_namespace.values()):
+        if type(value) is FunctionType and is_installed(value.__code__.co_filename):
+            names = value.__code__.co_names
+            used = [value.__globals__.get(name) for name in names]
+            used += [vars(it).get(name) for it in used if type(it) is ModuleType for name in names]
+            if any(map(is_app_class, used)):
+                yield value.__globals__
+
+
 def _top_of(namespace: Namespace) -> str:
-    """The path that every file of APP's top package begins with, unless that is a framework."""
+    """The path that every file of its top package begins with, unless that is a framework."""
     file, top = _file_of(namespace), package_of(namespace.get("__name__"))
     if file.startswith(FOREBAY):
         return os.path.dirname(file) + os.sep

@@ -18,7 +18,7 @@ STDLIB = tuple(
 FOREBAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DEMO_APP = FOREBAY + "_demo" + os.sep
 IMPORTLIB = (*(it + "importlib/__init__.py" for it in STDLIB), "<frozen importlib")
-_apps_package: list[str] = []
+_apps_packages: list[str] = []
 
 
 class Frame(NamedTuple):
@@ -45,15 +45,15 @@ class Frame(NamedTuple):
     def is_own(self) -> bool:
         """Whether it is in the app itself, and not in a library."""
         is_library = self.is_installed() or self.is_stdlib() or self.file.startswith("<")
-        return not is_library or self.file.startswith(tuple(_apps_package))
+        return not is_library or self.file.startswith(tuple(_apps_packages))
 
     def is_anyio(self) -> bool:
         return "/anyio/" in self.file
 
 
-def note_apps_package(directory: str) -> None:
+def note_apps_packages(directories: tuple[str, ...]) -> None:
     """An app that is installed would otherwise pass for a library."""
-    _apps_package[:] = filter(None, [directory])
+    _apps_packages[:] = directories
 
 
 def is_installed(file: str) -> bool:
