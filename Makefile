@@ -48,7 +48,9 @@ test: .venv/dev.stamp build
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: .venv/dev.stamp build
-	$(CARGO_TEST) --tests --test marks
+	$(CARGO_TEST) --tests
+	@# Beside --tests, cargo would leave these out without a word.
+	$(CARGO_TEST) --test marks
 	$(PYTEST) $(ARGS)
 	$(MAKE) check-macos test-portable ARGS=
 
