@@ -15,7 +15,6 @@ COPY --from=rust /usr/local/rustup /usr/local/rustup
 ENV CARGO_HOME=/usr/local/cargo RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH
 WORKDIR /src
 COPY . .
-# The profile that is slower to build and faster to run.
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
 # This stage has a compiler, for requirements that come without a wheel.

@@ -1,11 +1,13 @@
 """A connection gives its buffers back between requests, and small replies are sent in batches."""
 
 import re
+import socket
 
 import pytest
 
 from tests.e2e.helpers.clients import (
     MEGABYTE,
+    blocks,
     digest,
     head,
     read_reply,
@@ -62,3 +64,20 @@ def test_small_replies_that_fill_the_socket_all_arrive_in_order(serve_wsgi):
 
     paths = re.findall(rb"\r\n\r\n/(\d+)\.{1400}", read_until_closed(connection))
     assert list(map(int, paths)) == list(range(count + 1))
+
+
+@pytest.mark.parametrize("ending", ["Connection: close", "stop"])
+def test_reply_that_waits_in_the_kernel_survives_more_input(serve_each, ending):
+    server, stops = serve_each(), ending == "stop"
+    request = head("GET", "/blocks?count=3", *([] if stops else [ending]))
+    connection = server.connect(request, receive_buffer=16 * 1024)
+    assert connection.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
+    idle = server.connect(head("GET", "/pid", *([] if stops else [ending])))
+    assert read_reply(idle)[0] == 200
+    if stops:
+        server.process.terminate()
+    assert read_until_closed(idle) == b""
+
+    connection.sendall(b"\r\n")
+
+    assert read_reply(connection) == (200, blocks(3))

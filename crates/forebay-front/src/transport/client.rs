@@ -151,10 +151,11 @@ impl Client {
         self.flow.as_ref().map_or(self.wire.socket.is_write_blocked(), |it| it.is_blocked.get())
     }
 
-    /// Its streams have ended, but their last bytes are still with the kernel. Were it closed now,
-    /// the client's next window update would draw a reset that destroys them.
-    pub(super) fn is_delivering_streams(&self) -> bool {
-        self.has_streams.get() && self.activity.is_idle() && self.wire.socket.unsent_bytes() > 0
+    /// Its replies have ended, but at the last sweep their bytes were still with the kernel. Were it
+    /// closed now, the client's next request or window update would draw a reset that destroys them.
+    pub(super) fn is_delivering(&self) -> bool {
+        let harmless = if self.has_streams.get() { 0 } else { budget::SMALL };
+        self.flow.is_none() && self.activity.is_idle() && self.wire.socket.kept_output() > harmless
     }
 
     pub(super) fn bytes_moved(&self) -> u64 {

@@ -11,7 +11,7 @@ use tokio::task::spawn_local;
 use super::client::{Busy, Client};
 use super::clients::Clients;
 use super::greeting::greet;
-use super::linger::linger;
+use super::linger::{linger, must_linger};
 use super::registration::Registration;
 use super::socket::Socket;
 use super::wire::Wire;
@@ -61,7 +61,7 @@ async fn serve_protocol(clients: &Rc<Clients>, client: &Rc<Client>) {
         None => {}
     }
     client.cancel_work();
-    if client.has_unread_input.get() || client.wire.socket.has_input() {
+    if must_linger(client) {
         Box::pin(linger(client)).await;
     }
 }

@@ -52,7 +52,7 @@ impl KernelBuffers {
         if is_left_unread || self.input() > 0 {
             self.count_input(socket);
         }
-        if self.written.get() > 0 || self.output.0.get() > 0 {
+        if self.written.get() > 0 || self.output() > 0 {
             self.count_output(socket);
         }
     }
@@ -61,6 +61,10 @@ impl KernelBuffers {
     #[inline]
     pub(super) fn input(&self) -> u64 {
         self.input.0.get()
+    }
+
+    pub(super) fn output(&self) -> u64 {
+        self.output.0.get()
     }
 
     pub(super) fn count_input(&self, socket: BorrowedFd<'_>) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::client::{Busy, Client};
+use crate::budget;
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// The longest that a connection or a stream stays open only for this.
@@ -18,7 +19,15 @@ pub(crate) async fn discard_input(mut read: impl AsyncFnMut() -> bool) {
     while let Ok(true) = timeout(PAUSE, read()).await {}
 }
 
-/// Call before closing a connection that may have unread input.
+/// Whether input may be unread, or may yet come while much of a reply is still with the kernel.
+pub(super) fn must_linger(client: &Client) -> bool {
+    let socket = &client.wire.socket;
+    !client.wire.is_cut_off()
+        && (client.has_unread_input.get()
+            || socket.has_input()
+            || socket.unsent_bytes() > budget::SMALL)
+}
+
 pub(super) async fn linger(client: &Rc<Client>) {
     let _busy = Busy::new(client);
     client.activity.handle_reply();
@@ -26,5 +35,11 @@ pub(super) async fn linger(client: &Rc<Client>) {
     let socket = &client.wire.socket;
     socket.finish_sending();
     let read = || poll_fn(|context| socket.poll_read(context, usize::MAX, <[u8]>::len));
-    let _ = timeout(LINGER_TIME, discard_input(async || matches!(read().await, Ok(1..)))).await;
+    let discard = async {
+        while match timeout(PAUSE, read()).await {
+            Ok(read) => matches!(read, Ok(1..)),
+            Err(_) => socket.unsent_bytes() > budget::SMALL,
+        } {}
+    };
+    let _ = timeout(LINGER_TIME, discard).await;
 }

@@ -81,6 +81,11 @@ impl Socket {
         self.in_kernel.input()
     }
 
+    /// As last counted.
+    pub(super) fn kept_output(&self) -> u64 {
+        self.in_kernel.output()
+    }
+
     pub(super) fn count_unread(&self) {
         self.in_kernel.count_input(self.socket.as_fd());
     }

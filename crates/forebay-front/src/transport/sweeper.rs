@@ -54,13 +54,13 @@ fn sweep_once(clients: &Clients, period: Duration, limits: Limits) {
         let pause = if is_event_stream { limits.pause.min(SHORT_PAUSE) } else { limits.pause };
         // One that was pipelined has no input of its own to announce it.
         client.note_head();
+        client.wire.socket.handle_sweep(client.awaits_room.get());
         let verdict = client.activity.handle_sweep(
             period,
             Limits { pause, ..limits },
-            client.is_write_blocked() || client.is_delivering_streams(),
+            client.is_write_blocked() || client.is_delivering(),
             || client.bytes_moved(),
         );
-        client.wire.socket.handle_sweep(client.awaits_room.get());
         if client.awaits_room.take() | client.activity.begin_rest() {
             client.wake();
         }

@@ -108,6 +108,10 @@ impl Wire {
         self.socket.reset_on_close();
     }
 
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.is_cut_off.get()
+    }
+
     /// Tells a TLS client that it has had everything.
     pub(super) fn notify_of_close(&self) {
         if let Some(tls) = self.tls.get().filter(|_| !self.is_cut_off.get()) {
