@@ -1,7 +1,7 @@
 """Write one run's figures into docs/benchmarks.md and the README, and draw its charts.
 
 Only the text between `<!-- bench:NAME -->` and `<!-- /bench -->` is replaced. NAME is
-`conditions`, `misses`, a section, or a chart. `--only` keeps other sections, and the charts.
+`conditions`, `misses`, a section, or a chart. `--only` keeps other sections, and their charts.
 """
 
 import argparse
@@ -28,12 +28,20 @@ _ALL_CASES = None
 _OTHER_RUNS = "- A table with conditions of its own, and its missed marks, are from a later run."
 # By name: the title, and each panel's section, case and app.
 _CHARTS: dict[str, tuple[str, dict[str, tuple[str, str | None, str]]]] = {
+    "chart-speed": (
+        "Requests a second: forebay with no option, beside each peer's best set-up",
+        {
+            "A Wagtail site, on two cores": ("real-site", "wagtail", "wsgi"),
+            "FastAPI with SQLAlchemy, on two cores": ("real-site", "fastapi", "asgi"),
+            "A small Flask page, 64 connections": ("overhead", "64-connections", "flask"),
+            "A small FastAPI page, 64 connections": ("overhead", "64-connections", "fastapi"),
+            "A small Flask page, one connection": ("shapes", "latency", "flask"),
+            "A small FastAPI page, one connection": ("shapes", "latency", "fastapi"),
+        },
+    ),
     "chart-workloads": (
         "forebay with no sizing option, beside each peer's set-up",
         {
-            "Overhead, bare WSGI: requests a second": ("overhead", "800-connections", "wsgi"),
-            "Overhead, Flask: requests a second": ("overhead", "800-connections", "flask"),
-            "Overhead, FastAPI: requests a second": ("overhead", "800-connections", "fastapi"),
             "CPU-bound: requests a second": ("cpu", "4-clients", "wsgi"),
             "A 220 MB app: least memory, with all answered": ("memory", "512M", "wsgi"),
             "Blocking: least time to take in 300 sleepers": ("blocking", "burst", "wsgi"),
@@ -76,8 +84,9 @@ def publish(store: Store, root: Path, only: Collection[str] = ()) -> list[str]:
         files[path] = _fill(path, text, _amend(text, own, results) if only else own)
     if not used:
         raise BenchError(f"no marker such as {_OPENING}conditions --> is in {' or '.join(_PAGES)}")
-    if not only:
-        files |= {path: _draw(name, results) for name, path in images.items() if name in used}
+    for name in used & images.keys():
+        if not only or all(section in only for section, *_ in _CHARTS[name][1].values()):
+            files[images[name]] = _draw(name, results)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
     return [name for name in results if name not in used]
@@ -93,6 +102,7 @@ def _amend(
     }
     blocks = {name: old.get(name, "") for name in fresh}
     conditions = f"<details><summary>Conditions</summary>\n\n{fresh['conditions']}\n\n</details>"
+    blocks |= {name: fresh[name] for name in _CHARTS if not old.get(name)}
     blocks |= {name: f"{fresh[name]}\n\n{conditions}" for name in results}
     if _OTHER_RUNS not in blocks["conditions"]:
         blocks["conditions"] += f"\n{_OTHER_RUNS}"

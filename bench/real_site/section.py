@@ -179,6 +179,7 @@ SECTION = Section(
         "Ratio",
         *(f"p50, p99 ms at {share:.0%}" for share in _SHARES),
         "PSS, MB",
+        "Failed",
     ),
     has_a_row_for_each_server=True,
 )

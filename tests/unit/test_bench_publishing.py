@@ -136,3 +136,12 @@ def test_a_longer_bar_is_better_even_where_a_lower_score_is():
     shares = [(bar.server, bar.share) for bar in chart.bars(SECTIONS["blocking"], results)]
 
     assert shares == [("granian", 1), ("forebay", 0.25), ("gunicorn", 0)]
+
+
+def test_publishing_a_section_redraws_a_chart_that_has_no_other(store, page, tmp_path):
+    store.save("overhead.a", [result("forebay", 9, case="64-connections")])
+    page.write_text(marked("chart-overhead") + marked("chart-speed"))
+
+    publish(store, tmp_path, ["overhead"])
+
+    assert [path.name for path in tmp_path.glob("docs/*.svg")] == ["chart-overhead.svg"]
