@@ -25,7 +25,7 @@ _PAGES = ("docs/benchmarks.md", "README.md")
 _OPENING = "<!-- bench:"
 _BLOCK = re.compile(rf"{_OPENING}(\S+) -->(?:(?!{_OPENING}).)*?<!-- /bench -->", re.DOTALL)
 _ALL_CASES = None
-_OTHER_RUNS = "- A table with conditions of its own, and its missed marks, are from a later run."
+_RUN = re.compile(r"<details><summary>([^<]*): ([^<]*)</summary>\n\n(.*?)\n\n</details>", re.DOTALL)
 # By name: the title, and each panel's section, case and app.
 _CHARTS: dict[str, tuple[str, dict[str, tuple[str, str | None, str]]]] = {
     "chart-speed": (
@@ -66,17 +66,18 @@ _CHARTS: dict[str, tuple[str, dict[str, tuple[str, str | None, str]]]] = {
 def publish(store: Store, root: Path, only: Collection[str] = ()) -> list[str]:
     """Return the names of the measured sections that no page has a marker for."""
     results = report.judged(store)
-    blocks = {"conditions": report.conditions(store), "misses": _list_misses(_misses(results))}
+    if lacking := [name for name in only if name not in results]:
+        raise BenchError(f"{store.folder} has no results for {', '.join(lacking)}")
+    results = {name: own for name, own in results.items() if name in only or not only}
+    first = store.sittings()[0]
+    run = _describe_run(f"{first.started} UTC, {first.machine}", results, report.conditions(store))
+    blocks = {"conditions": run, "misses": _list_misses(_misses(results))}
     for name, section in SECTIONS.items():
         table = tables.brief(section, results[name]) if name in results else "Not measured."
         blocks[name] = f"{section.description}\n\n{table}"
     pages = {root / page: (root / page).read_text(encoding="utf-8") for page in _PAGES}
     used = {name for text in pages.values() for name in _BLOCK.findall(text)}
     images = {name: root / "docs" / f"{name}.svg" for name in _CHARTS}
-    if only:
-        if lacking := [name for name in only if name not in results]:
-            raise BenchError(f"{store.folder} has no results for {', '.join(lacking)}")
-        results = {name: results[name] for name in only}
     # All are filled in before any is written, so that a bad marker changes nothing.
     files = {}
     for path, text in pages.items():
@@ -95,19 +96,25 @@ def publish(store: Store, root: Path, only: Collection[str] = ()) -> list[str]:
 def _amend(
     text: str, fresh: Mapping[str, str], results: Mapping[str, Sequence[Result]]
 ) -> dict[str, str]:
-    """The page's blocks as they are, but for these sections' tables and missed marks."""
+    """The page's blocks as they are, but for all that they say of these sections."""
     old = {
         block[1]: block[0].partition("-->")[2].removesuffix("<!-- /bench -->").strip()
         for block in _BLOCK.finditer(text)
     }
     blocks = {name: old.get(name, "") for name in fresh}
-    conditions = f"<details><summary>Conditions</summary>\n\n{fresh['conditions']}\n\n</details>"
     blocks |= {name: fresh[name] for name in _CHARTS if not old.get(name)}
-    blocks |= {name: f"{fresh[name]}\n\n{conditions}" for name in results}
-    if _OTHER_RUNS not in blocks["conditions"]:
-        blocks["conditions"] += f"\n{_OTHER_RUNS}"
+    blocks |= {name: fresh[name] for name in results}
+    runs = [fresh["conditions"]]
+    for title, sections, conditions in _RUN.findall(blocks["conditions"]):
+        if left := [name for name in sections.split(", ") if name not in results]:
+            runs.append(_describe_run(title, left, conditions))
     kept = [row for row in tables.parse(blocks["misses"]) if row["Section"] not in results]
-    return blocks | {"misses": _list_misses(kept + _misses(results))}
+    return blocks | {"conditions": "\n".join(runs), "misses": _list_misses(kept + _misses(results))}
+
+
+def _describe_run(title: str, sections: Collection[str], conditions: str) -> str:
+    summary = f"{title}: {', '.join(sections)}"
+    return f"<details><summary>{summary}</summary>\n\n{conditions}\n\n</details>"
 
 
 def _fill(page: Path, text: str, blocks: Mapping[str, str]) -> str:

@@ -104,7 +104,11 @@ def test_publishing_replaces_only_what_is_marked(store, page, tmp_path):
 
 def test_publishing_some_sections_keeps_the_rest_and_both_runs_conditions(store, page, tmp_path):
     misses = "| Section | Mark |\n| - | - |\n| tls | slow |\n| cpu | stale |"
-    blocks = {"conditions": "- Old machine.", "misses": misses, "cpu": "stale", "tls": "kept"}
+    runs = "\n".join(
+        f"<details><summary>09:00 UTC: {sections}</summary>\n\n{text}\n\n</details>"
+        for sections, text in [("cpu, tls", "- Old machine."), ("cpu", "- A stale machine.")]
+    )
+    blocks = {"conditions": runs, "misses": misses, "cpu": "stale", "tls": "kept"}
     page.write_text("".join(marked(*block) for block in blocks.items()))
 
     publish(store, tmp_path, ["cpu"])
@@ -112,7 +116,7 @@ def test_publishing_some_sections_keeps_the_rest_and_both_runs_conditions(store,
     publish(store, tmp_path, ["cpu"])
 
     assert page.read_text() == once
-    assert all(kept in once for kept in ("Old machine", "later run", "two cores", "slow", "kept"))
+    assert all(kept in once for kept in ("UTC: tls<", "Old machine", "cores: cpu<", "slow", "kept"))
     assert once.count("**missed** (cores)") == 2
     assert "stale" not in once
     assert not list(tmp_path.glob("docs/*.svg"))
