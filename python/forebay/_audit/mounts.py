@@ -9,12 +9,11 @@ from typing import Any
 from forebay._audit import libraries
 from forebay._audit.finding import Finding
 from forebay._audit.heap import Heap
-from forebay._audit.own_code import OwnCode
+from forebay._audit.own_code import OwnCode, is_app_class
 from forebay._introspect import (
     class_attribute,
     is_a,
     is_standard,
-    lineage,
     namespace_of,
     package_of,
     stored,
@@ -30,8 +29,7 @@ def find_unknown_apps(own: OwnCode, heap: Heap, app: object) -> Iterator[Finding
         if not _takes_requests(class_attribute(cls, "__call__")[1]):
             continue
         # What adds to a framework's app is no middleware, although it holds a router.
-        is_a_framework = not set(lineage(cls)).isdisjoint(libraries.APPS)
-        is_an_app = is_a_framework or not all(map(_wraps, heap.exactly(cls)))
+        is_an_app = is_app_class(cls) or not all(map(_wraps, heap.exactly(cls)))
         if is_an_app and _is_unknown(package := own.library_of(cls)):
             packages.append(package)
     held = {

@@ -226,12 +226,12 @@ def _file_of(namespace: Namespace) -> str:
     return file if type(file) is str else ""
 
 
+def is_app_class(value: object) -> bool:
+    return is_a(value, type) and not set(lineage(cast("type", value))).isdisjoint(APPS)
+
+
 def _makers_of(app: object, app_namespace: Namespace) -> Iterator[Namespace]:
     """The installed modules that APP's module has its app from, or a factory for one."""
-
-    def is_app_class(value: object) -> bool:
-        return is_a(value, type) and not set(lineage(cast("type", value))).isdisjoint(APPS)
-
     for _, namespace in loaded_modules():
         file = _file_of(namespace)
         is_library = is_installed(file) and not file.startswith(FOREBAY)
