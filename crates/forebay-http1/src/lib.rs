@@ -41,18 +41,15 @@ enum Expects {
 }
 
 impl Filter {
-    /// Gives `pass` all that hyper may see of it. Call only if [`Self::release`] has nothing.
+    /// Gives `pass` what hyper may see of it, up to `limit` bytes, and holds the rest back.
+    /// Call only if [`Self::release`] has nothing.
     #[inline]
-    pub fn handle_input(&mut self, input: &[u8], pass: impl FnMut(&[u8])) {
-        let rest = self.scan(input, pass);
+    pub fn handle_input(&mut self, input: &[u8], limit: usize, pass: impl FnMut(&[u8])) {
+        let (wanted, _) = input.split_at(input.len().min(limit));
+        let (_, rest) = input.split_at(wanted.len() - self.scan(wanted, pass).len());
         if !rest.is_empty() {
             self.held.extend_from_slice(rest);
         }
-    }
-
-    /// Keeps the part of a read for which hyper has no room yet, for [`Self::release`].
-    pub fn hold(&mut self, input: &[u8]) {
-        self.held.extend_from_slice(input);
     }
 
     /// Passes on up to `limit` bytes that were held back, and returns whether there were any.

@@ -65,11 +65,8 @@ impl Observer for Rc<Client> {
         }
         let mut pass = |bytes: &[u8]| buffer.put_slice(bytes);
         if !filter.release(limit, &mut pass) {
-            let read = wire.poll_read(context, limit.max(LEAST_READ), |bytes| {
-                let (wanted, surplus) = bytes.split_at(limit.min(bytes.len()));
-                filter.handle_input(wanted, pass);
-                filter.hold(surplus);
-            });
+            let take = |bytes: &[u8]| filter.handle_input(bytes, limit, pass);
+            let read = wire.poll_read(context, limit.max(LEAST_READ), take);
             self.awaits_head.set(read.is_pending() && filter.is_between_requests());
             ready!(read)?;
         }
@@ -82,8 +79,7 @@ impl Observer for Rc<Client> {
 /// Why hyper is done with a connection that stays open.
 enum Parting {
     Idle,
-    /// With what has been read beyond the request.
-    Upgraded(Upgrade, Bytes),
+    Upgraded(Upgrade),
 }
 
 /// hyper never gives its buffers back, so an idle connection does without it until its next request.
@@ -93,17 +89,20 @@ pub(super) async fn serve(clients: &Clients, client: &Rc<Client>) -> Option<(Upg
         if !client.outbox.is_empty() {
             poll_fn(|context| client.outbox.poll_send(&client.wire, context)).await.ok()?;
         }
-        if let Parting::Upgraded(upgrade, unread) = parting? {
-            return Some((upgrade, unread));
+        if let (Parting::Upgraded(upgrade), unread) = parting? {
+            let held = client.filter.borrow_mut().take_held().freeze();
+            return Some((upgrade, [unread, held].concat().into()));
         }
         client.has_large_buffer.set(false);
-        let hold =
-            |bytes: &[u8]| (!bytes.is_empty()).then(|| client.filter.borrow_mut().hold(bytes));
+        let hold = |bytes: &[u8]| {
+            (!bytes.is_empty()).then(|| client.filter.borrow_mut().handle_input(bytes, 0, |_| {}))
+        };
         poll_fn(|context| client.wire.poll_read(context, LEAST_READ, hold)).await.ok()??;
     }
 }
 
-async fn serve_requests(clients: &Clients, client: &Rc<Client>) -> Option<Parting> {
+/// Also returns what hyper has read beyond the last request.
+async fn serve_requests(clients: &Clients, client: &Rc<Client>) -> Option<(Parting, Bytes)> {
     let service = service_fn(|request: http::Request<Incoming>| {
         let (mut parts, body) = request.into_parts();
         // hyper may read the body before it polls the future.
@@ -124,14 +123,16 @@ async fn serve_requests(clients: &Clients, client: &Rc<Client>) -> Option<Partin
         .max_header_size(max_header_size)
         .max_buf_size(max_header_size.max(BUFFER_SIZE))
         .serve_connection(io, service);
-    let result = poll_fn(|context| {
+    let poll = poll_fn(|context| {
         let was_blocked = client.is_write_blocked();
         client.awaits_head.set(false);
         if let Poll::Ready(result) = Pin::new(&mut http).poll(context) {
-            return Poll::Ready(Some(Some(result)));
+            let result = result.inspect_err(|it| explain(clients, client, it, max_header_size));
+            let upgrade = result.ok().and_then(|()| client.upgrade.take());
+            return Poll::Ready(upgrade.map(Parting::Upgraded));
         }
         if client.awaits_head.get() && client.activity.is_resting() && !client.is_write_blocked() {
-            return Poll::Ready(Some(None));
+            return Poll::Ready(Some(Parting::Idle));
         }
         // A delivery may be waiting for that, and hyper asks it before it writes.
         if was_blocked && !client.is_write_blocked() {
@@ -139,11 +140,8 @@ async fn serve_requests(clients: &Clients, client: &Rc<Client>) -> Option<Partin
         }
         poll_departure(client, context).map(|()| None)
     });
-    let Some(result) = result.await? else { return Some(Parting::Idle) };
-    result.inspect_err(|error| explain(clients, client, error, max_header_size)).ok()?;
-    let upgrade = client.upgrade.take()?;
-    let unread = [http.into_parts().read_buf, client.filter.borrow_mut().take_held().freeze()];
-    Some(Parting::Upgraded(upgrade, unread.concat().into()))
+    let parting = poll.await?;
+    Some((parting, http.into_parts().read_buf))
 }
 
 /// Looks after the request in progress while hyper waits.

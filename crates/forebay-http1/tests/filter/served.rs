@@ -37,9 +37,9 @@ impl AsyncRead for Reads<'_> {
     ) -> Poll<io::Result<()>> {
         let (filter, limit) = (&mut *self.filter.borrow_mut(), output.remaining());
         if !filter.release(limit, |bytes| output.put_slice(bytes)) {
-            let size = self.sizes.next().unwrap().min(limit).min(self.input.len());
+            let size = self.sizes.next().unwrap().min(self.input.len());
             let (read, later) = self.input.split_at(size);
-            filter.handle_input(read, |bytes| output.put_slice(bytes));
+            filter.handle_input(read, limit, |bytes| output.put_slice(bytes));
             self.input = later;
         }
         Poll::Ready(Ok(()))
