@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use forebay_sched::Memory;
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -20,6 +21,8 @@ use crate::clock;
 pub(crate) const SMALL: u64 = 16 * 1024;
 /// A machine that is nearly full still leaves the front enough to work with.
 const LEAST_LIMIT: u64 = 8 * 1024 * 1024;
+/// What a blocked connection keeps in hyper, which cannot be spooled or taken back.
+const KEPT_WHEN_BLOCKED: u64 = 256 * 1024;
 /// How long a shortage is reported for, so that a scrape sees it.
 pub(crate) const SHORTAGE_LASTS: Duration = Duration::from_secs(10);
 
@@ -40,6 +43,7 @@ struct Budget {
     limit: Cell<u64>,
     claimed: Cell<i64>,
     in_sockets: Cell<u64>,
+    blocked_sockets: Cell<u64>,
     peak: Cell<u64>,
     short_at: Cell<Option<Instant>>,
 }
@@ -50,6 +54,7 @@ thread_local! {
             limit: Cell::new(u64::MAX),
             claimed: Cell::new(0),
             in_sockets: Cell::new(0),
+            blocked_sockets: Cell::new(0),
             peak: Cell::new(0),
             short_at: Cell::new(None),
         }
@@ -58,8 +63,17 @@ thread_local! {
     static SPOOLED_IN_MEMORY: OnceCell<Arc<AtomicU64>> = const { OnceCell::new() };
 }
 
-pub(crate) fn set_limit(bytes: u64) {
-    BUDGET.with(|it| it.limit.set(bytes.max(LEAST_LIMIT)));
+pub(crate) fn fit_into(memory: &Memory) {
+    // A reload that takes the room for a moment must not cut off transfers that have begun.
+    let in_use = (2 * held()).min(limit());
+    BUDGET.with(|it| it.limit.set(share_of(memory, in_use).max(LEAST_LIMIT)));
+}
+
+/// The sockets may take as much again, and both must fit beside the workers.
+fn share_of(memory: &Memory, in_use: u64) -> u64 {
+    let most = memory.limit / 4;
+    let left = memory.limit.saturating_sub(memory.own.saturating_sub(memory.buffers));
+    (left / 2).max(in_use).clamp(most / 4, most)
 }
 
 /// `u64::MAX` if memory cannot be measured.
@@ -84,6 +98,17 @@ pub(crate) fn recount_socket(before: u64, now: u64) {
 
 pub(crate) fn in_sockets() -> u64 {
     BUDGET.with(|it| it.in_sockets.get())
+}
+
+pub(crate) fn count_blocked_socket(change: i64) {
+    BUDGET.with(|it| it.blocked_sockets.update(|count| count.saturating_add_signed(change)));
+}
+
+/// Whether long replies should go by way of the spool, in small blocks. The first clients that
+/// read slowly would otherwise take half of the budget, and leave too little for the next.
+pub(crate) fn are_replies_tight() -> bool {
+    let blocked = BUDGET.with(|it| it.blocked_sockets.get());
+    blocked * KEPT_WHEN_BLOCKED >= limit() / 8 || pressure() >= Pressure::Tight
 }
 
 /// Whether the kernel should take little more of any reply.
@@ -189,4 +214,20 @@ pub(crate) fn overdraft() -> impl Future<Output = Option<OwnedSemaphorePermit>> 
 pub(crate) fn take_peak() -> u64 {
     let now = held();
     BUDGET.with(|it| it.peak.replace(now))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_gives_way_to_large_workers_but_not_to_its_own_buffers() {
+        let share = |own, buffers, in_use| {
+            share_of(&Memory { limit: 1600, own, buffers, ..Memory::default() }, in_use)
+        };
+
+        assert_eq!([800, 1200, 2000].map(|own| share(own, 0, 0)), [400, 200, 100]);
+        assert_eq!(share(1500, 700, 0), 400);
+        assert_eq!(share(1400, 0, 300), 300);
+    }
 }

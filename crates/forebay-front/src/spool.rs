@@ -76,7 +76,7 @@ impl FileRange {
 
     /// `None` if nothing is left.
     pub(crate) fn next_block(&mut self) -> Option<LocalBoxFuture<'static, io::Result<Bytes>>> {
-        let most = if budget::pressure() == Pressure::None { READ_SIZE } else { TIGHT_READ_SIZE };
+        let most = if budget::are_replies_tight() { TIGHT_READ_SIZE } else { READ_SIZE };
         let (file, offset, length) = (self.file.clone(), self.offset, self.length.min(most));
         self.offset = offset.saturating_add(length);
         self.length -= length;

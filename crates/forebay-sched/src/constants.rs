@@ -81,7 +81,7 @@ pub(crate) const KEPT_ONE_IN: usize = 10;
 
 /// The most requests that may wait: more than any server gets through within its timeout.
 pub const MAX_QUEUED: usize = 65_536;
-/// And their bytes, or half of the front's part of the memory limit if that is less.
+/// And their bytes, or half of the front's budget if that is less.
 pub(crate) const MAX_QUEUED_BYTES: u64 = 256 << 20;
 /// The newest goes first once this share of requests waits in vain, as some always leave...
 pub(crate) const NEWEST_ABOVE: f64 = 0.12;
@@ -114,8 +114,11 @@ pub const PLANNED_SHARE: f64 = 0.85;
 pub(crate) const PLANNED_BRIEFLY: f64 = 0.90;
 /// From here on a worker is evicted, which leaves it a little room to finish in.
 pub(crate) const SHORT_SHARE: f64 = 0.95;
-/// The front's buffers may take this share, so that workers always have most.
-pub(crate) const BUFFER_SHARE: f64 = 0.25;
+/// The spool is behind when it is writing this part of the front's budget, and several replies...
+pub(crate) const SPOOL_BACKLOG_ONE_IN: u64 = 32;
+pub(crate) const LEAST_SPOOL_BACKLOG: u64 = 2 << 20;
+/// ...and for this long after, since its writes begin and end in waves, a turn of the front apart.
+pub(crate) const SPOOL_BEHIND: Duration = Duration::from_millis(250);
 /// Bytes for each second of CPU. No core clears pages faster, which clears most routes of blame.
 pub(crate) const FASTEST_ALLOCATION: f64 = 10e9;
 /// Less growth than this is that of caches and allocators, and not of any request.

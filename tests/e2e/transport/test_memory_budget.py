@@ -149,6 +149,8 @@ def test_replies_that_would_overfill_the_budget_go_by_the_spool(serve_app, inter
         assert readers[-1].recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
 
     assert status(server)["buffers"]["used_bytes"] < 0.75 * BUDGET
+    # The first of them must leave room for many more.
+    wait_for_status(server, lambda it: it["buffers"]["used_bytes"] < 0.4 * BUDGET)
     assert server.get("/download").content == LARGE
     assert all(read_reply(reader) == (200, LARGE) for reader in readers)
 

@@ -13,13 +13,12 @@ use tokio::sync::futures::OwnedNotified;
 
 use super::mailbox::{Mailbox, Part};
 use super::workers::Workers;
-use crate::budget::{self, Pressure};
-use crate::clock;
 use crate::log::Log;
 use crate::message::refusal::Refusal;
 use crate::spool::Spool;
 use crate::transport::name::Name;
 use crate::transport::work::{Timing, Work};
+use crate::{budget, clock};
 
 /// An app that is being held back always has more than this waiting.
 const SPOOLING_THRESHOLD: usize = WINDOW as usize / 2;
@@ -84,7 +83,7 @@ impl Exchange {
 
     /// From there it is read in small blocks, where a slow client would keep whole pieces in memory.
     pub(super) fn spool_if_memory_is_tight(self: &Rc<Self>) {
-        if budget::pressure() >= Pressure::Tight {
+        if budget::are_replies_tight() {
             self.spool_from(budget::SMALL as usize);
         }
     }
@@ -95,8 +94,11 @@ impl Exchange {
         let begun = self.mailbox().begin_spooling(threshold, has_room);
         let Some((file, pieces)) = begun else { return };
         let (write, exchange) = (self.spool.append(file, pieces.clone()), self.clone());
+        let bytes = pieces.iter().map(Bytes::len).sum::<usize>() as i64;
+        self.workers.dispatcher().scheduler_mut().handle_spooling(bytes, clock::now());
         tokio::task::spawn_local(async move {
             let written = write.await;
+            exchange.workers.with(|it, now| it.scheduler_mut().handle_spooling(-bytes, now));
             if written.is_some() {
                 pieces.iter().for_each(|piece| exchange.acknowledge(piece));
             }

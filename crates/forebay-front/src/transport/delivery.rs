@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use http::Version;
 
 use super::client::{Busy, Client};
-use crate::budget::{self, Pressure};
+use crate::budget;
 use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::headers::is_event_stream;
 use crate::message::refusal::Refusal;
@@ -44,7 +44,7 @@ impl Chunks for Delivery {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
         self.failure.map_or(Ok(()), Err)?;
         // hyper would gather 128 KB before it writes, and as much again for a client that has stopped.
-        if budget::pressure() >= Pressure::Tight {
+        if budget::are_replies_tight() {
             if std::mem::take(&mut self.is_unflushed) {
                 context.waker().wake_by_ref();
                 return Poll::Pending;

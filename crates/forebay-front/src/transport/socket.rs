@@ -165,12 +165,19 @@ impl Socket {
             }
             self.in_kernel.prepare_to_write(self.socket.as_fd());
             let result = self.try_write(parts);
-            self.is_write_blocked.set(result == Err(Errno::AGAIN));
+            self.set_write_blocked(result == Err(Errno::AGAIN));
             if result != Err(Errno::AGAIN) {
                 self.bytes_moved.set(self.bytes_moved.get() + result.unwrap_or(0) as u64);
                 self.in_kernel.handle_written(self.socket.as_fd(), result.unwrap_or(0));
                 return Poll::Ready(Ok(result?));
             }
+        }
+    }
+
+    #[inline]
+    fn set_write_blocked(&self, is_blocked: bool) {
+        if self.is_write_blocked.replace(is_blocked) != is_blocked {
+            budget::count_blocked_socket(if is_blocked { 1 } else { -1 });
         }
     }
 
@@ -216,5 +223,11 @@ impl Socket {
 
     pub(super) fn reset_on_close(&self) {
         let _ = sockopt::set_socket_linger(self.socket.get_ref(), Some(Duration::ZERO));
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.set_write_blocked(false);
     }
 }

@@ -28,14 +28,6 @@ impl Memory {
         [self.used, self.own] =
             [self.used, self.own].map(|it| it.saturating_add_signed(bytes as i64));
     }
-
-    /// What the front may hold for its clients. Their sockets may take as much again, and both
-    /// must fit beside the workers. But what is `in_use` is not taken away for those.
-    pub fn buffer_budget(&self, in_use: u64) -> u64 {
-        let most = (BUFFER_SHARE * self.limit as f64) as u64;
-        let left = self.limit.saturating_sub(self.own.saturating_sub(self.buffers));
-        (left / 2).max(in_use).clamp(most / 4, most)
-    }
 }
 
 /// What a new worker will take, by the present ones' sizes when they were ready and now.
@@ -194,17 +186,6 @@ impl WorkerMemory {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_fronts_budget_gives_way_to_large_workers_but_not_to_its_own_buffers() {
-        let budget = |own, buffers| {
-            Memory { limit: 1600, own, buffers, ..Memory::default() }.buffer_budget(0)
-        };
-
-        assert_eq!([budget(800, 0), budget(1200, 0), budget(2000, 0)], [400, 200, 100]);
-        assert_eq!(budget(1500, 700), 400);
-        assert_eq!(Memory { limit: 1600, own: 1400, ..Memory::default() }.buffer_budget(300), 300);
-    }
 
     #[test]
     fn memory_that_goes_with_its_workers_is_no_leak_but_a_replaced_leak_still_is() {

@@ -131,6 +131,8 @@ pub struct Scheduler {
     usage_floor: f64,
     queued: usize,
     queued_bytes: usize,
+    /// What the front may hold for its clients.
+    buffer_budget: u64,
     /// The writes that are queued, by their target.
     writes: BTreeMap<(u64, RequestId), RouteId>,
     /// The requests in workers under each of the user's caps.
@@ -165,6 +167,7 @@ impl Scheduler {
             usage_floor: 0.0,
             queued: 0,
             queued_bytes: 0,
+            buffer_budget: u64::MAX,
             writes: BTreeMap::new(),
             capped: FxHashMap::default(),
             streams: 0,

@@ -83,6 +83,7 @@ impl Scheduler {
             };
             let hold = match choice {
                 Ok((worker, Some(index))) => return self.send(id, next, need, worker, index, now),
+                Ok(_) if !need.is_first && self.is_spool_behind(now) => Hold::Spool,
                 Ok((worker, None)) if self.open_link(worker, now) || !self.due.is_empty() => {
                     return self.due.pop_front();
                 }
@@ -169,8 +170,10 @@ impl Scheduler {
         let is_taken = |worker: &Worker| worker.interpreter.contention() == Contention::Taken;
         let taken = if is_long { 0 } else { self.serving().filter(|it| is_taken(it)).count() };
         let may_join = taken == count || (need.has_waited_for_quiet && class != Class::Unknown);
-        let avoids_new_threads =
-            count > 1 && (need.wants_connection == Some(true) || self.is_at_thread_cap());
+        let avoids_new_threads = count > 1
+            && (need.wants_connection == Some(true)
+                || self.is_at_thread_cap()
+                || self.is_spool_behind(now));
 
         // Long requests get as many interpreters as there are cores, and never the one beyond.
         let eligible = count - usize::from(is_long && count > cores);

@@ -160,9 +160,8 @@ impl Scheduler {
 
     #[inline]
     fn is_queue_overfull(&self) -> bool {
-        let most_bytes =
-            || self.memory().map_or(u64::MAX, |it| it.buffer_budget(0) / 2).min(MAX_QUEUED_BYTES);
-        self.queued > MAX_QUEUED || (self.queued > 1 && self.queued_bytes as u64 > most_bytes())
+        let most_bytes = (self.buffer_budget / 2).min(MAX_QUEUED_BYTES);
+        self.queued > MAX_QUEUED || (self.queued > 1 && self.queued_bytes as u64 > most_bytes)
     }
 
     /// The longest queue loses one, so that a flood cannot refuse other routes or clients.

@@ -16,11 +16,21 @@ pub(super) struct ThreadCount {
     /// Threads come and go too often for a line each, so only doublings and halvings are told.
     told: usize,
     told_at: Instant,
+    /// The replies that are being written to the spool, and until when a backlog of them counts.
+    spooling_bytes: u64,
+    spool_behind_until: Instant,
 }
 
 impl ThreadCount {
     pub(super) fn new(now: Instant) -> Self {
-        Self { peak: 0.0, closing_until: VecDeque::new(), told: 0, told_at: now }
+        Self {
+            peak: 0.0,
+            closing_until: VecDeque::new(),
+            told: 0,
+            told_at: now,
+            spooling_bytes: 0,
+            spool_behind_until: now,
+        }
     }
 }
 
@@ -35,6 +45,25 @@ impl Scheduler {
         cap.is_some_and(|cap| {
             self.count_links(Worker::links) + self.threads.closing_until.len() >= cap
         })
+    }
+
+    /// `bytes` is positive as a write of a reply to the spool begins, and negative as it ends.
+    pub fn handle_spooling(&mut self, bytes: i64, now: Instant) {
+        if self.has_spool_backlog() {
+            self.threads.spool_behind_until = now + SPOOL_BEHIND;
+        }
+        self.threads.spooling_bytes = self.threads.spooling_bytes.saturating_add_signed(bytes);
+    }
+
+    /// Threads that wait for the front look like any that wait, but each further one slows it
+    /// down, and brings another reply into its memory.
+    pub(super) fn is_spool_behind(&self, now: Instant) -> bool {
+        self.has_spool_backlog() || now < self.threads.spool_behind_until
+    }
+
+    fn has_spool_backlog(&self) -> bool {
+        self.threads.spooling_bytes
+            > (self.buffer_budget / SPOOL_BACKLOG_ONE_IN).max(LEAST_SPOOL_BACKLOG)
     }
 
     /// Gives a worker another link, which the request takes at the next poll if it has opened.

@@ -61,6 +61,10 @@ impl Scheduler {
         self.pool.budget = budget;
     }
 
+    pub fn handle_buffer_budget(&mut self, bytes: u64) {
+        self.buffer_budget = bytes;
+    }
+
     /// `read_at` is when the reading began.
     pub fn handle_memory(&mut self, mut memory: Memory, read_at: Instant) {
         // Each window adds its change, so the reading must be as of the last one.

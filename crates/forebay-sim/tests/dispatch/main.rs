@@ -119,11 +119,46 @@ fn a_full_queue_sheds_the_oldest_of_the_flood_and_nothing_else() {
 
 #[test]
 fn the_queue_is_bounded_in_bytes_too() {
-    let mut world = World::new(pinned(1, threads(1)));
-    (0..1000).for_each(|_| _ = world.arrive_with_bytes("/upload", STEP, STEP, 1 << 20));
+    for (budget, queued) in [(u64::MAX, 256), (64 << 20, 32)] {
+        let mut world = World::new(pinned(1, threads(1)));
+        world.set_buffer_budget(budget);
+        (0..1000).for_each(|_| _ = world.arrive_with_bytes("/upload", STEP, STEP, 1 << 20));
 
-    let held = world.requests.iter().filter(|request| request.outcome.is_none()).count();
-    assert_eq!(held, 1 + 256);
+        let held = world.requests.iter().filter(|request| request.outcome.is_none()).count();
+        assert_eq!(held, 1 + queued);
+    }
+}
+
+#[test]
+fn a_route_gets_no_more_threads_while_the_spool_is_behind_but_another_is_served() {
+    let mut world = World::new(pinned(1, Some(Threads::default())));
+    world.set_buffer_budget(64 << 20);
+    world.change_spooling(5 << 20);
+    let flood: Vec<_> = (0..20).map(|_| world.arrive("/large", millis(3000), STEP)).collect();
+    let other = world.arrive("/other", STEP, STEP);
+    world.run_for(millis(1000));
+    assert_eq!(world.links().len(), 2, "one for each route");
+
+    world.change_spooling(-5 << 20);
+    world.settle();
+
+    assert!(flood.iter().all(|id| world.waited(*id) < millis(3000)));
+    assert!(world.waited(other) < millis(100));
+}
+
+#[test]
+fn idle_threads_of_any_worker_are_used_while_the_spool_is_behind() {
+    let mut world = World::new(pinned(2, Some(Threads::default())));
+    (0..30).for_each(|_| _ = world.arrive("/", millis(500), STEP));
+    world.settle();
+    world.crash_and_replace(1);
+    world.set_buffer_budget(64 << 20);
+    world.change_spooling(5 << 20);
+
+    let requests: Vec<_> = (0..10).map(|_| world.arrive("/", millis(500), STEP)).collect();
+    world.settle();
+
+    assert!(requests.into_iter().all(|id| world.waited(id) < millis(400)));
 }
 
 #[test]

@@ -134,6 +134,14 @@ impl World {
         }
     }
 
+    pub fn set_buffer_budget(&mut self, bytes: u64) {
+        self.front.dispatcher.scheduler_mut().handle_buffer_budget(bytes);
+    }
+
+    pub fn change_spooling(&mut self, bytes: i64) {
+        self.front.dispatcher.scheduler_mut().handle_spooling(bytes, self.now);
+    }
+
     pub fn set_background_work(&mut self, has_any: bool) {
         for worker in self.workers() {
             self.front.dispatcher.scheduler_mut().handle_background_work(worker, has_any);

@@ -50,9 +50,7 @@ pub(crate) async fn watch_budgets(workers: Rc<Workers>) {
         if let Some(limit) = known.into_iter().flatten().min() {
             let last = || workers.dispatcher().scheduler().memory().cloned();
             let sizes = memory.clone().or_else(last).unwrap_or_default();
-            // A reload that takes the room for a moment must not cut off transfers that have begun.
-            let in_use = (2 * budget::held()).min(budget::limit());
-            budget::set_limit(Memory { limit, ..sizes }.buffer_budget(in_use));
+            budget::fit_into(&Memory { limit, ..sizes });
         }
         let watches_sizes = workers.dispatcher().scheduler().watches_sizes();
         let period = match memory.as_ref().map(|memory| memory.used as f64 / memory.limit as f64) {
@@ -65,6 +63,7 @@ pub(crate) async fn watch_budgets(workers: Rc<Workers>) {
         workers.with(|dispatcher, _| {
             let scheduler = dispatcher.scheduler_mut();
             scheduler.handle_cpu_budget(cpu);
+            scheduler.handle_buffer_budget(budget::limit());
             // A decision that waits for a reading must make do with the last.
             if let Some(memory) = memory.or_else(|| scheduler.memory().cloned()) {
                 scheduler.handle_memory(memory, began);
