@@ -9,6 +9,7 @@ _SUITES = (
     "deploy/",
     "e2e/databases/",
     "e2e/gevent/test_gevent_forks.py",
+    "e2e/processes/test_page.py",
     "test_automatic_https.py",
     "test_chaos.py",
     "test_frameworks.py",
