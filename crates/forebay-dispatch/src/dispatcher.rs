@@ -76,6 +76,18 @@ impl<L: Links> Dispatcher<L> {
         }
     }
 
+    /// The same for a client that the server has no room for, and that would have waited.
+    pub fn cut_off(&mut self, id: RequestId) {
+        if self.table.withdraw(id) {
+            self.table.fail(id, Failure::NoResources);
+        }
+        if let Some(running) = self.table.requests.get_mut(&id)
+            && std::mem::replace(&mut running.client, Client::Gone) != Client::Gone
+        {
+            self.table.tell_worker(id, Frame::Gone);
+        }
+    }
+
     pub fn handle_half_close(&mut self, id: RequestId, now: Instant) {
         let waiting = self.table.requests.get_mut(&id).filter(|it| it.client == Client::Waiting);
         let Some(request) = waiting else { return };

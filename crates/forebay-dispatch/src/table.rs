@@ -138,7 +138,10 @@ impl<L: Links> Table<L> {
     pub(crate) fn fail(&mut self, id: RequestId, failure: Failure) {
         let Some(request) = self.requests.remove(&id) else { return };
         match &request.state {
-            State::Queued(route) => self.scheduler.handle_departure(*route, id),
+            State::Queued(route) if failure == Failure::Departed => {
+                self.scheduler.handle_departure(*route, id)
+            }
+            State::Queued(route) => self.scheduler.handle_cut_off(*route, id),
             State::Offered(placement, _) | State::Running(placement, _) => {
                 self.scheduler.handle_dropped(placement)
             }

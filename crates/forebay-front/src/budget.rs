@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use forebay_sched::Memory;
 use futures_util::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use crate::clock;
 
@@ -60,6 +60,7 @@ thread_local! {
         }
     };
     static OVERDRAFT: Arc<Semaphore> = Semaphore::new(1).into();
+    static SOCKETS_TIGHTENED: Arc<Notify> = Arc::default();
     static SPOOLED_IN_MEMORY: OnceCell<Arc<AtomicU64>> = const { OnceCell::new() };
 }
 
@@ -94,6 +95,9 @@ pub(crate) fn spooled_in_memory() -> u64 {
 /// The kernel's buffers for one socket held `before` when they were last counted.
 pub(crate) fn recount_socket(before: u64, now: u64) {
     BUDGET.with(|it| it.in_sockets.update(|total| total - before + now));
+    if now > 0 && are_sockets_tight() {
+        SOCKETS_TIGHTENED.with(|it| it.notify_waiters());
+    }
 }
 
 pub(crate) fn in_sockets() -> u64 {
@@ -115,6 +119,12 @@ pub(crate) fn are_replies_tight() -> bool {
 #[inline]
 pub(crate) fn are_sockets_tight() -> bool {
     in_sockets() >= limit() / 2
+}
+
+pub(crate) async fn until_sockets_are_tight() {
+    if !are_sockets_tight() {
+        SOCKETS_TIGHTENED.with(Arc::clone).notified_owned().await;
+    }
 }
 
 /// How far they have passed their share, if the budget is full.

@@ -130,9 +130,9 @@ impl Spool {
         self.used.load(Relaxed).saturating_add(bytes) <= self.quota.get()
     }
 
-    /// A reply that finds no room only waits, while an upload fails. So replies get half the
-    /// quota, and any one of them a quarter.
-    pub(crate) fn has_room_for_reply(&self, file: Option<&BodyFile>, bytes: u64) -> bool {
+    /// A reply or an ASGI upload that finds no room only waits, while a WSGI upload fails. So they
+    /// get half the quota, and any one of them a quarter.
+    pub(crate) fn has_room_to_spare(&self, file: Option<&BodyFile>, bytes: u64) -> bool {
         self.used.load(Relaxed) + bytes <= self.quota.get() / 2
             && file.map_or(0, BodyFile::spooled_bytes) + bytes <= self.quota.get() / 4
             && self.stays_below(Pressure::Tight, bytes)

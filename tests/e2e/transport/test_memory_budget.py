@@ -170,26 +170,58 @@ def test_unread_replies_do_not_pile_up_in_the_kernel(serve_wsgi):
     assert all(read_reply(reader) == (200, LARGE) for reader in readers)
 
 
-@pytest.mark.skipif(not TCP_TABLE.exists(), reason="other kernels take less of an upload")
-def test_uploads_that_wait_in_the_kernel_count_against_the_budget(serve_asgi, journal):
-    one_at_a_time = ("--workers", 1, "--max-concurrency", 1, "--queue-timeout", "1h")
-    server = serve_asgi(*ADMIN, *one_at_a_time, "--memory-limit", "80M")
-    wait_for_status(server, lambda it: it["buffers"]["limit_bytes"] == BUDGET / 2)
-    server.begin("/hold")
+def queue_uploads(serve_asgi, journal, lengths, *options):
+    """All are let in, behind a request that is held, before any has sent its body."""
+    server = serve_asgi(*LIMITED, "--max-concurrency", 1, "--queue-timeout", "1h", *options)
+    front_of(server)
+    holder = server.begin("/hold")
     journal.wait("held")
-    # All are let in before any has sent much. To one path, the later would overtake the earlier.
-    uploads = [
-        server.connect(head("POST", f"/digest/{it}", "Content-Length: 200000")) for it in range(600)
-    ]
+    uploads = [server.connect(head("POST", "/digest", f"Content-Length: {it}")) for it in lengths]
     wait_for_status(server, lambda it: it["requests"]["queued"] == len(uploads))
+    return server, holder, uploads
+
+
+@pytest.mark.skipif(not TCP_TABLE.exists(), reason="other kernels take less of an upload")
+def test_uploads_that_wait_go_by_the_spool_and_arrive_whole(serve_asgi, journal):
+    # Spooled whole, all but a byte, or only in part.
+    lengths = [100_000, 100_001] * 195 + [len(LARGE)] * 10
+    server, _holder, uploads = queue_uploads(serve_asgi, journal, lengths)
+
+    for batch in range(0, len(uploads), 50):
+        for upload in uploads[batch : batch + 50]:
+            upload.sendall(LARGE[:100_000])
+        eventually(lambda: bytes_in_sockets(server) < 0.6 * BUDGET)
+    journal.add("release")
+
+    def finish(upload, length):
+        upload.sendall(LARGE[100_000:length])
+        return read_reply(upload)
+
+    # The order in which they connected need not be that in which they were queued.
+    with ThreadPoolExecutor(len(uploads)) as pool:
+        replies = list(pool.map(finish, uploads, lengths))
+    assert replies == [(200, digest(LARGE[:length])) for length in lengths]
+
+
+@pytest.mark.skipif(not TCP_TABLE.exists(), reason="other kernels take less of an upload")
+def test_uploads_with_no_room_in_the_spool_are_cut_off_but_not_all(serve_asgi, journal):
+    body = bytes(110_000)
+    server, _holder, uploads = queue_uploads(
+        serve_asgi, journal, [len(body)] * 800, "--max-spool-size", "64K"
+    )
 
     for upload in uploads:
         with suppress(ConnectionError):
-            upload.sendall(bytes(100_000))
-
+            upload.sendall(body)
     server.wait_for_log(CAUSE)
-    eventually(lambda: bytes_in_sockets(server) < 0.75 * BUDGET)
-    assert status(server)["requests"]["queued"] > 0
+    eventually(lambda: bytes_in_sockets(server) < 1.75 * BUDGET)
+    journal.add("release")
+    wait_for_status(server, lambda it: it["requests"]["total"] > len(uploads) + 1)
+
+    # Were they taken for clients who left, the newest would go first, and overtake all the rest.
+    shed = {name: count for name, count in metrics(server).items() if "_shed_" in name and count}
+    assert list(shed) == ['requests_shed_total{reason="buffers_full"}']
+    assert sum(shed.values()) < len(uploads) - 100
 
 
 @pytest.mark.slow

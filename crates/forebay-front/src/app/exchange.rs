@@ -90,7 +90,7 @@ impl Exchange {
 
     /// Without room in the spool, the app simply waits.
     fn spool_from(self: &Rc<Self>, threshold: usize) {
-        let has_room = |file: Option<&_>, bytes| self.spool.has_room_for_reply(file, bytes);
+        let has_room = |file: Option<&_>, bytes| self.spool.has_room_to_spare(file, bytes);
         let begun = self.mailbox().begin_spooling(threshold, has_room);
         let Some((file, pieces)) = begun else { return };
         let (write, exchange) = (self.spool.append(file, pieces.clone()), self.clone());
@@ -142,7 +142,10 @@ impl Exchange {
 
     pub(super) fn fail(&self, refusal: Refusal) {
         self.mailbox().fail(refusal);
-        self.workers.with(|it, now| it.cancel(self.id(), now));
+        self.workers.with(|it, now| match refusal {
+            Refusal::BuffersFull => it.cut_off(self.id()),
+            _ => it.cancel(self.id(), now),
+        });
     }
 }
 
@@ -173,6 +176,14 @@ impl Work for Exchange {
 
     fn cancel(&self) {
         self.fail(Refusal::Departed);
+    }
+
+    fn cut_off(&self) {
+        self.fail(Refusal::BuffersFull);
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.mailbox().failure() == Some(Refusal::BuffersFull)
     }
 
     fn is_complete(&self) -> bool {

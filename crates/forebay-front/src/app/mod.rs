@@ -176,7 +176,7 @@ impl App {
         request.client.work.replace(Some(exchange.clone()));
         request.handler = Handler::App(exchange.clone());
         if let Some(remainder) = remainder {
-            tokio::task::spawn_local(remainder.stream(exchange.clone()));
+            tokio::task::spawn_local(remainder.stream(exchange.clone(), self.spool.clone()));
         }
         Ok((exchange, opener))
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::exchange::Exchange;
 use crate::budget::{self, Pressure};
 use crate::message::refusal::Refusal;
-use crate::spool::{BodyFile, Spool};
+use crate::spool::{BodyFile, FileRange, Spool};
 use crate::transport::client::Busy;
 use crate::transport::linger::discard_input;
 use crate::transport::request::Request;
@@ -32,6 +32,8 @@ pub(super) struct Upload {
     max_size: u64,
     /// Read from the client, and not yet passed on.
     pending: Pending,
+    /// Likewise, and ahead of `pending`. Only an ASGI upload that has had to wait has any.
+    spooled: Option<FileRange>,
 }
 
 /// Most bodies come in one piece, which is not copied.
@@ -101,6 +103,7 @@ impl Upload {
             has_ended: false,
             max_size,
             pending: Pending::default(),
+            spooled: None,
         })))
     }
 
@@ -156,25 +159,14 @@ impl Upload {
     }
 
     /// Sends the rest of the body as fast as the app takes it.
-    pub(super) async fn stream(mut self: Box<Self>, exchange: Rc<Exchange>) {
-        while poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
-            let bytes = if self.pending.len() == 0 {
-                exchange.handle_upload_wait(true);
-                let next = tokio::select! {
-                    biased;
-                    next = self.next() => Some(next),
-                    () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => None,
-                };
-                exchange.handle_upload_wait(false);
-                match next {
-                    Some(Ok(next)) => next.unwrap_or_default(),
-                    Some(Err(refusal)) => return exchange.fail(refusal),
-                    None => break,
-                }
-            } else {
-                self.pending.take()
+    pub(super) async fn stream(mut self: Box<Self>, exchange: Rc<Exchange>, spool: Rc<Spool>) {
+        loop {
+            let bytes = match self.next_for_app(&exchange, &spool).await {
+                Ok(Some(bytes)) => bytes,
+                Ok(None) => break,
+                Err(refusal) => return exchange.fail(refusal),
             };
-            let last = self.is_complete();
+            let last = self.is_complete() && self.pending.len() == 0 && self.spooled_bytes() == 0;
             let congestion = exchange.upload(Piece { bytes: &bytes, last, text: false });
             drop(bytes);
             if last {
@@ -188,12 +180,78 @@ impl Upload {
                 }
             }
         }
+        self.spooled = None;
         // An HTTP/2 stream discards the rest itself.
         if matches!(self.body, RequestBody::Http1(_))
             && !self.busy.client().is_withholding_body.get()
         {
             discard_input(async || matches!(self.next().await, Ok(Some(_)))).await;
         }
+    }
+
+    /// Waits until the app wants more. `None` if it never will.
+    async fn next_for_app(
+        &mut self,
+        exchange: &Exchange,
+        spool: &Spool,
+    ) -> Result<Option<Bytes>, Refusal> {
+        if unless_wanted(exchange, budget::until_sockets_are_tight()).await.is_some() {
+            Box::pin(self.spool_until_wanted(exchange, spool)).await?;
+        }
+        if !poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
+            return Ok(None);
+        }
+        if let Some(block) = self.spooled.as_mut().and_then(FileRange::next_block) {
+            return block.await.map(Some).map_err(|_| Refusal::NoResources);
+        }
+        if self.pending.len() > 0 {
+            return Ok(Some(self.pending.take()));
+        }
+        exchange.handle_upload_wait(true);
+        let next = tokio::select! {
+            biased;
+            next = self.next() => next.map(|bytes| Some(bytes.unwrap_or_default())),
+            () = poll_fn(|context| exchange.mailbox().poll_upload_unwanted(context)) => Ok(None),
+        };
+        exchange.handle_upload_wait(false);
+        next
+    }
+
+    /// Empties the socket, where thousands of uploads that wait would fill the memory limit.
+    async fn spool_until_wanted(
+        &mut self,
+        exchange: &Exchange,
+        spool: &Spool,
+    ) -> Result<(), Refusal> {
+        // One with no length could prove too large, and get 413 where the app would not have read it.
+        let is_coming = !self.busy.client().is_withholding_body.get();
+        while is_coming && self.declared_length.is_some() && !self.is_complete() {
+            let file = self.spooled.as_ref().map(|it| it.file.clone());
+            if !spool.has_room_to_spare(file.as_deref(), SPOOL_BLOCK as u64) {
+                break;
+            }
+            if self.pending.len() == 0 {
+                let read = unless_wanted(exchange, self.read_more()).await;
+                self.busy.client().activity.is_awaiting_body.set(false);
+                if read.transpose()?.is_none() {
+                    break;
+                }
+            }
+            let bytes = self.pending.take();
+            let Some(written) = spool.append(file, vec![bytes.clone()]).await else {
+                self.pending.push(bytes);
+                break;
+            };
+            match &mut self.spooled {
+                Some(earlier) => earlier.length += written.length,
+                None => self.spooled = Some(written),
+            }
+        }
+        Ok(())
+    }
+
+    fn spooled_bytes(&self) -> u64 {
+        self.spooled.as_ref().map_or(0, |it| it.length)
     }
 
     fn is_complete(&self) -> bool {
@@ -232,6 +290,15 @@ impl Upload {
             return Err(Refusal::BuffersFull);
         }
         Ok(Some(bytes))
+    }
+}
+
+/// `None` if the app first asks for more of the body, or is done with it.
+async fn unless_wanted<T>(exchange: &Exchange, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        _ = poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)) => None,
+        done = work => Some(done),
     }
 }
 

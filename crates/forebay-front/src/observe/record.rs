@@ -234,6 +234,12 @@ impl Drop for Record {
         if matches!(self.handler, Handler::Probe) {
             return;
         }
+        if self.status == CLIENT_LEFT
+            && matches!(&self.handler, Handler::App(it) if it.is_cut_off())
+        {
+            let refusal = Refusal::BuffersFull;
+            (self.status, self.refusal) = (refusal.status().as_u16(), Some(refusal));
+        }
         let now = clock::now();
         let timing = self.handler.timing(now);
         self.count(timing.as_ref(), now);

@@ -66,6 +66,7 @@ impl Registration {
             Verdict::HeadTooSlow => "its head or handshake did not arrive within --header-timeout",
             Verdict::Overfull => {
                 budget::note_shortage();
+                client.work.take().into_iter().for_each(|work| work.cut_off());
                 let message = format_args!("closed a {what}: {}", Refusal::BuffersFull);
                 self.clients.log.write_limited("overfull", Level::Warning, message);
                 return Some("503 Service Unavailable");

@@ -26,7 +26,8 @@ pub(super) struct UnreadInput {
 impl UnreadInput {
     /// Call when any socket is left with input.
     pub(super) fn look(&self, clients: &Slab<Rc<Client>>) {
-        if clients.len() as u64 * RECEIVE_BUFFER < budget::limit() {
+        // Fewer could not make the sockets tight.
+        if clients.len() as u64 * RECEIVE_BUFFER < budget::limit() / 2 {
             return;
         }
         let began = clock::now();

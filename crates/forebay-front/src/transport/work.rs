@@ -12,6 +12,9 @@ pub(crate) trait Work {
     fn handle_blocked(self: Rc<Self>);
     /// Nobody wants the reply any more.
     fn cancel(&self);
+    /// The client still wants it, but there is no room for its buffers.
+    fn cut_off(&self);
+    fn is_cut_off(&self) -> bool;
     /// Whether all of the reply has been made.
     fn is_complete(&self) -> bool;
     fn timing(&self, now: Instant) -> Timing;

@@ -42,6 +42,13 @@ impl Scheduler {
         }
     }
 
+    /// The same, when the server is the cause. That says nothing of how long clients will wait.
+    pub fn handle_cut_off(&mut self, route: RouteId, id: RequestId) {
+        if self.dequeue(route, id).is_some() {
+            self.forget(route);
+        }
+    }
+
     /// The client of a running request has left before its reply. It still ends as any other does.
     pub fn handle_abandoned(&mut self, placement: &mut Placement, now: Instant) {
         placement.is_abandoned = true;
