@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use forebay_link::{Body, MAX_INLINE_BODY, Piece};
 use http::Version;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::exchange::Exchange;
 use crate::budget::{self, Pressure};
@@ -22,6 +22,8 @@ use crate::transport::request_body::{RequestBody, expects_continue};
 const SPOOL_BLOCK: usize = 256 * 1024;
 /// How long an ASGI request waits for a small body, so that the two can travel as one frame.
 const GATHER_TIME: Duration = Duration::from_millis(2);
+/// How often an upload that waits looks at its socket, while the sockets hold much.
+const RELIEF_PERIOD: Duration = Duration::from_millis(100);
 
 pub(super) struct Upload {
     body: RequestBody,
@@ -166,7 +168,7 @@ impl Upload {
                 Ok(None) => break,
                 Err(refusal) => return exchange.fail(refusal),
             };
-            let last = self.is_complete() && self.pending.len() == 0 && self.spooled_bytes() == 0;
+            let last = self.is_complete() && self.pending.len() == 0 && self.spooled.is_none();
             let congestion = exchange.upload(Piece { bytes: &bytes, last, text: false });
             drop(bytes);
             if last {
@@ -195,13 +197,15 @@ impl Upload {
         exchange: &Exchange,
         spool: &Spool,
     ) -> Result<Option<Bytes>, Refusal> {
-        if unless_wanted(exchange, budget::until_sockets_are_tight()).await.is_some() {
-            Box::pin(self.spool_until_wanted(exchange, spool)).await?;
+        while unless_wanted(exchange, budget::until_sockets_are_tight()).await.is_some() {
+            Box::pin(self.relieve_socket(exchange, spool)).await?;
+            unless_wanted(exchange, sleep(RELIEF_PERIOD)).await;
         }
         if !poll_fn(|context| exchange.mailbox().poll_upload_wanted(context)).await {
             return Ok(None);
         }
         if let Some(block) = self.spooled.as_mut().and_then(FileRange::next_block) {
+            self.spooled.take_if(|it| it.length == 0);
             return block.await.map(Some).map_err(|_| Refusal::NoResources);
         }
         if self.pending.len() > 0 {
@@ -217,15 +221,16 @@ impl Upload {
         next
     }
 
-    /// Empties the socket, where thousands of uploads that wait would fill the memory limit.
-    async fn spool_until_wanted(
-        &mut self,
-        exchange: &Exchange,
-        spool: &Spool,
-    ) -> Result<(), Refusal> {
+    /// Spools what has piled up there, since thousands of uploads that wait would fill the memory.
+    async fn relieve_socket(&mut self, exchange: &Exchange, spool: &Spool) -> Result<(), Refusal> {
         // One with no length could prove too large, and get 413 where the app would not have read it.
-        let is_coming = !self.busy.client().is_withholding_body.get();
-        while is_coming && self.declared_length.is_some() && !self.is_complete() {
+        if self.declared_length.is_none() || self.busy.client().is_withholding_body.get() {
+            return Ok(());
+        }
+        while budget::are_sockets_tight()
+            && self.busy.client().unread_in_kernel() > budget::SMALL
+            && !self.is_complete()
+        {
             let file = self.spooled.as_ref().map(|it| it.file.clone());
             if !spool.has_room_to_spare(file.as_deref(), SPOOL_BLOCK as u64) {
                 break;
@@ -238,6 +243,9 @@ impl Upload {
                 }
             }
             let bytes = self.pending.take();
+            if bytes.is_empty() {
+                break;
+            }
             let Some(written) = spool.append(file, vec![bytes.clone()]).await else {
                 self.pending.push(bytes);
                 break;
@@ -248,10 +256,6 @@ impl Upload {
             }
         }
         Ok(())
-    }
-
-    fn spooled_bytes(&self) -> u64 {
-        self.spooled.as_ref().map_or(0, |it| it.length)
     }
 
     fn is_complete(&self) -> bool {

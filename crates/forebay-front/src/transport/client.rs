@@ -167,6 +167,11 @@ impl Client {
         self.flow.as_ref().and_then(|flow| flow.upload.as_ref()).map_or(0, |it| it.used_capacity())
     }
 
+    /// As last counted. A stream has none, since its connection is read for all.
+    pub(crate) fn unread_in_kernel(&self) -> u64 {
+        if self.flow.is_some() { 0 } else { self.wire.socket.unread_bytes() }
+    }
+
     /// Whether a large request or reply may be piling up in memory. A request that has all come,
     /// and waits for the app, takes no more than it has.
     pub(super) fn is_filling_buffers(&self) -> bool {

@@ -66,7 +66,7 @@ impl Registration {
             Verdict::HeadTooSlow => "its head or handshake did not arrive within --header-timeout",
             Verdict::Overfull => {
                 budget::note_shortage();
-                client.work.take().into_iter().for_each(|work| work.cut_off());
+                self.cut_off_work();
                 let message = format_args!("closed a {what}: {}", Refusal::BuffersFull);
                 self.clients.log.write_limited("overfull", Level::Warning, message);
                 return Some("503 Service Unavailable");
@@ -76,6 +76,17 @@ impl Registration {
         let message = format_args!("closed a {what}: {cause}");
         self.clients.log.write_limited("slow", Level::Info, message);
         Some("408 Request Timeout")
+    }
+
+    /// With that of its streams, which would otherwise be taken for clients that have left.
+    fn cut_off_work(&self) {
+        let cut_off = |it: &Client| it.work.take().into_iter().for_each(|work| work.cut_off());
+        cut_off(&self.client);
+        if self.client.has_streams.get() {
+            let all = self.clients.all.borrow();
+            let on_its_wire = all.iter().filter(|(_, it)| Rc::ptr_eq(&it.wire, &self.client.wire));
+            on_its_wire.for_each(|(_, stream)| cut_off(stream));
+        }
     }
 }
 
