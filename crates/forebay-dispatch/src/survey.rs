@@ -156,7 +156,7 @@ impl RouteState {
             limit: view.limit.map(|(limit, _)| limit),
             limited_by: view.limit.map(|(_, hold)| match hold {
                 Hold::Cap => "max-concurrency",
-                Hold::Memory | Hold::Spool => "memory",
+                Hold::Memory | Hold::Front => "memory",
                 Hold::Database => "database",
                 _ => "latency",
             }),

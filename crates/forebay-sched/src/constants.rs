@@ -119,6 +119,11 @@ pub(crate) const SPOOL_BACKLOG_ONE_IN: u64 = 32;
 pub(crate) const LEAST_SPOOL_BACKLOG: u64 = 2 << 20;
 /// ...and for this long after, since its writes begin and end in waves, a turn of the front apart.
 pub(crate) const SPOOL_BEHIND: Duration = Duration::from_millis(250);
+/// After a turn of the front that is this long, and for this many windows...
+pub(crate) const LONG_TURN: Duration = Duration::from_millis(60);
+pub(crate) const LONG_TURN_WINDOWS: u32 = 12;
+/// ...a new thread needs this much of its budget. Each may bring 512 KB of a reply in every turn.
+pub(crate) const BUDGET_FOR_A_THREAD: u64 = 2 << 20;
 /// Bytes for each second of CPU. No core clears pages faster, which clears most routes of blame.
 pub(crate) const FASTEST_ALLOCATION: f64 = 10e9;
 /// Less growth than this is that of caches and allocators, and not of any request.

@@ -56,10 +56,15 @@ async def uploads():
     return await stall(slow_clients.upload, 1500, pause=20)
 
 
-async def slow_readers():
+async def slow_readers(pause=20):
     # The benchmark keeps replies out of the kernel by small segments. Here they may go there.
     with patch.object(slow_clients, "_SEGMENT_BYTES", 0):
-        return await stall(slow_clients.download, 2000, pause=20)
+        return await stall(slow_clients.download, 2000, pause)
+
+
+async def readers_who_resume():
+    """They do so while many requests are still queued."""
+    return await slow_readers(pause=10)
 
 
 async def messages():
@@ -89,10 +94,11 @@ async def outcomes_unless_killed(load):
 
 @pytest.mark.parametrize(
     ("load", "app"),
-    [(it, app) for it in _LIMITS for app in ("wsgi", "asgi") if (it, app) != (messages, "wsgi")],
+    [(it, app) for it in _LIMITS for app in ("wsgi", "asgi") if (it, app) != (messages, "wsgi")]
+    + [(readers_who_resume, "wsgi")],
 )
 def test_the_kernel_kills_nothing(service, load, app):
-    service.start(f"MemoryMax={_LIMITS[load]}", app=app)
+    service.start(f"MemoryMax={_LIMITS.get(load, '512M')}", app=app)
 
     outcomes = asyncio.run(outcomes_unless_killed(load))
 

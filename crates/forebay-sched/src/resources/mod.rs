@@ -20,8 +20,8 @@ pub enum Hold {
     Cap,
     SlowStart,
     Memory,
-    /// A new thread, while the front cannot spool replies as fast as they come.
-    Spool,
+    /// A new thread, while the front cannot take replies as fast as they come.
+    Front,
     Database,
     /// The limit that a probe has set.
     Downstream,

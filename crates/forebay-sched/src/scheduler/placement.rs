@@ -83,7 +83,7 @@ impl Scheduler {
             };
             let hold = match choice {
                 Ok((worker, Some(index))) => return self.send(id, next, need, worker, index, now),
-                Ok(_) if !need.is_first && self.is_spool_behind(now) => Hold::Spool,
+                Ok(_) if !need.is_first && self.is_front_behind(now) => Hold::Front,
                 Ok((worker, None)) if self.open_link(worker, now) || !self.due.is_empty() => {
                     return self.due.pop_front();
                 }
@@ -173,7 +173,7 @@ impl Scheduler {
         let avoids_new_threads = count > 1
             && (need.wants_connection == Some(true)
                 || self.is_at_thread_cap()
-                || self.is_spool_behind(now));
+                || self.is_front_behind(now));
 
         // Long requests get as many interpreters as there are cores, and never the one beyond.
         let eligible = count - usize::from(is_long && count > cores);

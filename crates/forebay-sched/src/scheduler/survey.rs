@@ -87,7 +87,7 @@ impl Scheduler {
             limit: [
                 route.cap.map(|cap| (cap.most, Hold::Cap)),
                 route.probe.confirmed().map(|limit| (limit, Hold::Downstream)),
-                [Hold::Memory, Hold::Spool, Hold::Database]
+                [Hold::Memory, Hold::Front, Hold::Database]
                     .into_iter()
                     .find(|it| route.is_held_by(*it))
                     .map(|it| (route.in_flight, it)),

@@ -1,7 +1,7 @@
 //! Threads coming and going. Each may hold a database connection, so idle ones are not free.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Action, Scheduler};
 use crate::constants::*;
@@ -19,6 +19,8 @@ pub(super) struct ThreadCount {
     /// The replies that are being written to the spool, and until when a backlog of them counts.
     spooling_bytes: u64,
     spool_behind_until: Instant,
+    /// For how many more windows a long turn of the front counts.
+    slow_turns_for: u32,
 }
 
 impl ThreadCount {
@@ -30,6 +32,7 @@ impl ThreadCount {
             told_at: now,
             spooling_bytes: 0,
             spool_behind_until: now,
+            slow_turns_for: 0,
         }
     }
 }
@@ -55,10 +58,20 @@ impl Scheduler {
         self.threads.spooling_bytes = self.threads.spooling_bytes.saturating_add_signed(bytes);
     }
 
+    /// A window ends only between the front's turns, so much CPU in one means a long turn.
+    pub(super) fn note_turn(&mut self, front_cpu: Duration) {
+        let left = self.threads.slow_turns_for.saturating_sub(1);
+        self.threads.slow_turns_for = if front_cpu >= LONG_TURN { LONG_TURN_WINDOWS } else { left };
+    }
+
     /// Threads that wait for the front look like any that wait, but each further one slows it
     /// down, and brings another reply into its memory.
-    pub(super) fn is_spool_behind(&self, now: Instant) -> bool {
-        self.has_spool_backlog() || now < self.threads.spool_behind_until
+    pub(super) fn is_front_behind(&self, now: Instant) -> bool {
+        let could_fill_it =
+            || self.count_links(Worker::links) as u64 >= self.buffer_budget / BUDGET_FOR_A_THREAD;
+        self.has_spool_backlog()
+            || now < self.threads.spool_behind_until
+            || (self.threads.slow_turns_for > 0 && could_fill_it())
     }
 
     fn has_spool_backlog(&self) -> bool {

@@ -120,6 +120,7 @@ impl Scheduler {
             unqueued.for_each(|route| route.queue.order = ServingOrder::default());
             self.waiting.clone().into_iter().for_each(|route| _ = self.review_queue(route, now));
         }
+        self.note_turn(front_cpu);
         self.adjust_threads(now, seconds);
         self.adjust_pool(now, seconds);
     }

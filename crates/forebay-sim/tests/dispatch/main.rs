@@ -147,6 +147,22 @@ fn a_route_gets_no_more_threads_while_the_spool_is_behind_but_another_is_served(
 }
 
 #[test]
+fn a_front_with_long_turns_gets_no_more_threads_than_its_budget_can_take_replies_from() {
+    for (budget, threads) in [(16 << 20, 8), (u64::MAX, 20)] {
+        let mut world = World::new(pinned(1, Some(Threads::default())));
+        world.set_buffer_budget(budget);
+        world.front_cpu = millis(100);
+        (0..20).for_each(|_| _ = world.arrive("/large", millis(5000), STEP));
+        world.run_for(millis(1200));
+        assert_eq!(world.links().len(), threads);
+
+        world.front_cpu = millis(1);
+        world.run_for(millis(700));
+        assert_eq!(world.links().len(), 20);
+    }
+}
+
+#[test]
 fn idle_threads_of_any_worker_are_used_while_the_spool_is_behind() {
     let mut world = World::new(pinned(2, Some(Threads::default())));
     (0..30).for_each(|_| _ = world.arrive("/", millis(500), STEP));

@@ -48,6 +48,8 @@ pub struct World {
     next_worker: u32,
     next_tick: Instant,
     next_window: Instant,
+    /// In each window.
+    pub front_cpu: Duration,
     /// The requests with no outcome yet, and those of them that are on a link.
     open: usize,
     placed: usize,
@@ -74,6 +76,7 @@ impl World {
             next_worker: 0,
             next_tick: now,
             next_window: now + WINDOW,
+            front_cpu: Duration::ZERO,
             open: 0,
             placed: 0,
             streams: BTreeSet::new(),
@@ -312,7 +315,7 @@ impl World {
                 .scheduler_mut()
                 .handle_cpu(id, CpuUse { ran, waited: Duration::ZERO });
         }
-        self.front.dispatcher.handle_window(self.now, Duration::ZERO);
+        self.front.dispatcher.handle_window(self.now, self.front_cpu);
     }
 
     fn act(&mut self) {
