@@ -71,19 +71,16 @@ impl<L: Links> Dispatcher<L> {
 
     /// Nobody wants the reply any more. A request that has not started never will.
     pub fn cancel(&mut self, id: RequestId, now: Instant) {
-        if self.handle_departure(id, Client::Gone, now) {
-            self.table.tell_worker(id, Frame::Gone);
-        }
+        self.give_up(id, Failure::Departed, now);
     }
 
     /// The same for a client that the server has no room for, and that would have waited.
-    pub fn cut_off(&mut self, id: RequestId) {
-        if self.table.withdraw(id) {
-            self.table.fail(id, Failure::NoResources);
-        }
-        if let Some(running) = self.table.requests.get_mut(&id)
-            && std::mem::replace(&mut running.client, Client::Gone) != Client::Gone
-        {
+    pub fn cut_off(&mut self, id: RequestId, now: Instant) {
+        self.give_up(id, Failure::NoResources, now);
+    }
+
+    fn give_up(&mut self, id: RequestId, cause: Failure, now: Instant) {
+        if self.handle_departure(id, Client::Gone, cause, now) {
             self.table.tell_worker(id, Frame::Gone);
         }
     }
@@ -95,20 +92,27 @@ impl<L: Links> Dispatcher<L> {
             request.client = Client::HalfClosed;
             self.half_closed.push_back(id);
         } else {
-            self.handle_departure(id, Client::HalfClosed, now);
+            self.handle_departure(id, Client::HalfClosed, Failure::Departed, now);
         }
         self.table.tell_worker(id, Frame::HalfClosed);
     }
 
     /// Returns whether it is running, and has yet to be told.
-    fn handle_departure(&mut self, id: RequestId, client: Client, now: Instant) -> bool {
+    fn handle_departure(
+        &mut self,
+        id: RequestId,
+        client: Client,
+        cause: Failure,
+        now: Instant,
+    ) -> bool {
         if self.table.withdraw(id) {
-            self.table.fail(id, Failure::Departed);
+            self.table.fail(id, cause);
         }
         let running = self.table.requests.get_mut(&id).filter(|it| it.client != Client::Gone);
         let Some(request) = running else { return false };
         let was_waiting = std::mem::replace(&mut request.client, client) == Client::Waiting;
         if was_waiting
+            && cause == Failure::Departed
             && request.is_unanswered()
             && let State::Running(placement, _) = &mut request.state
         {

@@ -143,7 +143,7 @@ impl Exchange {
     pub(super) fn fail(&self, refusal: Refusal) {
         self.mailbox().fail(refusal);
         self.workers.with(|it, now| match refusal {
-            Refusal::BuffersFull => it.cut_off(self.id()),
+            Refusal::BuffersFull => it.cut_off(self.id(), now),
             _ => it.cancel(self.id(), now),
         });
     }
