@@ -214,7 +214,7 @@ def test_uploads_with_no_room_in_the_spool_are_cut_off_but_not_all(serve_asgi, j
         with suppress(ConnectionError):
             upload.sendall(body)
     server.wait_for_log(CAUSE)
-    eventually(lambda: bytes_in_sockets(server) < 1.75 * BUDGET)
+    eventually(lambda: bytes_in_sockets(server) < 1.5 * BUDGET)
     journal.add("release")
     wait_for_status(server, lambda it: it["requests"]["total"] > len(uploads) + 1)
 

@@ -71,7 +71,14 @@ async def messages():
     return await stall(slow_clients.message, 100, pause=4)
 
 
-_LIMITS = {reports: "512M", leak: "256M", uploads: "256M", slow_readers: "512M", messages: "256M"}
+_LIMITS = {
+    reports: "512M",
+    leak: "256M",
+    uploads: "256M",
+    slow_readers: "512M",
+    readers_who_resume: "512M",
+    messages: "256M",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -94,11 +101,10 @@ async def outcomes_unless_killed(load):
 
 @pytest.mark.parametrize(
     ("load", "app"),
-    [(it, app) for it in _LIMITS for app in ("wsgi", "asgi") if (it, app) != (messages, "wsgi")]
-    + [(readers_who_resume, "wsgi")],
+    [(it, app) for it in _LIMITS for app in ("wsgi", "asgi") if (it, app) != (messages, "wsgi")],
 )
 def test_the_kernel_kills_nothing(service, load, app):
-    service.start(f"MemoryMax={_LIMITS.get(load, '512M')}", app=app)
+    service.start(f"MemoryMax={_LIMITS[load]}", app=app)
 
     outcomes = asyncio.run(outcomes_unless_killed(load))
 
