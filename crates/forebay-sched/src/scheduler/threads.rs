@@ -19,6 +19,7 @@ pub(super) struct ThreadCount {
     /// The replies that are being written to the spool, and until when a backlog of them counts.
     spooling_bytes: u64,
     spool_behind_until: Instant,
+    window_due_at: Instant,
     /// For how many more windows a long turn of the front counts.
     slow_turns_for: u32,
 }
@@ -32,6 +33,7 @@ impl ThreadCount {
             told_at: now,
             spooling_bytes: 0,
             spool_behind_until: now,
+            window_due_at: now,
             slow_turns_for: 0,
         }
     }
@@ -58,10 +60,14 @@ impl Scheduler {
         self.threads.spooling_bytes = self.threads.spooling_bytes.saturating_add_signed(bytes);
     }
 
-    /// A window ends only between the front's turns, so much CPU in one means a long turn.
-    pub(super) fn note_turn(&mut self, front_cpu: Duration) {
+    /// A window ends only between the front's turns, so a long turn makes it late. CPU time alone
+    /// would count helper threads and long windows, and lateness alone the wait for a core.
+    pub(super) fn note_turn(&mut self, front_cpu: Duration, now: Instant) {
+        let turn =
+            front_cpu.min(WINDOW + now.saturating_duration_since(self.threads.window_due_at));
         let left = self.threads.slow_turns_for.saturating_sub(1);
-        self.threads.slow_turns_for = if front_cpu >= LONG_TURN { LONG_TURN_WINDOWS } else { left };
+        self.threads.slow_turns_for = if turn >= LONG_TURN { LONG_TURN_WINDOWS } else { left };
+        self.threads.window_due_at = now + self.window_period();
     }
 
     /// Threads that wait for the front look like any that wait, but each further one slows it

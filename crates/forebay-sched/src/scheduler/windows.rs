@@ -120,7 +120,7 @@ impl Scheduler {
             unqueued.for_each(|route| route.queue.order = ServingOrder::default());
             self.waiting.clone().into_iter().for_each(|route| _ = self.review_queue(route, now));
         }
-        self.note_turn(front_cpu);
+        self.note_turn(front_cpu, now);
         self.adjust_threads(now, seconds);
         self.adjust_pool(now, seconds);
     }
@@ -170,6 +170,10 @@ impl Scheduler {
             if route.is_held_by(Hold::Memory) && route.reminder.is_due(now) {
                 let (count, each) = (route.in_flight, describe_bytes(route.footprint.bytes as u64));
                 let news = format!("waits for memory, with {count} running that hold {each} each");
+                self.journal.write("limits", format!("{} {news}", route.name));
+            }
+            if route.is_held_by(Hold::Front) && route.reminder.is_due(now) {
+                let news = "gets no more threads while the front is behind with its replies";
                 self.journal.write("limits", format!("{} {news}", route.name));
             }
         }

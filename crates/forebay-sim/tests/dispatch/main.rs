@@ -145,18 +145,38 @@ fn a_route_gets_no_more_threads_while_the_spool_is_behind_but_another_is_served(
     assert!(world.waited(other) < millis(100));
 }
 
+/// Twenty requests for a route that is known to wait, a second after they came.
+fn burst_at_a_front(budget: u64, front_cpu: Duration, lateness: Duration) -> World {
+    let mut world = World::new(pinned(1, Some(Threads::default())));
+    world.set_buffer_budget(budget);
+    for _ in 0..20 {
+        world.arrive("/large", millis(5000), STEP);
+        world.run_for(millis(5100));
+    }
+    (world.front_cpu, world.lateness) = (front_cpu, lateness);
+    world.arrive("/large", millis(5000), STEP);
+    world.run_for(millis(300));
+    (1..20).for_each(|_| _ = world.arrive("/large", millis(5000), STEP));
+    world.run_for(millis(1000));
+    world
+}
+
 #[test]
 fn a_front_with_long_turns_gets_no_more_threads_than_its_budget_can_take_replies_from() {
     for (budget, threads) in [(16 << 20, 8), (u64::MAX, 20)] {
-        let mut world = World::new(pinned(1, Some(Threads::default())));
-        world.set_buffer_budget(budget);
-        world.front_cpu = millis(100);
-        (0..20).for_each(|_| _ = world.arrive("/large", millis(5000), STEP));
-        world.run_for(millis(1200));
+        let mut world = burst_at_a_front(budget, millis(100), millis(80));
         assert_eq!(world.links().len(), threads);
 
-        world.front_cpu = millis(1);
+        (world.front_cpu, world.lateness) = (millis(1), Duration::ZERO);
         world.run_for(millis(700));
+        assert_eq!(world.links().len(), 20);
+    }
+}
+
+#[test]
+fn neither_busy_helper_threads_nor_a_wait_for_a_core_make_a_long_turn() {
+    for (front_cpu, lateness) in [(100, 0), (1, 80)] {
+        let world = burst_at_a_front(16 << 20, millis(front_cpu), millis(lateness));
         assert_eq!(world.links().len(), 20);
     }
 }

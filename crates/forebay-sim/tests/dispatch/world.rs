@@ -50,6 +50,8 @@ pub struct World {
     next_window: Instant,
     /// In each window.
     pub front_cpu: Duration,
+    /// How long after its time each window ends.
+    pub lateness: Duration,
     /// The requests with no outcome yet, and those of them that are on a link.
     open: usize,
     placed: usize,
@@ -77,6 +79,7 @@ impl World {
             next_tick: now,
             next_window: now + WINDOW,
             front_cpu: Duration::ZERO,
+            lateness: Duration::ZERO,
             open: 0,
             placed: 0,
             streams: BTreeSet::new(),
@@ -307,7 +310,7 @@ impl World {
     }
 
     fn end_window(&mut self) {
-        self.next_window = self.now + WINDOW;
+        self.next_window = self.now + WINDOW + self.lateness;
         for (&id, worker) in &mut self.workers {
             let ran = std::mem::take(&mut worker.cpu).min(WINDOW);
             self.front
