@@ -74,7 +74,7 @@ impl<L: Links> Dispatcher<L> {
         self.give_up(id, Failure::Departed, now);
     }
 
-    /// The same for a client that the server has no room for, and that would have waited.
+    /// The same for a request that the server has ended, and whose client would have waited.
     pub fn cut_off(&mut self, id: RequestId, now: Instant) {
         self.give_up(id, Failure::NoResources, now);
     }

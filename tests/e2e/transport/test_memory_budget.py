@@ -233,6 +233,7 @@ def test_stalled_uploads_make_way_long_before_the_io_timeout(serve_wsgi):
 
     with read_head(first) as reply:
         assert (reply.status, reply.headers["retry-after"]) == (503, "1")
+    assert not [name for name in metrics(server) if 'status="499"' in name]
     eventually(lambda: server.request("POST", "/digest", content=body).status_code == 200)
 
 

@@ -139,14 +139,6 @@ impl Exchange {
     pub(super) fn close_websocket(&self, code: u16, reason: &str) {
         self.workers.dispatcher().close_websocket(self.id(), code, reason);
     }
-
-    pub(super) fn fail(&self, refusal: Refusal) {
-        self.mailbox().fail(refusal);
-        self.workers.with(|it, now| match refusal {
-            Refusal::BuffersFull => it.cut_off(self.id(), now),
-            _ => it.cancel(self.id(), now),
-        });
-    }
 }
 
 impl Caller for Exchange {
@@ -174,16 +166,12 @@ impl Work for Exchange {
         self.spool_if_memory_is_tight();
     }
 
-    fn cancel(&self) {
-        self.fail(Refusal::Departed);
-    }
-
-    fn cut_off(&self) {
-        self.fail(Refusal::BuffersFull);
-    }
-
-    fn is_cut_off(&self) -> bool {
-        self.mailbox().failure() == Some(Refusal::BuffersFull)
+    fn cancel(&self, cause: Refusal) {
+        self.mailbox().fail(cause);
+        self.workers.with(|it, now| match cause {
+            Refusal::Departed => it.cancel(self.id(), now),
+            _ => it.cut_off(self.id(), now),
+        });
     }
 
     fn is_complete(&self) -> bool {

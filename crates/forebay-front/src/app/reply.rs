@@ -85,6 +85,8 @@ impl Chunks for Stream {
         Poll::Ready(ready!(self.poll_bytes(context)).inspect_err(|failure| {
             let level = match failure {
                 Refusal::Departed | Refusal::Replaced => Level::Debug,
+                // Its connection logs these, once for all of its streams.
+                Refusal::BuffersFull | Refusal::TooSlow => Level::Debug,
                 _ => Level::Error,
             };
             let message =

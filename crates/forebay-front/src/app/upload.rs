@@ -18,12 +18,15 @@ use crate::transport::client::Busy;
 use crate::transport::linger::discard_input;
 use crate::transport::request::Request;
 use crate::transport::request_body::{RequestBody, expects_continue};
+use crate::transport::work::Work;
 
 const SPOOL_BLOCK: usize = 256 * 1024;
 /// How long an ASGI request waits for a small body, so that the two can travel as one frame.
 const GATHER_TIME: Duration = Duration::from_millis(2);
 /// How often an upload that waits looks at its socket, while the sockets hold much.
 const RELIEF_PERIOD: Duration = Duration::from_millis(100);
+/// The most that is spooled of one. A client that goes on sending would only fill its socket again.
+const MAX_RELIEF: u64 = 1 << 20;
 
 pub(super) struct Upload {
     body: RequestBody,
@@ -36,6 +39,7 @@ pub(super) struct Upload {
     pending: Pending,
     /// Likewise, and ahead of `pending`. Only an ASGI upload that has had to wait has any.
     spooled: Option<FileRange>,
+    has_spool_failed: bool,
 }
 
 /// Most bodies come in one piece, which is not copied.
@@ -106,6 +110,7 @@ impl Upload {
             max_size,
             pending: Pending::default(),
             spooled: None,
+            has_spool_failed: false,
         })))
     }
 
@@ -166,7 +171,7 @@ impl Upload {
             let bytes = match self.next_for_app(&exchange, &spool).await {
                 Ok(Some(bytes)) => bytes,
                 Ok(None) => break,
-                Err(refusal) => return exchange.fail(refusal),
+                Err(refusal) => return exchange.cancel(refusal),
             };
             let last = self.is_complete() && self.pending.len() == 0 && self.spooled.is_none();
             let congestion = exchange.upload(Piece { bytes: &bytes, last, text: false });
@@ -197,7 +202,9 @@ impl Upload {
         exchange: &Exchange,
         spool: &Spool,
     ) -> Result<Option<Bytes>, Refusal> {
-        while unless_wanted(exchange, budget::until_sockets_are_tight()).await.is_some() {
+        while self.can_be_spooled()
+            && unless_wanted(exchange, budget::until_sockets_are_tight()).await.is_some()
+        {
             Box::pin(self.relieve_socket(exchange, spool)).await?;
             unless_wanted(exchange, sleep(RELIEF_PERIOD)).await;
         }
@@ -221,15 +228,22 @@ impl Upload {
         next
     }
 
+    fn can_be_spooled(&self) -> bool {
+        // An HTTP/2 connection is read for all of its streams. A body with no length could prove too
+        // large, and get 413 where the app would not have read it.
+        matches!(self.body, RequestBody::Http1(_))
+            && self.declared_length.is_some()
+            && !self.busy.client().is_withholding_body.get()
+            && !self.is_complete()
+            && !self.has_spool_failed
+            && self.spooled.as_ref().is_none_or(|it| it.file.spooled_bytes() < MAX_RELIEF)
+    }
+
     /// Spools what has piled up there, since thousands of uploads that wait would fill the memory.
     async fn relieve_socket(&mut self, exchange: &Exchange, spool: &Spool) -> Result<(), Refusal> {
-        // One with no length could prove too large, and get 413 where the app would not have read it.
-        if self.declared_length.is_none() || self.busy.client().is_withholding_body.get() {
-            return Ok(());
-        }
-        while budget::are_sockets_tight()
-            && self.busy.client().unread_in_kernel() > budget::SMALL
-            && !self.is_complete()
+        while self.can_be_spooled()
+            && budget::are_sockets_tight()
+            && self.busy.client().wire.socket.unread_bytes() > budget::SMALL
         {
             let file = self.spooled.as_ref().map(|it| it.file.clone());
             if !spool.has_room_to_spare(file.as_deref(), SPOOL_BLOCK as u64) {
@@ -248,6 +262,7 @@ impl Upload {
             }
             let Some(written) = spool.append(file, vec![bytes.clone()]).await else {
                 self.pending.push(bytes);
+                self.has_spool_failed = true;
                 break;
             };
             match &mut self.spooled {
@@ -275,6 +290,8 @@ impl Upload {
         client.activity.is_awaiting_body.set(true);
         let next = poll_fn(|context| self.body.poll_next(context)).await;
         client.activity.is_awaiting_body.set(false);
+        let next =
+            next.map_err(|it| if it == Refusal::Departed { client.cause_of_loss() } else { it });
         let Some(bytes) = next? else {
             self.has_ended = true;
             return Ok(None);
@@ -284,9 +301,10 @@ impl Upload {
         if self.received > self.max_size {
             return Err(Refusal::BodyTooLarge);
         }
+        let is_sending_much = self.received > budget::SMALL && !self.is_complete();
         // A body of no declared length shows only now that it is large.
-        if self.received > budget::SMALL
-            && !client.is_sending_much.replace(true)
+        if !client.is_sending_much.replace(is_sending_much)
+            && is_sending_much
             && self.declared_length.is_none()
             && budget::pressure() >= Pressure::Full
         {

@@ -31,6 +31,8 @@ pub(crate) enum Refusal {
     DeniedAgent,
     #[error("it is over a route's rate-limit")]
     RateLimited,
+    #[error("it moved under 1 KB/s for --io-timeout")]
+    TooSlow,
 
     // The app's.
     #[error("the app did not finish its reply")]
@@ -148,6 +150,7 @@ impl Refusal {
             UrlTooLong => (414, Level::Warning, Some("head size")),
             Forbidden | DeniedAgent => (403, Level::Info, Some("forbidden")),
             RateLimited => (429, Level::Info, Some("rate limit")),
+            TooSlow => (408, Level::Info, Some("slow")),
             NoSuchFile => (404, Level::Warning, Some("internal")),
             NoInternalMount => (500, Level::Error, Some("internal")),
             AppFailed | AppBroken | FileUnreadable => (500, Level::Error, None),
@@ -174,7 +177,7 @@ impl Refusal {
     pub(crate) fn closes_connection(self) -> bool {
         use Refusal::*;
         match self {
-            Malformed(_) | Unsupported(_) | WebSocketVersion => true,
+            Malformed(_) | Unsupported(_) | WebSocketVersion | TooSlow => true,
             BodyTooLarge | HeadTooLarge | UrlTooLong | SpoolFull | NoResources => true,
             BuffersFull | SpoolInMemoryFull | SpoolTooSmall => true,
             _ => matches!(self, Replaced | FileUnreadable | Stopping | Departed),

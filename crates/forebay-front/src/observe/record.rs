@@ -23,6 +23,7 @@ use crate::message::headers::is_event_stream;
 use crate::message::refusal::Refusal;
 use crate::message::response::{AppError, Response, refusal_of};
 use crate::settings::Settings;
+use crate::transport::client::Client;
 use crate::transport::name::Name;
 use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
@@ -43,6 +44,7 @@ pub(crate) struct Recorder {
 /// It is entered when it is dropped, so also if the client leaves.
 struct Record {
     recorder: Rc<Recorder>,
+    client: Rc<Client>,
     arrived: Instant,
     is_counted: bool,
     /// An event stream or a WebSocket, whose length would pass for latency.
@@ -87,6 +89,7 @@ impl Stage for Rc<Recorder> {
     async fn respond(&self, request: &mut Request, next: &impl Service) -> Response {
         let mut record = Record {
             recorder: self.clone(),
+            client: request.client.clone(),
             arrived: clock::now(),
             is_counted: false,
             is_endless: false,
@@ -234,11 +237,12 @@ impl Drop for Record {
         if matches!(self.handler, Handler::Probe) {
             return;
         }
-        if self.status == CLIENT_LEFT
-            && matches!(&self.handler, Handler::App(it) if it.is_cut_off())
-        {
-            let refusal = Refusal::BuffersFull;
-            (self.status, self.refusal) = (refusal.status().as_u16(), Some(refusal));
+        match self.client.cause_of_loss() {
+            Refusal::Departed => {}
+            cause if self.status == CLIENT_LEFT => {
+                (self.status, self.refusal) = (cause.status().as_u16(), Some(cause));
+            }
+            cause => self.handle_break(cause),
         }
         let now = clock::now();
         let timing = self.handler.timing(now);

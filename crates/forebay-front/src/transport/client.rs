@@ -23,6 +23,7 @@ use super::socket::{Hangup, Socket};
 use super::wire::Wire;
 use super::work::Work;
 use crate::message::peer::Peer;
+use crate::message::refusal::Refusal;
 use crate::{budget, clock};
 
 /// Takes the connection over, with what has been read beyond the request.
@@ -167,11 +168,6 @@ impl Client {
         self.flow.as_ref().and_then(|flow| flow.upload.as_ref()).map_or(0, |it| it.used_capacity())
     }
 
-    /// As last counted. A stream has none, since its connection is read for all.
-    pub(crate) fn unread_in_kernel(&self) -> u64 {
-        if self.flow.is_some() { 0 } else { self.wire.socket.unread_bytes() }
-    }
-
     /// Whether a large request or reply may be piling up in memory. A request that has all come,
     /// and waits for the app, takes no more than it has.
     pub(super) fn is_filling_buffers(&self) -> bool {
@@ -186,8 +182,18 @@ impl Client {
         self.flow.iter().for_each(|flow| flow.moved.update(|moved| moved + bytes as u64));
     }
 
+    /// Why a request that is dropped now has ended.
+    #[inline]
+    pub(crate) fn cause_of_loss(&self) -> Refusal {
+        match self.verdict.get().or(self.wire.verdict.get()) {
+            Some(Verdict::Overfull) => Refusal::BuffersFull,
+            Some(Verdict::TransferTooSlow) => Refusal::TooSlow,
+            _ => Refusal::Departed,
+        }
+    }
+
     pub(super) fn cancel_work(&self) {
-        self.work.take().into_iter().for_each(|work| work.cancel());
+        self.work.take().into_iter().for_each(|work| work.cancel(self.cause_of_loss()));
     }
 
     pub(super) fn handle_blocked(&self) {

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use super::client::Client;
 use crate::message::body::Body;
 use crate::message::read_ahead::read;
+use crate::message::refusal::Refusal;
 
 /// A body that nobody wants is read this far, so that the app gets to its background tasks.
 const MAX_DISCARDED: usize = 1024 * 1024;
@@ -24,7 +25,7 @@ pub(crate) fn discard(client: &Client, mut body: Body) {
         })
         .await;
         if !work.is_complete() {
-            work.cancel();
+            work.cancel(Refusal::Departed);
         }
     });
 }

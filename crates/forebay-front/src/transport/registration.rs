@@ -61,32 +61,25 @@ impl Registration {
             Poll::Ready(Some(verdict))
         });
         let what = if client.flow.is_some() { "stream" } else { "connection" };
-        let cause = match verdict.await? {
+        let verdict = verdict.await?;
+        client.verdict.set(Some(verdict));
+        if client.has_streams.get() {
+            client.wire.verdict.set(Some(verdict));
+        }
+        let cause = match verdict {
             Verdict::Unused | Verdict::Unwanted => return None,
             Verdict::HeadTooSlow => "its head or handshake did not arrive within --header-timeout",
             Verdict::Overfull => {
                 budget::note_shortage();
-                self.cut_off_work();
                 let message = format_args!("closed a {what}: {}", Refusal::BuffersFull);
                 self.clients.log.write_limited("overfull", Level::Warning, message);
                 return Some("503 Service Unavailable");
             }
-            Verdict::TransferTooSlow => "it moved under 1 KB/s for --io-timeout",
+            Verdict::TransferTooSlow => &Refusal::TooSlow.to_string(),
         };
         let message = format_args!("closed a {what}: {cause}");
         self.clients.log.write_limited("slow", Level::Info, message);
         Some("408 Request Timeout")
-    }
-
-    /// With that of its streams, which would otherwise be taken for clients that have left.
-    fn cut_off_work(&self) {
-        let cut_off = |it: &Client| it.work.take().into_iter().for_each(|work| work.cut_off());
-        cut_off(&self.client);
-        if self.client.has_streams.get() {
-            let all = self.clients.all.borrow();
-            let on_its_wire = all.iter().filter(|(_, it)| Rc::ptr_eq(&it.wire, &self.client.wire));
-            on_its_wire.for_each(|(_, stream)| cut_off(stream));
-        }
     }
 }
 

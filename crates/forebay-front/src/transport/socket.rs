@@ -77,7 +77,7 @@ impl Socket {
     }
 
     /// As last counted.
-    pub(super) fn unread_bytes(&self) -> u64 {
+    pub(crate) fn unread_bytes(&self) -> u64 {
         self.in_kernel.input()
     }
 

@@ -13,6 +13,7 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::activity::Verdict;
 use super::certificate::describe_client;
 use super::socket::Socket;
 use super::tls::HTTP2;
@@ -24,12 +25,14 @@ pub(crate) struct Wire {
     /// Nothing can be said to it yet.
     is_in_handshake: Cell<bool>,
     is_cut_off: Cell<bool>,
+    /// Why the server has closed it, which its streams must know too.
+    pub(super) verdict: Cell<Option<Verdict>>,
 }
 
 impl Wire {
     pub(super) fn new(socket: Socket) -> Rc<Self> {
-        let (tls, is_in_handshake, is_cut_off) = Default::default();
-        Rc::new(Self { socket, tls, is_in_handshake, is_cut_off })
+        let (tls, is_in_handshake, is_cut_off, verdict) = Default::default();
+        Rc::new(Self { socket, tls, is_in_handshake, is_cut_off, verdict })
     }
 
     /// Returns the protocol that the client has chosen.

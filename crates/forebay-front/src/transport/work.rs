@@ -5,16 +5,15 @@ use std::time::{Duration, Instant};
 
 use forebay_dispatch::Spent;
 
+use crate::message::refusal::Refusal;
+
 pub(crate) trait Work {
     /// The client sends no more. It may have left, or may still be reading.
     fn handle_half_close(&self);
     /// The client is not taking its reply as fast as it comes.
     fn handle_blocked(self: Rc<Self>);
-    /// Nobody wants the reply any more.
-    fn cancel(&self);
-    /// The client still wants it, but there is no room for its buffers.
-    fn cut_off(&self);
-    fn is_cut_off(&self) -> bool;
+    /// Nobody will take the reply any more.
+    fn cancel(&self, cause: Refusal);
     /// Whether all of the reply has been made.
     fn is_complete(&self) -> bool;
     fn timing(&self, now: Instant) -> Timing;

@@ -128,9 +128,11 @@ pub(super) fn describe_handler(
 pub(super) fn describe_outcome(span: &mut Span, outcome: &Outcome) {
     let (Outcome { status, refusal, is_cut_off }, all) = (outcome, &mut span.attributes);
     all.extend(status.map(|status| number("http.response.status_code", status.as_u16())));
-    // Neither is a failure: the one is the client's choice, and after the other it connects again.
+    // None is a failure: the client is the cause, or it connects again.
     let refusal = match refusal {
-        Some(Refusal::Departed) => {
+        Some(cause)
+            if *cause == Refusal::Departed || (*cause == Refusal::TooSlow && *is_cut_off) =>
+        {
             all.push(attribute("forebay.client_left", Value::BoolValue(true)));
             None
         }

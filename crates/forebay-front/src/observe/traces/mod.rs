@@ -26,6 +26,7 @@ use crate::message::body::{Body, Chunk, Chunks};
 use crate::message::refusal::Refusal;
 use crate::message::response::{Response, refusal_of};
 use crate::settings::Settings;
+use crate::transport::client::Client;
 use crate::transport::request::{Handler, Request};
 use crate::transport::stage::{Service, Stage};
 use crate::transport::work::Timing;
@@ -45,6 +46,7 @@ struct Rules {
 /// It ends when it is dropped, so also if the client leaves.
 struct OpenSpan {
     tracer: Rc<Tracer>,
+    client: Rc<Client>,
     span: Span,
     began: Instant,
     handler: Handler,
@@ -93,6 +95,7 @@ impl Stage for Rc<Tracer> {
         conventions::describe_request(&mut span, request, &self.rules.methods);
         let mut open = OpenSpan {
             tracer: self.clone(),
+            client: request.client.clone(),
             span,
             began: clock::now(),
             handler: Handler::Nobody,
@@ -148,7 +151,12 @@ impl Drop for OpenSpan {
             return;
         }
         let timing = self.handler.timing(clock::now());
-        let Self { tracer, span, handler, outcome, .. } = self;
+        let Self { tracer, client, span, handler, outcome, .. } = self;
+        let cause = client.cause_of_loss();
+        if outcome.refusal == Some(Refusal::Departed) && cause != Refusal::Departed {
+            outcome.refusal = Some(cause);
+            outcome.status.get_or_insert(cause.status());
+        }
         // The wall clock may have been set back.
         span.end_time_unix_nano = unix_nanos(SystemTime::now()).max(span.start_time_unix_nano);
         let route = timing.as_ref().and_then(|timing| tracer.route(timing, outcome.status));
