@@ -56,15 +56,19 @@ async def uploads():
     return await stall(slow_clients.upload, 1500, pause=20)
 
 
-async def slow_readers(pause=20):
+async def slow_readers(pause=20, clients=2000):
     # The benchmark keeps replies out of the kernel by small segments. Here they may go there.
     with patch.object(slow_clients, "_SEGMENT_BYTES", 0):
-        return await stall(slow_clients.download, 2000, pause)
+        return await stall(slow_clients.download, clients, pause)
 
 
 async def readers_who_resume():
     """They do so while many requests are still queued."""
     return await slow_readers(pause=10)
+
+
+async def readers_in_little_memory():
+    return await slow_readers(clients=1000)
 
 
 async def messages():
@@ -77,6 +81,7 @@ _LIMITS = {
     uploads: "256M",
     slow_readers: "512M",
     readers_who_resume: "512M",
+    readers_in_little_memory: "256M",
     messages: "256M",
 }
 
