@@ -37,8 +37,8 @@ pub use heap::{Counted, heap_bytes, start_counting_heap};
 pub use keeper::{Program, keep};
 pub use malloc::{Trimmer, limit_arenas, trim_malloc};
 pub use platform::{
-    LINUX_CALLS, accept, die_when_closed, enlarge_buffers, is_in_memory, limit_unsent_bytes,
-    name_process, nameless_file, read_if_cached, signal_thread, unsent_bytes,
+    LINUX_CALLS, accept, die_when_closed, enlarge_buffers, input_memory, is_in_memory,
+    limit_unsent_bytes, name_process, nameless_file, read_if_cached, signal_thread, unsent_bytes,
 };
 pub use prefetch::prefetch;
 pub use reactor::Watched;

@@ -12,7 +12,8 @@ const UNCOUNTED_OUTPUT: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(super) struct KernelBuffers {
-    input: Count,
+    unread: Cell<u64>,
+    input_memory: Count,
     output: Count,
     /// Since the output was counted.
     written: Cell<usize>,
@@ -26,7 +27,8 @@ impl KernelBuffers {
         if may_have_more {
             self.count_input(socket);
         } else if self.input() > 0 {
-            self.input.set(0);
+            self.unread.set(0);
+            self.input_memory.set(0);
         }
     }
 
@@ -60,7 +62,11 @@ impl KernelBuffers {
     /// As last counted.
     #[inline]
     pub(super) fn input(&self) -> u64 {
-        self.input.0.get()
+        self.unread.get()
+    }
+
+    pub(super) fn input_memory(&self) -> u64 {
+        self.input_memory.0.get()
     }
 
     pub(super) fn output(&self) -> u64 {
@@ -68,7 +74,11 @@ impl KernelBuffers {
     }
 
     pub(super) fn count_input(&self, socket: BorrowedFd<'_>) {
-        self.input.set(rustix::io::ioctl_fionread(socket).unwrap_or(0));
+        let unread = rustix::io::ioctl_fionread(socket).unwrap_or(0);
+        self.unread.set(unread);
+        // Only Linux says more, and not for a Unix socket.
+        let charged = if unread > 0 { forebay_sys::input_memory(socket) } else { 0 };
+        self.input_memory.set(charged.max(unread));
     }
 
     fn count_output(&self, socket: BorrowedFd<'_>) {
@@ -90,5 +100,45 @@ impl Count {
 impl Drop for Count {
     fn drop(&mut self) {
         self.set(0);
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// The bytes that are unread, and what the budget is told.
+    fn count(socket: BorrowedFd<'_>) -> (u64, u64) {
+        let buffers = KernelBuffers::default();
+        buffers.count_input(socket);
+        (buffers.input(), budget::in_sockets())
+    }
+
+    #[test]
+    fn a_packet_counts_with_all_that_the_kernel_keeps_for_it() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (socket, _) = listener.accept().unwrap();
+
+        client.write_all(b"x").unwrap();
+        socket.peek(&mut [0]).unwrap();
+
+        let (unread, counted) = count(socket.as_fd());
+        assert_eq!(unread, 1);
+        assert!(counted > 100, "{counted}");
+    }
+
+    #[test]
+    fn input_that_is_charged_to_its_sender_counts_by_its_bytes() {
+        let (mut client, socket) = UnixStream::pair().unwrap();
+
+        client.write_all(b"hello").unwrap();
+
+        assert_eq!(count(socket.as_fd()), (5, 5));
     }
 }

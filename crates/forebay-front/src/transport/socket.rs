@@ -90,8 +90,11 @@ impl Socket {
         self.in_kernel.count_input(self.socket.as_fd());
     }
 
-    pub(super) fn forget_unread(&self) {
+    /// Returns the memory that it was counted for.
+    pub(super) fn forget_unread(&self) -> u64 {
+        let counted = self.in_kernel.input_memory();
         self.in_kernel.handle_read(self.socket.as_fd(), false);
+        counted
     }
 
     /// `awaits_room` says that its input is being left unread.

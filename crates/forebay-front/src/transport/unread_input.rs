@@ -48,11 +48,9 @@ fn count_and_shed(clients: &Slab<Rc<Client>>) {
 
     let mut excess = budget::sockets_excess();
     for client in connections() {
-        let unread = client.wire.socket.unread_bytes();
-        if excess > 0 && unread > budget::SMALL {
-            excess = excess.saturating_sub(unread);
+        if excess > 0 && client.wire.socket.unread_bytes() > budget::SMALL {
             // Or the others that have a turn before it closes would be cut off for it too.
-            client.wire.socket.forget_unread();
+            excess = excess.saturating_sub(client.wire.socket.forget_unread());
             // It is owed a reply even if none of its head has been read.
             client.activity.handle_head_begun();
             client.close_for(Verdict::Overfull);

@@ -83,6 +83,19 @@ pub fn unsent_bytes(socket: BorrowedFd<'_>) -> u64 {
     u64::try_from(unsent).unwrap_or(0)
 }
 
+/// The memory that the kernel is charged for a socket's unread input. Each packet keeps its whole
+/// buffer and a record, so small ones take several times their bytes.
+pub fn input_memory(socket: BorrowedFd<'_>) -> u64 {
+    // It is the first of the counters, and the kernel writes as many as there is room for.
+    let (mut allocated, mut size) = (0_u32, size_of::<u32>() as libc::socklen_t);
+    let into = (&raw mut allocated).cast();
+    // SAFETY: it writes at most the given size, or nothing if it fails.
+    unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_MEMINFO, into, &mut size)
+    };
+    allocated.into()
+}
+
 /// A TCP socket then takes no more while this much waits to be sent. What is in flight does
 /// not count, so a fast client far away loses no speed. Other sockets stay as they are.
 pub fn limit_unsent_bytes(socket: BorrowedFd<'_>, bytes: u32) {

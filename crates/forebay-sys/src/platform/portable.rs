@@ -102,4 +102,8 @@ pub fn unsent_bytes(_socket: BorrowedFd<'_>) -> u64 {
     0
 }
 
+pub fn input_memory(_socket: BorrowedFd<'_>) -> u64 {
+    0
+}
+
 pub fn limit_unsent_bytes(_socket: BorrowedFd<'_>, _bytes: u32) {}
