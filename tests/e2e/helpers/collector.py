@@ -31,6 +31,13 @@ class Span(NamedTuple):
     raw: object
 
 
+def outcome(span):
+    """Its status code, its error, and whether its client left."""
+    get = span.attributes.get
+    assert (span.raw.status.code == ERROR) == ("error.type" in span.attributes)
+    return get("http.response.status_code"), get("error.type"), get("forebay.client_left", False)
+
+
 def _plain(attributes):
     return {it.key: getattr(it.value, it.value.WhichOneof("value")) for it in attributes}
 

@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from tests.e2e.apps.scripted import Reply
 from tests.e2e.helpers.clients import ONE_THREAD, read_head, read_reply, read_until_closed, reset
-from tests.e2e.helpers.collector import ERROR, INTERNAL, SERVER
+from tests.e2e.helpers.collector import INTERNAL, SERVER, outcome
 from tests.e2e.helpers.edge import ask
 from tests.e2e.helpers.monitoring import ADMIN, wait_for_metrics
 from tests.e2e.helpers.parking import DONE, NEVER, one_interface, park, wait_until_parked
@@ -40,13 +40,6 @@ def scripted(serve_script, collector):
 
 def headers_seen(server, *headers):
     return ask(server, "/request", *headers).json()["headers"]
-
-
-def outcome(span):
-    """Its status code, its error, and whether its client left."""
-    get = span.attributes.get
-    assert (span.raw.status.code == ERROR) == ("error.type" in span.attributes)
-    return get("http.response.status_code"), get("error.type"), get("forebay.client_left", False)
 
 
 def test_a_request_has_a_server_span_with_the_queue_as_its_child(scripted, script, collector):

@@ -83,15 +83,17 @@ struct Stream {
 impl Chunks for Stream {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Chunk> {
         Poll::Ready(ready!(self.poll_bytes(context)).inspect_err(|failure| {
-            let level = match failure {
-                Refusal::Departed | Refusal::Replaced => Level::Debug,
-                // Its connection logs these, once for all of its streams.
-                Refusal::BuffersFull | Refusal::TooSlow => Level::Debug,
-                _ => Level::Error,
-            };
+            let log = self.exchange.log();
             let message =
                 format_args!("the reply to {} was cut off: {failure}", self.exchange.name);
-            self.exchange.log().write(level, message);
+            match failure {
+                // A slow client's connection logs that, once for all of its streams.
+                Refusal::Departed | Refusal::Replaced | Refusal::TooSlow => {
+                    log.write(Level::Debug, message);
+                }
+                Refusal::BuffersFull => log.write_limited("overfull", Level::Warning, message),
+                _ => log.write(Level::Error, message),
+            }
         }))
     }
 

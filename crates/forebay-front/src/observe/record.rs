@@ -47,6 +47,7 @@ struct Record {
     client: Rc<Client>,
     arrived: Instant,
     is_counted: bool,
+    is_broken: bool,
     /// An event stream or a WebSocket, whose length would pass for latency.
     is_endless: bool,
     status: u16,
@@ -92,6 +93,7 @@ impl Stage for Rc<Recorder> {
             client: request.client.clone(),
             arrived: clock::now(),
             is_counted: false,
+            is_broken: false,
             is_endless: false,
             status: CLIENT_LEFT,
             refusal: Some(Refusal::Departed),
@@ -220,7 +222,8 @@ impl Record {
     #[cold]
     fn handle_break(&mut self, cause: Refusal) {
         let is_expected = matches!(cause, Refusal::Departed | Refusal::Replaced);
-        if !is_expected && cause.status().is_server_error() && self.status < 500 {
+        let is_error = !is_expected && cause.status().is_server_error() && self.status < 500;
+        if is_error && !std::mem::replace(&mut self.is_broken, true) {
             let now = clock::now();
             let timing = self.handler.timing(now);
             self.count(timing.as_ref(), now);

@@ -26,7 +26,7 @@ impl KernelBuffers {
     pub(super) fn handle_read(&self, socket: BorrowedFd<'_>, may_have_more: bool) {
         if may_have_more {
             self.count_input(socket);
-        } else if self.input() > 0 {
+        } else if self.unread() > 0 {
             self.unread.set(0);
             self.input_memory.set(0);
         }
@@ -51,7 +51,7 @@ impl KernelBuffers {
 
     /// The client sends and reads without the front's hearing of it.
     pub(super) fn handle_sweep(&self, socket: BorrowedFd<'_>, is_left_unread: bool) {
-        if is_left_unread || self.input() > 0 {
+        if is_left_unread || self.unread() > 0 {
             self.count_input(socket);
         }
         if self.written.get() > 0 || self.output() > 0 {
@@ -61,7 +61,7 @@ impl KernelBuffers {
 
     /// As last counted.
     #[inline]
-    pub(super) fn input(&self) -> u64 {
+    pub(super) fn unread(&self) -> u64 {
         self.unread.get()
     }
 
@@ -116,7 +116,7 @@ mod tests {
     fn count(socket: BorrowedFd<'_>) -> (u64, u64) {
         let buffers = KernelBuffers::default();
         buffers.count_input(socket);
-        (buffers.input(), budget::in_sockets())
+        (buffers.unread(), budget::in_sockets())
     }
 
     #[test]

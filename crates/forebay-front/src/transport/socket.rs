@@ -78,7 +78,7 @@ impl Socket {
 
     /// As last counted.
     pub(crate) fn unread_bytes(&self) -> u64 {
-        self.in_kernel.input()
+        self.in_kernel.unread()
     }
 
     /// As last counted.

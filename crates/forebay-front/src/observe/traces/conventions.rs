@@ -128,11 +128,9 @@ pub(super) fn describe_handler(
 pub(super) fn describe_outcome(span: &mut Span, outcome: &Outcome) {
     let (Outcome { status, refusal, is_cut_off }, all) = (outcome, &mut span.attributes);
     all.extend(status.map(|status| number("http.response.status_code", status.as_u16())));
-    // None is a failure: the client is the cause, or it connects again.
+    // Neither is a failure: the client is the cause, or it connects again.
     let refusal = match refusal {
-        Some(cause)
-            if *cause == Refusal::Departed || (*cause == Refusal::TooSlow && *is_cut_off) =>
-        {
+        Some(Refusal::Departed) => {
             all.push(attribute("forebay.client_left", Value::BoolValue(true)));
             None
         }
@@ -141,7 +139,7 @@ pub(super) fn describe_outcome(span: &mut Span, outcome: &Outcome) {
     };
     all.extend(refusal.map(|refusal| text("forebay.refusal", refusal.to_string())));
     let error = match (status, refusal) {
-        (_, Some(_)) if *is_cut_off => "cut_off",
+        (_, Some(refusal)) if *is_cut_off && refusal != Refusal::TooSlow => "cut_off",
         (Some(status), _) if status.as_u16() >= 500 => {
             refusal.and_then(Refusal::shed_reason).unwrap_or(status.as_str())
         }
