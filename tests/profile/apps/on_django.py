@@ -42,7 +42,8 @@ with connection.cursor() as cursor:
 
 def orders(request, customer):
     found = []
-    for order in ORDERS:
+    # Under ASGI it must outweigh each request's waits for a loop that /blocking holds.
+    for order in [*ORDERS] * 3:
         found.append(Customer.objects.filter(pk=order).first())  # /orders
     return JsonResponse({"found": len(found)})
 
