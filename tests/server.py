@@ -148,12 +148,15 @@ class Server:
 
     def pids(self, name=""):
         """The live processes of this server whose name, as `ps` shows it, contains `name`."""
-        found = []
+        found = {}
         for pid in psutil.pids():
             with suppress(ProcessLookupError, psutil.NoSuchProcess):
                 if os.getpgid(pid) == self.process.pid and is_alive(pid):
-                    found += [pid] * (name in _name_of(psutil.Process(pid), self.process.pid))
-        return found
+                    process = psutil.Process(pid)
+                    found[pid] = _name_of(process, self.process.pid), process.ppid()
+        # Off Linux the front runs `ps`, which comes and goes.
+        fronts = {pid for pid, (its, _) in found.items() if its == "forebay-front"}
+        return [pid for pid, (its, parent) in found.items() if name in its and parent not in fronts]
 
     def signal_group(self, number):
         """Signal every process, as a terminal or a platform does."""
