@@ -77,10 +77,10 @@ impl Profile {
         if self.samples == 0 { LONG_CPU } else { self.clipped_cpu }
     }
 
-    /// The debt that it may join: one that is no longer than it would wait anyway.
+    /// The debt that it may join: one that is no longer than it would wait anyway, or half its own.
     #[inline]
     pub(crate) fn allowance(&self) -> f64 {
-        self.waited.clamp(LEAST_OWED, MOST_OWED)
+        self.waited.max((self.cpu / 2.0).min(LEAST_OWED)).min(MOST_OWED)
     }
 
     pub(crate) fn handle_cost(&mut self, cost: Cost) {

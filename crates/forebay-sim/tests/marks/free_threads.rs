@@ -90,6 +90,18 @@ fn processes_stay_only_where_threads_get_in_each_others_way() {
 }
 
 #[test]
+fn quick_pages_do_not_get_in_each_others_way_within_a_process() {
+    let mut marks = Marks::default();
+    for cpus in [2.0, 4.0] {
+        let load = Load::closed("GET /", &[Compute(0.002)], 8 * cpus as usize);
+        let scenario = Scenario::new(20.0, vec![load]).with_cpus(cpus).with_free_threads(2.0);
+        marks.run("2 ms", THREADS, &scenario, |marks, history| {
+            marks.expect("share of the CPUs", share(history, 0, 0.002, cpus), 0.85..);
+        });
+    }
+}
+
+#[test]
 fn a_steady_load_is_tried_once_and_a_different_one_again() {
     let first = Load { during: 0.0..100.0, ..Load::closed("GET /a", PAGE, 8) };
     let second = Load { during: 100.0..200.0, ..Load::closed("GET /b", &[Compute(0.005)], 8) };
