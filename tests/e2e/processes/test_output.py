@@ -41,6 +41,8 @@ def test_a_flood_is_held_back_whole_and_in_order_while_all_else_goes_on(serve_wi
 def test_it_outlasts_the_front_and_so_does_what_it_prints(serve_with, write):
     server = serve_with(shell("a", f"echo before; {until('go')}; echo after; {IDLE}"))
     wait_for_lines(server, "a")
+    # The front writes this line too, and perhaps after the process's first.
+    server.wait_for_log("process a started")
 
     kill(server, server.pids("forebay-front"))
     write("go", "")
