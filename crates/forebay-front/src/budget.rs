@@ -43,6 +43,8 @@ struct Budget {
     limit: Cell<u64>,
     claimed: Cell<i64>,
     in_sockets: Cell<u64>,
+    /// The part of that which is unread input.
+    socket_input: Cell<u64>,
     blocked_sockets: Cell<u64>,
     peak: Cell<u64>,
     short_at: Cell<Option<Instant>>,
@@ -54,6 +56,7 @@ thread_local! {
             limit: Cell::new(u64::MAX),
             claimed: Cell::new(0),
             in_sockets: Cell::new(0),
+            socket_input: Cell::new(0),
             blocked_sockets: Cell::new(0),
             peak: Cell::new(0),
             short_at: Cell::new(None),
@@ -100,6 +103,12 @@ pub(crate) fn recount_socket(before: u64, now: u64) {
     }
 }
 
+/// Likewise, for what it has yet to read.
+pub(crate) fn recount_socket_input(before: u64, now: u64) {
+    BUDGET.with(|it| it.socket_input.update(|total| total - before + now));
+    recount_socket(before, now);
+}
+
 pub(crate) fn in_sockets() -> u64 {
     BUDGET.with(|it| it.in_sockets.get())
 }
@@ -113,6 +122,13 @@ pub(crate) fn count_blocked_socket(change: i64) {
 pub(crate) fn are_replies_tight() -> bool {
     let blocked = BUDGET.with(|it| it.blocked_sockets.get());
     blocked * KEPT_WHEN_BLOCKED >= limit() / 8 || pressure() >= Pressure::Tight
+}
+
+/// Whether reads should be small, and uploads spooled at once. Buffers that grew to empty full
+/// sockets would keep their half of the budget while the clients filled those again.
+#[inline]
+pub(crate) fn is_input_tight() -> bool {
+    BUDGET.with(|it| it.socket_input.get()) >= limit() / 2 || pressure() >= Pressure::Tight
 }
 
 /// Whether the kernel should take little more of any reply.
@@ -229,6 +245,17 @@ pub(crate) fn take_peak() -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn unread_input_makes_reads_small_and_unsent_replies_do_not() {
+        fit_into(&Memory { limit: 1 << 40, ..Memory::default() });
+
+        recount_socket(0, limit() / 2);
+        assert!(are_sockets_tight() && !is_input_tight());
+
+        recount_socket_input(0, limit() / 2);
+        assert!(is_input_tight());
+    }
 
     #[test]
     fn it_gives_way_to_large_workers_but_not_to_its_own_buffers() {

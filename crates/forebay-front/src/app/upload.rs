@@ -126,9 +126,8 @@ impl Upload {
         let mut file = None;
         loop {
             let is_complete = !self.read_more().await?;
-            let is_due = is_complete
-                || self.pending.len() >= SPOOL_BLOCK
-                || budget::pressure() >= Pressure::Tight;
+            let is_due =
+                is_complete || self.pending.len() >= SPOOL_BLOCK || budget::is_input_tight();
             if is_due && is_large(self.received.max(declared)) {
                 check_room(spool, self.pending.len() as u64, self.received.max(declared))?;
                 let written = spool.append(file, vec![self.pending.take()]).await;

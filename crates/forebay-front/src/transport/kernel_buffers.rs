@@ -13,8 +13,9 @@ const UNCOUNTED_OUTPUT: usize = 64 * 1024;
 #[derive(Default)]
 pub(super) struct KernelBuffers {
     unread: Cell<u64>,
-    input_memory: Count,
-    output: Count,
+    /// The budget has been told of these two.
+    input_memory: Cell<u64>,
+    output: Cell<u64>,
     /// Since the output was counted.
     written: Cell<usize>,
     is_output_limited: Cell<bool>,
@@ -28,7 +29,7 @@ impl KernelBuffers {
             self.count_input(socket);
         } else if self.unread() > 0 {
             self.unread.set(0);
-            self.input_memory.set(0);
+            self.set_input_memory(0);
         }
     }
 
@@ -66,11 +67,11 @@ impl KernelBuffers {
     }
 
     pub(super) fn input_memory(&self) -> u64 {
-        self.input_memory.0.get()
+        self.input_memory.get()
     }
 
     pub(super) fn output(&self) -> u64 {
-        self.output.0.get()
+        self.output.get()
     }
 
     pub(super) fn count_input(&self, socket: BorrowedFd<'_>) {
@@ -78,28 +79,27 @@ impl KernelBuffers {
         self.unread.set(unread);
         // Only Linux says more, and not for a Unix socket.
         let charged = if unread > 0 { forebay_sys::input_memory(socket) } else { 0 };
-        self.input_memory.set(charged.max(unread));
+        self.set_input_memory(charged.max(unread));
     }
 
     fn count_output(&self, socket: BorrowedFd<'_>) {
         self.written.set(0);
-        self.output.set(forebay_sys::unsent_bytes(socket));
+        self.set_output(forebay_sys::unsent_bytes(socket));
+    }
+
+    fn set_input_memory(&self, bytes: u64) {
+        budget::recount_socket_input(self.input_memory.replace(bytes), bytes);
+    }
+
+    fn set_output(&self, bytes: u64) {
+        budget::recount_socket(self.output.replace(bytes), bytes);
     }
 }
 
-/// Bytes that the budget has been told of.
-#[derive(Default)]
-struct Count(Cell<u64>);
-
-impl Count {
-    fn set(&self, bytes: u64) {
-        budget::recount_socket(self.0.replace(bytes), bytes);
-    }
-}
-
-impl Drop for Count {
+impl Drop for KernelBuffers {
     fn drop(&mut self) {
-        self.set(0);
+        self.set_input_memory(0);
+        self.set_output(0);
     }
 }
 

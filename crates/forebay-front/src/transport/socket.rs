@@ -114,11 +114,12 @@ impl Socket {
             self.put_back(later);
             return Poll::Ready(Ok(deliver(&unread)));
         }
-        let pressure = budget::pressure();
-        let most = if pressure == Pressure::None { READ_SIZE } else { TIGHT_READ_SIZE };
+        let most = if budget::is_input_tight() { TIGHT_READ_SIZE } else { READ_SIZE };
         if self.may_have_input.get() {
             // One read to a turn, since only between turns can a client be cut off.
-            if pressure == Pressure::Over && !self.has_yielded.replace(!self.has_yielded.get()) {
+            if budget::pressure() == Pressure::Over
+                && !self.has_yielded.replace(!self.has_yielded.get())
+            {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
