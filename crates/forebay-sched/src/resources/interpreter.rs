@@ -176,8 +176,8 @@ impl Interpreter {
     #[inline]
     pub(crate) fn admits(&self, class: Class, allowance: f64) -> bool {
         // With no GIL to wait for, those beyond its cores would all run, and contend for objects.
-        let takes_turns = class != Class::Short || !self.is_free_threaded();
-        let allowance = if takes_turns { allowance.max(LEAST_OWED) } else { allowance };
+        let would_contend = class == Class::Short && self.is_free_threaded() && self.busy() >= FULL;
+        let allowance = if would_contend { allowance } else { allowance.max(LEAST_OWED) };
         match class {
             Class::Brief => true,
             // One that turns out long has used its charge, but those that follow may be its like.

@@ -80,7 +80,7 @@ impl Profile {
     /// The debt that it may join: one that is no longer than it would wait anyway, or half its own.
     #[inline]
     pub(crate) fn allowance(&self) -> f64 {
-        self.waited.max((self.cpu / 2.0).min(LEAST_OWED)).min(MOST_OWED)
+        self.waited.max((self.cpu / 2.0).clamp(OVERHEAD, LEAST_OWED)).min(MOST_OWED)
     }
 
     pub(crate) fn handle_cost(&mut self, cost: Cost) {

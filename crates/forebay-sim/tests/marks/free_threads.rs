@@ -102,6 +102,17 @@ fn quick_pages_do_not_get_in_each_others_way_within_a_process() {
 }
 
 #[test]
+fn quick_pages_do_not_wait_for_requests_that_are_asleep() {
+    let mut marks = Marks::default();
+    let quick = Load::open("GET /quick", &[Compute(0.002)], 50.0);
+    let asleep = Load::open("GET /asleep", &[Compute(0.002), Wait(0.2)], 50.0);
+    let scenario = in_one_process(Scenario::new(20.0, vec![quick, asleep]).with_cpus(2.0));
+    marks.run("2 ms", THREADS, &scenario, |marks, history| {
+        marks.expect("quick p99", history.during(5.0..20.0).of(0).p99(), ..0.006);
+    });
+}
+
+#[test]
 fn a_steady_load_is_tried_once_and_a_different_one_again() {
     let first = Load { during: 0.0..100.0, ..Load::closed("GET /a", PAGE, 8) };
     let second = Load { during: 100.0..200.0, ..Load::closed("GET /b", &[Compute(0.005)], 8) };
