@@ -1,7 +1,8 @@
 """Write one run's figures into docs/benchmarks.md and the README, and draw its charts.
 
 Only the text between `<!-- bench:NAME -->` and `<!-- /bench -->` is replaced. NAME is
-`conditions`, `misses`, a section, or a chart. `--only` keeps other sections, and their charts.
+`conditions`, `misses`, a section, or a chart. Sections that the run lacks, or that `--only`
+leaves out, are kept, and so are their charts.
 """
 
 import argparse
@@ -72,21 +73,19 @@ def publish(store: Store, root: Path, only: Collection[str] = ()) -> list[str]:
     first = store.sittings()[0]
     run = _describe_run(f"{first.started} UTC, {first.machine}", results, report.conditions(store))
     blocks = {"conditions": run, "misses": _list_misses(_misses(results))}
-    for name, section in SECTIONS.items():
-        table = tables.brief(section, results[name]) if name in results else "Not measured."
-        blocks[name] = f"{section.description}\n\n{table}"
+    for name, own in results.items():
+        blocks[name] = f"{SECTIONS[name].description}\n\n{tables.brief(SECTIONS[name], own)}"
     pages = {root / page: (root / page).read_text(encoding="utf-8") for page in _PAGES}
     used = {name for text in pages.values() for name in _BLOCK.findall(text)}
     images = {name: root / "docs" / f"{name}.svg" for name in _CHARTS}
     # All are filled in before any is written, so that a bad marker changes nothing.
     files = {}
     for path, text in pages.items():
-        own = blocks | _links(images, path)
-        files[path] = _fill(path, text, _amend(text, own, results) if only else own)
+        files[path] = _fill(path, text, _amend(text, blocks | _links(images, path), results))
     if not used:
         raise BenchError(f"no marker such as {_OPENING}conditions --> is in {' or '.join(_PAGES)}")
     for name in used & images.keys():
-        if not only or all(section in only for section, *_ in _CHARTS[name][1].values()):
+        if all(section in results for section, *_ in _CHARTS[name][1].values()):
             files[images[name]] = _draw(name, results)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
@@ -101,14 +100,12 @@ def _amend(
         block[1]: block[0].partition("-->")[2].removesuffix("<!-- /bench -->").strip()
         for block in _BLOCK.finditer(text)
     }
-    blocks = {name: old.get(name, "") for name in fresh}
-    blocks |= {name: fresh[name] for name in _CHARTS if not old.get(name)}
-    blocks |= {name: fresh[name] for name in results}
+    blocks = {name: old.get(name) or "Not measured." for name in SECTIONS} | dict(fresh)
     runs = [fresh["conditions"]]
-    for title, sections, conditions in _RUN.findall(blocks["conditions"]):
+    for title, sections, conditions in _RUN.findall(old.get("conditions", "")):
         if left := [name for name in sections.split(", ") if name not in results]:
             runs.append(_describe_run(title, left, conditions))
-    kept = [row for row in tables.parse(blocks["misses"]) if row["Section"] not in results]
+    kept = [row for row in tables.parse(old.get("misses", "")) if row["Section"] not in results]
     return blocks | {"conditions": "\n".join(runs), "misses": _list_misses(kept + _misses(results))}
 
 

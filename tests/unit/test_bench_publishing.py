@@ -87,7 +87,7 @@ def test_a_folder_that_is_not_a_run_is_named(tmp_path):
 
 
 def test_publishing_replaces_only_what_is_marked(store, page, tmp_path):
-    page.write_text(f"Before\n{marked('cpu', 'stale')}Between\n{marked('tls', 'stale')}After\n")
+    page.write_text(f"Before\n{marked('cpu', 'stale')}Between\n{marked('tls', '')}After\n")
 
     publish(store, tmp_path)
     once = page.read_text()
@@ -98,11 +98,10 @@ def test_publishing_replaces_only_what_is_marked(store, page, tmp_path):
     assert "**missed** (cores)" in once
     assert "stale" not in once
     assert "](docs/chart-workloads.svg)" in (tmp_path / "README.md").read_text()
-    words = list(ElementTree.parse(tmp_path / "docs/chart-workloads.svg").getroot().itertext())
-    assert {"forebay", "75%", "missed a mark"} <= set(words)
 
 
-def test_publishing_some_sections_keeps_the_rest_and_both_runs_conditions(store, page, tmp_path):
+@pytest.mark.parametrize("only", [[], ["cpu"]])
+def test_publishing_keeps_other_sections_and_both_runs_conditions(store, page, tmp_path, only):
     misses = "| Section | Mark |\n| - | - |\n| tls | slow |\n| cpu | stale |"
     runs = "\n".join(
         f"<details><summary>09:00 UTC: {sections}</summary>\n\n{text}\n\n</details>"
@@ -111,9 +110,9 @@ def test_publishing_some_sections_keeps_the_rest_and_both_runs_conditions(store,
     blocks = {"conditions": runs, "misses": misses, "cpu": "stale", "tls": "kept"}
     page.write_text("".join(marked(*block) for block in blocks.items()))
 
-    publish(store, tmp_path, ["cpu"])
+    publish(store, tmp_path, only)
     once = page.read_text()
-    publish(store, tmp_path, ["cpu"])
+    publish(store, tmp_path, only)
 
     assert page.read_text() == once
     assert all(kept in once for kept in ("UTC: tls<", "Old machine", "cores: cpu<", "slow", "kept"))
@@ -143,9 +142,12 @@ def test_a_longer_bar_is_better_even_where_a_lower_score_is():
 
 
 def test_publishing_a_section_redraws_a_chart_that_has_no_other(store, page, tmp_path):
-    store.save("overhead.a", [result("forebay", 9, case="64-connections")])
+    store.save("overhead.a", [result("forebay", 6, case="64-connections", rate=False)])
+    store.save("overhead.b", [result("granian", 8, case="64-connections")])
     page.write_text(marked("chart-overhead") + marked("chart-speed"))
 
     publish(store, tmp_path, ["overhead"])
 
     assert [path.name for path in tmp_path.glob("docs/*.svg")] == ["chart-overhead.svg"]
+    words = list(ElementTree.parse(tmp_path / "docs/chart-overhead.svg").getroot().itertext())
+    assert {"forebay", "75%", "missed a mark"} <= set(words)
