@@ -128,3 +128,30 @@ def test_opentelemetry_traces_each_release(serve_under, deploy, collector):
     deploy("two")
     reload(server)
     assert_traces("two")
+
+
+# With no GIL, Python collects almost as rarely.
+LEAVES_A_CYCLE = """
+import gc, os, pathlib
+
+class Cycle:
+    def __del__(self):
+        pathlib.Path(__file__).with_name(f"freed-{os.getpid()}").touch()
+
+gc.disable()
+cycle = Cycle()
+cycle.itself = cycle
+del cycle
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--settings"]])
+def test_a_reload_frees_the_supervisors_garbage(serve_wsgi, write, tmp_path, options):
+    write("sitecustomize.py", LEAVES_A_CYCLE)
+    server = serve_wsgi(env={"PYTHONPATH": f"{tmp_path}:{Path(__file__).parents[3]}"})
+    freed = tmp_path / f"freed-{server.process.pid}"
+    assert not freed.exists()
+
+    assert server.command("reload", *options).returncode == 0
+
+    assert freed.exists()

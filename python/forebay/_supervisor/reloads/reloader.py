@@ -1,5 +1,6 @@
 """Loads the app at the start and at each reload, and tells everyone how it went."""
 
+import gc
 import time
 from collections.abc import Callable
 from functools import partial
@@ -123,6 +124,9 @@ class Reloader:
         return bool(self._rollout or self._side.is_preparing)
 
     def _read(self) -> None:
+        if self._wants_code or self._wants_settings:
+            # Each reload leaves cycles, and with no GIL Python lets many megabytes of them pile up.
+            gc.collect()
         if self._wants_code:
             self._reader.read(partial(self._take_all, self._events.now()))
         elif self._wants_settings:
